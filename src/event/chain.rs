@@ -1,0 +1,57 @@
+//! The model that a gateway means to answer with, and those it falls back on.
+
+use super::name::{name, provider_of};
+
+/// Far above any real chain; it bounds what one announcement can hold.
+pub(crate) const MOST_FALLBACKS: usize = 64;
+
+/// A gateway's default model and its fallbacks, in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelChain {
+    pub(crate) model_id: String,
+    pub(crate) provider: Option<String>,
+    pub(crate) fallbacks: Vec<String>,
+}
+
+impl ModelChain {
+    /// A chain of one model. Its provider is the part before the first `/`.
+    pub fn new(model_id: &str) -> Self {
+        let model_id = name(model_id);
+        Self {
+            model_id: model_id.into(),
+            provider: provider_of(model_id).map(Into::into),
+            fallbacks: Vec::new(),
+        }
+    }
+
+    /// Names the provider, where the model id does not.
+    pub fn with_provider(self, provider: &str) -> Self {
+        Self { provider: Some(name(provider).into()), ..self }
+    }
+
+    /// Sets the fallbacks. The first 64 are kept.
+    pub fn with_fallbacks(self, fallbacks: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let fallbacks = fallbacks.into_iter().take(MOST_FALLBACKS).map(|id| name(id.as_ref()).into());
+        Self { fallbacks: fallbacks.collect(), ..self }
+    }
+
+    /// The default model.
+    pub fn model_id(&self) -> &str {
+        &self.model_id
+    }
+
+    /// The default model's provider.
+    pub fn provider(&self) -> Option<&str> {
+        self.provider.as_deref()
+    }
+
+    /// The fallbacks, in order.
+    pub fn fallbacks(&self) -> &[String] {
+        &self.fallbacks
+    }
+
+    /// The default model, then its fallbacks.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.model_id).chain(&self.fallbacks).map(String::as_str)
+    }
+}
