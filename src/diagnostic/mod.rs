@@ -1,10 +1,48 @@
 //! Reduces a provider's failure to a closed set of words and numbers that cannot hold its text.
+//!
+//! Gather what is known in an [`Evidence`] and call [`Evidence::diagnose`]. It only observes: it makes no
+//! request, changes none, and logs nothing. [`ProviderError`] carries the result and logs it once.
 
+#[cfg(feature = "body")]
+mod body;
+mod codes;
+mod envelope;
+mod error;
+mod evidence;
+mod json;
+mod line;
+#[cfg(feature = "log-filter")]
+mod log_filter;
+mod parameter;
+mod phrases;
+mod prose;
+mod request;
+mod sse;
+mod verdict;
 mod vocabulary;
 
-use serde::Serialize;
-use serde_json::value::RawValue;
+#[cfg(feature = "body")]
+pub use body::WatchedBody;
+pub use error::{LOG_TARGET, ProviderError};
+pub use evidence::Evidence;
+pub(crate) use line::LineEvidence;
+#[cfg(feature = "log-filter")]
+pub use log_filter::PrivateOutput;
+pub use request::RequestShape;
+use serde::{Serialize, Serializer};
+pub use sse::StreamScanner;
 pub use vocabulary::*;
+
+/// The largest raw body that is inspected.
+pub const MAX_BODY_BYTES: usize = 16 * 1024;
+/// How deep a raw body may nest. The root is at depth one.
+const MAX_DEPTH: usize = 8;
+/// How many entries of a list in a body are inspected.
+const MAX_ENTRIES: usize = 3;
+/// The longest type, code or parameter that is inspected, in UTF-16 units.
+const MAX_WORD_UNITS: usize = 128;
+/// The longest message that is inspected, in UTF-16 units.
+const MAX_MESSAGE_UNITS: usize = 1024;
 
 /// What failed, in words from a closed vocabulary.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -34,6 +72,7 @@ pub struct Diagnostic {
     /// How the request failed.
     pub failure: Failure,
     /// The HTTP status, from 100 to 599.
+    #[serde(serialize_with = "status_or_unrecognized")]
     pub status: Option<u16>,
     /// What the provider called the error.
     pub error_class: ErrorClass,
@@ -45,36 +84,9 @@ pub struct Diagnostic {
     pub reason: Reason,
 }
 
-/// The fields of an `error` event line, still raw.
-#[derive(Default)]
-pub(crate) struct LineEvidence<'a> {
-    pub model_id: Option<&'a str>,
-    pub provider: Option<&'a str>,
-    pub failure: Option<&'a RawValue>,
-    pub status: Option<&'a RawValue>,
-    pub body: Option<&'a RawValue>,
-    pub message: Option<&'a RawValue>,
-    pub headers: Option<&'a RawValue>,
-    pub request: Option<&'a RawValue>,
-    pub stage: Option<&'a RawValue>,
-    pub endpoint: Option<&'a RawValue>,
-    pub stream: Option<&'a RawValue>,
-    pub reason: Option<&'a RawValue>,
-}
-
-impl LineEvidence<'_> {
-    pub(crate) fn diagnose(&self) -> Diagnostic {
-        let status = self.status.and_then(|raw| raw.get().parse().ok());
-        let status = status.filter(|status| (100..600).contains(status));
-        let reason = match status {
-            Some(401) => Reason::Authentication,
-            Some(402) => Reason::Billing,
-            Some(403 | 404) => Reason::ModelAccess,
-            Some(429) => Reason::RateLimit,
-            Some(408 | 500..) => Reason::Server,
-            Some(400..) => Reason::InvalidRequest,
-            _ => Reason::Unrecognized,
-        };
-        Diagnostic { status, reason, ..Diagnostic::default() }
+fn status_or_unrecognized<S: Serializer>(status: &Option<u16>, serializer: S) -> Result<S::Ok, S::Error> {
+    match status {
+        Some(status) => serializer.serialize_u16(*status),
+        None => serializer.serialize_str("unrecognized"),
     }
 }

@@ -1,0 +1,215 @@
+//! The fixed list of places in which providers put an error, and how their clues are weighed.
+
+use super::codes::{self, Numbers};
+use super::json::{Json, Key, within};
+use super::parameter::Field;
+use super::prose::{self, Said};
+use super::verdict::{MODEL, QUOTA, SOME_REQUEST, SOME_SERVER, TOOL_SCHEMA, Verdict};
+use super::{ErrorClass, MAX_BODY_BYTES, MAX_MESSAGE_UNITS, MAX_WORD_UNITS, Parameter, Reason};
+
+/// How many gateways' wrappings are taken off an upstream's error.
+const MAX_WRAPPINGS: u8 = 3;
+
+/// The first clue of each kind. An upstream's error is read before the one that wraps it.
+#[derive(Default)]
+pub(super) struct Clues {
+    pub class: Option<ErrorClass>,
+    pub parameter: Option<Parameter>,
+    /// From a specific code, or else a clear phrase.
+    cause: Option<Verdict>,
+    vague_phrase: Option<Verdict>,
+    broad_type: Option<Verdict>,
+    /// From a status that the body itself states.
+    stated_status: Option<Verdict>,
+    wrappings: u8,
+}
+
+impl Clues {
+    /// Weighs the clues against the response's status, which alone never gives a code.
+    pub fn verdict(&self, status: Option<u16>) -> Option<Verdict> {
+        if self.cause.is_some() {
+            return self.cause;
+        }
+        let by_status = self.stated_status.or(status.and_then(Verdict::of_status).map(Verdict::without_code));
+        let general = match (by_status, self.broad_type) {
+            (Some(status), Some(named))
+                if status.reason == named.reason && status == status.without_code() =>
+            {
+                Some(named)
+            }
+            // Gateways relay an upstream's refusal under a 500 of their own.
+            (Some(SOME_SERVER), Some(named))
+                if matches!(named.reason, Reason::InvalidRequest | Reason::RateLimit) =>
+            {
+                Some(named)
+            }
+            (Some(SOME_REQUEST), Some(named)) if named != named.without_code() => Some(named),
+            (status, named) => status.or(named),
+        };
+        let is_invalid = general.is_some_and(|general| general.reason == Reason::InvalidRequest);
+        self.vague_phrase.filter(|_| !is_invalid).or(general)
+    }
+
+    /// Reads a type that came in a header.
+    pub fn read_type(&mut self, name: &str) {
+        let meaning = codes::meaning(aws_name(name));
+        self.cause = self.cause.or(meaning.specific);
+        self.broad_type = self.broad_type.or(meaning.broad);
+        self.class = self.class.or(meaning.class);
+    }
+
+    pub fn read_body(&mut self, body: &Json) {
+        let body = body.entries().first().unwrap_or(body);
+        let first_choice = body[Key::Choices].entries().first().unwrap_or(&Json::Missing);
+        let holders = [body, &body[Key::Response], first_choice, &body[Key::Detail]];
+        let holder = holders.into_iter().find(|holder| holder[Key::Error].is_map());
+        if let Some(holder) = holder {
+            // OpenRouter's stable type lies beside the error, whose own code is then only approximate.
+            holder[Key::ErrorType].text(MAX_WORD_UNITS).inspect(|name| self.read_type(name));
+            let error = &holder[Key::Error];
+            let is_zai =
+                error[Key::Type].text(MAX_WORD_UNITS).is_none() && matches!(error[Key::Code], Json::Text(_));
+            self.read_error(error, if is_zai { codes::ZAI } else { &[] });
+        } else if body[Key::BaseResp].is_map() {
+            self.read_minimax(&body[Key::BaseResp]);
+        } else {
+            self.read_error(body, &[]);
+        }
+        for entry in body[Key::Errors].entries() {
+            self.read_error(entry, codes::CLOUDFLARE);
+        }
+    }
+
+    pub fn read_message(&mut self, message: &str) {
+        let Some(message) = within(message, MAX_MESSAGE_UNITS) else { return };
+        if let Some(json) = prose::wrapped_json(message) {
+            self.read_wrapped(&Json::leading(json));
+        }
+        self.read_field(Field::opening(message));
+        if self.cause.is_none() {
+            match prose::read(message) {
+                Some(Said::Clearly(verdict)) => self.cause = Some(verdict),
+                Some(Said::Vaguely(verdict)) => self.vague_phrase = self.vague_phrase.or(Some(verdict)),
+                None => {}
+            }
+        }
+    }
+
+    fn read_error(&mut self, error: &Json, numbers: Numbers) {
+        let metadata = &error[Key::Metadata];
+        let meaning = |place: &Json| place.text(MAX_WORD_UNITS).map(codes::meaning).unwrap_or_default();
+        let (kind, status) = (meaning(&error[Key::Type]), meaning(&error[Key::Status]));
+        let aws =
+            error[Key::ErrorType].text(MAX_WORD_UNITS).map(aws_name).map(codes::meaning).unwrap_or_default();
+        let inner_code = meaning(&error[Key::InnerError][Key::Code]);
+        let meanings =
+            [meaning(&metadata[Key::ErrorType]), aws, meaning(&error[Key::Code]), inner_code, kind, status];
+        self.cause = (self.cause)
+            .or_else(|| meanings.iter().find_map(|meaning| meaning.specific))
+            .or_else(|| codes::numbered(numbers, error[Key::Code].integer()?));
+        let param = error[Key::Param].text(MAX_WORD_UNITS).and_then(Field::at);
+        self.parameter = self.parameter.or(param.map(|field| field.family));
+        error[Key::Details].entries().iter().for_each(|detail| self.read_google_detail(detail));
+
+        let upstream = &metadata[Key::Raw];
+        match upstream.text(MAX_BODY_BYTES).map(|raw| (raw, Json::raw(raw.as_bytes()))) {
+            Some((prose, Json::Missing)) => self.read_message(prose),
+            Some((_, json)) => self.read_wrapped(&json),
+            None => self.read_wrapped(upstream),
+        }
+        let texts = [Key::Message, Key::Error, Key::Detail, Key::Title].map(|key| &error[key]);
+        if let Some(Json::Text(message)) = texts.iter().find(|text| matches!(text, Json::Text(_))) {
+            self.read_message(message);
+        }
+        for nested in &texts[..3] {
+            self.read_wrapped(nested);
+            nested.entries().iter().for_each(|fault| self.read_validation_fault(fault));
+        }
+        // Anthropic's whole message for an unknown model is `model: NAME`.
+        if self.parameter == Some(Parameter::Model)
+            && kind.broad.is_some_and(|kind| kind.reason == Reason::ModelAccess)
+        {
+            self.cause = self.cause.or(Some(MODEL));
+        }
+
+        let is_grok_invalid = error[Key::Code].text(MAX_WORD_UNITS) == Some("invalid-argument");
+        let class = kind.class.or(status.class).or(aws.class);
+        self.class = self.class.or(class).or(is_grok_invalid.then_some(ErrorClass::InvalidRequest));
+        // DeepSeek's code is always `invalid_request_error`, so any other word says more.
+        let broad =
+            meanings.iter().filter_map(|meaning| meaning.broad).min_by_key(|broad| *broad == SOME_REQUEST);
+        self.broad_type = self.broad_type.or(broad);
+        let mut statuses =
+            [Key::Code, Key::Status, Key::StatusCode].into_iter().filter_map(|key| error[key].integer());
+        self.stated_status = self.stated_status.or_else(|| statuses.find_map(Verdict::of_status));
+    }
+
+    fn read_wrapped(&mut self, upstream: &Json) {
+        let upstream =
+            upstream.entries().first().filter(|first| first[Key::Error].is_map()).unwrap_or(upstream);
+        if upstream.is_map() && self.wrappings < MAX_WRAPPINGS {
+            self.wrappings += 1;
+            self.read_body(upstream);
+        }
+    }
+
+    fn read_minimax(&mut self, response: &Json) {
+        /// MiniMax's number for any bad parameter, of which the message says more.
+        const INVALID_PARAMETER: u16 = 2013;
+        let number = response[Key::StatusCode].integer();
+        self.cause = self.cause.or_else(|| codes::numbered(codes::MINIMAX, number?));
+        self.broad_type = self.broad_type.or((number == Some(INVALID_PARAMETER)).then_some(SOME_REQUEST));
+        self.read_error(response, &[]);
+    }
+
+    fn read_google_detail(&mut self, detail: &Json) {
+        let reason = detail[Key::Reason].text(MAX_WORD_UNITS);
+        self.cause = self.cause.or_else(|| codes::meaning(reason?).specific);
+        let mut quotas = detail[Key::Violations].entries().iter().map(|violation| &violation[Key::QuotaId]);
+        if quotas.any(|quota| quota.text(MAX_WORD_UNITS).is_some_and(|quota| quota.contains("PerDay"))) {
+            self.cause = self.cause.or(Some(QUOTA));
+        }
+        for violation in detail[Key::FieldViolations].entries() {
+            self.read_field(violation[Key::Field].text(MAX_WORD_UNITS).and_then(Field::at));
+        }
+    }
+
+    /// Reads one of Pydantic's faults, as Mistral and self-hosted servers send them.
+    fn read_validation_fault(&mut self, fault: &Json) {
+        let path = match fault[Key::Loc].entries() {
+            [first, rest @ ..] if first.text(MAX_WORD_UNITS) == Some("body") => rest,
+            path => path,
+        };
+        let field = path.first().and_then(|root| Field::at(root.text(MAX_WORD_UNITS)?));
+        self.read_field(field.map(|field| Field { nested: path.len() > 1, ..field }));
+        fault[Key::Message].text(MAX_MESSAGE_UNITS).inspect(|message| self.read_message(message));
+    }
+
+    fn read_field(&mut self, field: Option<Field>) {
+        let Some(field) = field else { return };
+        self.parameter = self.parameter.or(Some(field.family));
+        self.cause = self.cause.or(field.is_tool_definition().then_some(TOOL_SCHEMA));
+    }
+}
+
+/// AWS writes a type as `namespace#Name:url`.
+fn aws_name(name: &str) -> &str {
+    let name = name.split_once(':').map_or(name, |(name, _)| name);
+    name.rsplit_once('#').map_or(name, |(_, name)| name)
+}
+
+/// Whether one event of a stream reports a failure.
+pub(super) fn is_error_event(event: &Json) -> bool {
+    let has_error = |holder: &Json| match &holder[Key::Error] {
+        Json::Text(text) => !text.is_empty(),
+        Json::Map(fields) => !fields.is_empty(),
+        _ => false,
+    };
+    event[Key::Type].text(MAX_WORD_UNITS).is_some_and(|name| is_error_name(name.as_bytes()))
+        || has_error(event)
+        || event[Key::Choices].entries().iter().any(has_error)
+}
+
+pub(super) fn is_error_name(name: &[u8]) -> bool {
+    matches!(name, b"error" | b"response.failed" | b"response.error")
+}
