@@ -16,19 +16,21 @@ const SPECIFIC: &[(Verdict, &[&str])] = &[
     (CONTEXT, &[
         "context_length_exceeded", "context_window_exceeded", "exceed_context_size_error", "prompt_too_long",
         "model_max_prompt_tokens_exceeded", "ContextWindowExceededError", "tokens_limit_reached",
+        "context_exceeded",
     ]),
     (POLICY, &[
-        "content_filter", "content_policy_violation", "content_filter_error", "moderation_blocked", "cyber_policy",
-        "ResponsibleAIPolicyViolation", "ContentPolicyViolationError", "image_content_policy_violation",
-        "data_inspection_failed", "DataInspectionFailed", "SensitiveContentDetected", "refusal",
+        "content_filter", "content_policy_violation", "content_filter_error", "moderation_blocked",
+        "cyber_policy", "ResponsibleAIPolicyViolation", "ContentPolicyViolationError",
+        "image_content_policy_violation", "data_inspection_failed", "DataInspectionFailed",
+        "SensitiveContentDetected", "refusal",
     ]),
     (MODEL, &[
-        "model_not_found", "permission_denied", "model_decommissioned", "model_deprecated", "model_not_available",
-        "model_not_supported", "model_terms_required", "model_permission_blocked_org", "invalid_model",
-        "model_permission_blocked_project", "unknown_model", "unavailable_model", "unsupported_model",
-        "DeploymentNotFound", "ModelNotFound", "ModelNotOpen", "Model.AccessDenied", "key_model_access_denied",
-        "team_model_access_denied", "user_model_access_denied", "org_model_access_denied",
-        "unsupported_country_region_territory",
+        "model_not_found", "permission_denied", "model_decommissioned", "model_deprecated",
+        "model_not_available", "model_not_supported", "model_terms_required", "model_permission_blocked_org",
+        "invalid_model", "model_permission_blocked_project", "unknown_model", "unavailable_model",
+        "unsupported_model", "DeploymentNotFound", "ModelNotFound", "ModelNotOpen", "Model.AccessDenied",
+        "key_model_access_denied", "team_model_access_denied", "user_model_access_denied",
+        "org_model_access_denied", "unsupported_country_region_territory",
     ]),
     (RATE, &["rate_limit_exceeded", "RATE_LIMIT_EXCEEDED", "limit_requests", "limit_burst_rate"]),
     (QUOTA, &[
@@ -36,19 +38,21 @@ const SPECIFIC: &[(Verdict, &[&str])] = &[
         "insufficient_credits", "insufficient_funds", "billing_hard_limit_reached", "billing_not_active",
         "billing_error", "budget_exceeded", "credit_limit", "credit_balance_exhausted", "payment_required",
         "exceeded_current_quota_error", "usage_limit_reached", "spend_limit_reached", "blocked_api_access",
-        "Arrearage", "AccountOverdueError", "AllocationQuota.FreeTierOnly", "BILLING_DISABLED", "QUOTA_EXHAUSTED",
+        "Arrearage", "AccountOverdueError", "AllocationQuota.FreeTierOnly", "BILLING_DISABLED",
+        "QUOTA_EXHAUSTED",
     ]),
     (CREDENTIALS, &[
-        "invalid_api_key", "wrong_api_key", "expired_api_key", "InvalidApiKey", "token_expired", "token_invalidated",
-        "token_revoked", "expired_key", "token_not_found_in_db", "invalid_authentication_error", "invalid_grant",
-        "API_KEY_INVALID", "API_KEY_EXPIRED", "ACCESS_TOKEN_EXPIRED", "CREDENTIALS_MISSING",
-        "UnrecognizedClientException", "ExpiredTokenException", "InvalidSignatureException",
-        "IncompleteSignatureException", "MissingAuthenticationTokenException",
+        "invalid_api_key", "wrong_api_key", "expired_api_key", "InvalidApiKey", "token_expired",
+        "token_invalidated", "token_revoked", "expired_key", "token_not_found_in_db",
+        "invalid_authentication_error", "invalid_grant", "API_KEY_INVALID", "API_KEY_EXPIRED",
+        "ACCESS_TOKEN_EXPIRED", "CREDENTIALS_MISSING", "UnrecognizedClientException", "ExpiredTokenException",
+        "InvalidSignatureException", "IncompleteSignatureException", "MissingAuthenticationTokenException",
     ]),
     (OVERLOADED, &[
-        "overloaded_error", "engine_overloaded_error", "engine_overloaded", "server_is_overloaded", "slow_down",
-        "server_overloaded", "provider_overloaded", "ServerOverloaded", "MODEL_CAPACITY_EXHAUSTED", "NoCapacity",
-        "no_capacity", "capacity_exceeded", "service_tier_capacity_exceeded", "queue_exceeded",
+        "overloaded_error", "engine_overloaded_error", "engine_overloaded", "server_is_overloaded",
+        "slow_down", "server_overloaded", "provider_overloaded", "ServerOverloaded",
+        "MODEL_CAPACITY_EXHAUSTED", "NoCapacity", "no_capacity", "capacity_exceeded",
+        "service_tier_capacity_exceeded", "queue_exceeded",
     ]),
     (TIMEOUT, &[
         "timeout_error", "timeout", "Timeout", "request_timeout", "RequestTimeOut", "gateway_timeout",
@@ -64,18 +68,21 @@ const SPECIFIC: &[(Verdict, &[&str])] = &[
 const BROAD: &[(Verdict, &[&str])] = &[
     (RATE, &[
         "rate_limit_error", "rate_limit_reached_error", "rate_limited", "rate_limit", "too_many_requests",
-        "too_many_requests_error", "too_many_tokens_error", "throttling_error", "RateLimitError", "RateLimitReached",
-        "RESOURCE_EXHAUSTED", "ThrottlingException", "throttlingException", "Throttling", "Throttling.RateQuota",
-        "ServiceQuotaExceededException",
+        "too_many_requests_error", "too_many_tokens_error", "throttling_error", "RateLimitError",
+        "RateLimitReached", "RESOURCE_EXHAUSTED", "ThrottlingException", "throttlingException", "Throttling",
+        "Throttling.RateQuota", "ServiceQuotaExceededException", "request_quota_exceeded",
+        "token_quota_exceeded", "rate-limit-exceeded", "Some resource has been exhausted",
     ]),
     (CREDENTIALS, &[
         "authentication_error", "authentication", "AuthenticationError", "UNAUTHENTICATED", "Unauthorized",
-        "unauthorized", "UNAUTHORIZED",
+        "unauthorized", "UNAUTHORIZED", "authorized_error", "unauthenticated",
     ]),
     (SOME_REQUEST, &[
         "invalid_request_error", "invalid_request", "invalid_prompt", "bad_request_error", "BadRequestError",
         "BadRequest", "request_too_large", "payload_too_large", "unprocessable", "invalid-argument",
         "INVALID_ARGUMENT", "FAILED_PRECONDITION", "ValidationException", "validationException",
+        "max_tokens_exceeded", "string_too_long", "invalid_image", "image_too_large",
+        "unsupported_image_format",
     ]),
     (SOME_AUTH, &["auth_error"]),
     (SOME_ACCESS, &[
@@ -83,11 +90,11 @@ const BROAD: &[(Verdict, &[&str])] = &[
         "PERMISSION_DENIED", "NOT_FOUND", "AccessDeniedException", "ResourceNotFoundException",
     ]),
     (SOME_SERVER, &[
-        "server_error", "server", "api_error", "internal_error", "internal_server_error", "InternalServerError",
-        "provider_unavailable", "service_unavailable", "service_unavailable_error", "unavailable_error", "INTERNAL",
-        "UNAVAILABLE", "InternalServerException", "internalServerException", "ServiceUnavailableException",
-        "serviceUnavailableException", "ModelErrorException", "ModelStreamErrorException",
-        "modelStreamErrorException", "ModelNotReadyException",
+        "server_error", "server", "api_error", "internal_error", "internal_server_error",
+        "InternalServerError", "provider_unavailable", "service_unavailable", "service_unavailable_error",
+        "unavailable_error", "INTERNAL", "UNAVAILABLE", "InternalServerException", "internalServerException",
+        "ServiceUnavailableException", "serviceUnavailableException", "ModelErrorException",
+        "ModelStreamErrorException", "modelStreamErrorException", "ModelNotReadyException",
     ]),
 ];
 
@@ -95,8 +102,8 @@ const BROAD: &[(Verdict, &[&str])] = &[
 #[rustfmt::skip]
 const CLASSES: &[(ErrorClass, &[&str])] = &[
     (ErrorClass::InvalidRequest, &[
-        "invalid_request_error", "bad_request_error", "BadRequestError", "request_too_large", "INVALID_ARGUMENT",
-        "ValidationException", "validationException",
+        "invalid_request_error", "bad_request_error", "BadRequestError", "request_too_large",
+        "INVALID_ARGUMENT", "ValidationException", "validationException",
     ]),
     (ErrorClass::Authentication, &[
         "authentication_error", "invalid_authentication_error", "auth_error", "UNAUTHENTICATED",
@@ -141,8 +148,9 @@ pub(super) const ZAI: Numbers = &[
     (MODEL, &[1211, 1311]),
     (CONTEXT, &[1261]),
     (POLICY, &[1301]),
-    (RATE, &[1302, 1303]),
+    (RATE, &[1302, 1303, 1313]),
     (OVERLOADED, &[1312]),
+    (SOME_AUTH, &[1110, 1111, 1112, 1121]),
 ];
 
 /// Everything that the tables say of one type or code.

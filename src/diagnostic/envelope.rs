@@ -32,19 +32,12 @@ impl Clues {
         }
         let by_status = self.stated_status.or(status.and_then(Verdict::of_status).map(Verdict::without_code));
         let general = match (by_status, self.broad_type) {
-            (Some(status), Some(named))
-                if status.reason == named.reason && status == status.without_code() =>
-            {
-                Some(named)
-            }
-            // Gateways relay an upstream's refusal under a 500 of their own.
-            (Some(SOME_SERVER), Some(named))
-                if matches!(named.reason, Reason::InvalidRequest | Reason::RateLimit) =>
-            {
-                Some(named)
-            }
-            (Some(SOME_REQUEST), Some(named)) if named != named.without_code() => Some(named),
-            (status, named) => status.or(named),
+            (Some(stated), _) if stated.has_code() => Some(stated),
+            (_, Some(named)) if named.has_code() => Some(named),
+            // Gateways relay an upstream's refusal under a 500, and OpenAI gives 404 for a stale item id.
+            (Some(SOME_SERVER), Some(SOME_REQUEST)) => Some(SOME_REQUEST),
+            (_, Some(SOME_REQUEST)) if status == Some(404) => Some(SOME_REQUEST),
+            (by_status, named) => by_status.or(named),
         };
         let is_invalid = general.is_some_and(|general| general.reason == Reason::InvalidRequest);
         self.vague_phrase.filter(|_| !is_invalid).or(general)
@@ -96,14 +89,14 @@ impl Clues {
     }
 
     fn read_error(&mut self, error: &Json, numbers: Numbers) {
-        let metadata = &error[Key::Metadata];
         let meaning = |place: &Json| place.text(MAX_WORD_UNITS).map(codes::meaning).unwrap_or_default();
         let (kind, status) = (meaning(&error[Key::Type]), meaning(&error[Key::Status]));
         let aws =
             error[Key::ErrorType].text(MAX_WORD_UNITS).map(aws_name).map(codes::meaning).unwrap_or_default();
         let inner_code = meaning(&error[Key::InnerError][Key::Code]);
+        let (code, bare_code) = (meaning(&error[Key::Code]), meaning(&error[Key::Error]));
         let meanings =
-            [meaning(&metadata[Key::ErrorType]), aws, meaning(&error[Key::Code]), inner_code, kind, status];
+            [meaning(&error[Key::Metadata][Key::ErrorType]), aws, code, inner_code, kind, status, bare_code];
         self.cause = (self.cause)
             .or_else(|| meanings.iter().find_map(|meaning| meaning.specific))
             .or_else(|| codes::numbered(numbers, error[Key::Code].integer()?));
@@ -111,20 +104,7 @@ impl Clues {
         self.parameter = self.parameter.or(param.map(|field| field.family));
         error[Key::Details].entries().iter().for_each(|detail| self.read_google_detail(detail));
 
-        let upstream = &metadata[Key::Raw];
-        match upstream.text(MAX_BODY_BYTES).map(|raw| (raw, Json::raw(raw.as_bytes()))) {
-            Some((prose, Json::Missing)) => self.read_message(prose),
-            Some((_, json)) => self.read_wrapped(&json),
-            None => self.read_wrapped(upstream),
-        }
-        let texts = [Key::Message, Key::Error, Key::Detail, Key::Title].map(|key| &error[key]);
-        if let Some(Json::Text(message)) = texts.iter().find(|text| matches!(text, Json::Text(_))) {
-            self.read_message(message);
-        }
-        for nested in &texts[..3] {
-            self.read_wrapped(nested);
-            nested.entries().iter().for_each(|fault| self.read_validation_fault(fault));
-        }
+        self.read_texts(error);
         // Anthropic's whole message for an unknown model is `model: NAME`.
         if self.parameter == Some(Parameter::Model)
             && kind.broad.is_some_and(|kind| kind.reason == Reason::ModelAccess)
@@ -142,6 +122,24 @@ impl Clues {
         let mut statuses =
             [Key::Code, Key::Status, Key::StatusCode].into_iter().filter_map(|key| error[key].integer());
         self.stated_status = self.stated_status.or_else(|| statuses.find_map(Verdict::of_status));
+    }
+
+    /// Reads the message, and the places where an upstream's error may stand in for it.
+    fn read_texts(&mut self, error: &Json) {
+        let upstream = &error[Key::Metadata][Key::Raw];
+        match upstream.text(MAX_BODY_BYTES).map(|raw| (raw, Json::raw(raw.as_bytes()))) {
+            Some((prose, Json::Missing)) => self.read_message(prose),
+            Some((_, json)) => self.read_wrapped(&json),
+            None => self.read_wrapped(upstream),
+        }
+        let texts = [Key::Message, Key::Error, Key::Detail, Key::Title].map(|key| &error[key]);
+        if let Some(Json::Text(message)) = texts.iter().find(|text| matches!(text, Json::Text(_))) {
+            self.read_message(message);
+        }
+        for nested in &texts[..3] {
+            self.read_wrapped(nested);
+            nested.entries().iter().for_each(|fault| self.read_validation_fault(fault));
+        }
     }
 
     fn read_wrapped(&mut self, upstream: &Json) {

@@ -23,7 +23,12 @@ impl ProviderError {
     ///
     /// A subscriber that panics does not stop the error from being returned.
     pub fn new(text: impl Into<String>, diagnostic: Diagnostic) -> Self {
-        _ = catch_unwind(|| warn(&diagnostic));
+        _ = catch_unwind(|| {
+            // Formatters print the current spans with an entry, and the host's may hold a prompt.
+            let _blank = tracing::warn_span!(target: LOG_TARGET, parent: None, "provider").entered();
+            // Caught apart, since a second panic from leaving the span while unwinding would abort.
+            catch_unwind(|| warn(&diagnostic))
+        });
         Self { text: text.into(), diagnostic }
     }
 
@@ -47,8 +52,6 @@ fn warn(diagnostic: &Diagnostic) {
     tracing::warn!(
         name: "ai-provider-diagnostic",
         target: LOG_TARGET,
-        // The host's spans may hold a prompt, which a formatter would print with this entry.
-        parent: None,
         {
             stage = diagnostic.stage.as_str(),
             endpoint = diagnostic.endpoint.as_str(),

@@ -102,7 +102,7 @@ impl<'a> Evidence<'a> {
         self
     }
 
-    /// The data of an error event in a stream, such as [`StreamScanner`] finds.
+    /// An error event of a stream: its data, such as [`StreamScanner`] finds, or its whole frame.
     pub fn stream_event(self, data: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         self.failure(Failure::Stream).body(data)
     }
@@ -230,6 +230,10 @@ impl<'a> Evidence<'a> {
         }
         match self.body {
             Body::Unread => {}
+            Body::Raw(frames) if is_event_stream(frames) => {
+                let closed = [frames, b"\n\n"].concat();
+                clues.read_body(&Json::raw(StreamScanner::new().feed(&closed).unwrap_or_default()));
+            }
             Body::Raw(bytes) => clues.read_body(&Json::raw(bytes)),
             Body::Decoded(value) => clues.read_body(&Json::decoded(value)),
             Body::Encoded(text) => clues.read_body(&Json::encoded(text.as_bytes())),
@@ -245,6 +249,10 @@ impl fmt::Debug for Evidence<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Evidence").field("facts", &self.facts).finish_non_exhaustive()
     }
+}
+
+fn is_event_stream(body: &[u8]) -> bool {
+    body.len() <= MAX_BODY_BYTES && (body.starts_with(b"event:") || body.starts_with(b"data:"))
 }
 
 pub(super) fn is_type_header(name: &str) -> bool {

@@ -123,3 +123,57 @@ impl<'de> Reader<'de> for TypeHeader {
 fn first_value(value: &Json) -> Option<String> {
     value.entries().first().unwrap_or(value).text(MAX_WORD_UNITS).map(str::to_owned)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn diagnose(line: Value) -> Value {
+        let names = [
+            "failure", "status", "body", "message", "headers", "request", "stage", "endpoint", "stream",
+            "reason",
+        ];
+        let fields = names.map(|name| serde_json::value::to_raw_value(&line[name]).unwrap());
+        let [failure, status, body, message, headers, request, stage, endpoint, stream, reason] =
+            fields.each_ref().map(|field| Some(&**field));
+        let named =
+            LineEvidence { failure, status, body, message, headers, request, ..LineEvidence::default() };
+        json!(LineEvidence { stage, endpoint, stream, reason, ..named }.diagnose())
+    }
+
+    #[test]
+    fn fields_are_read_however_they_are_spelled() {
+        for (line, key, expected) in [
+            (json!({"status": "429"}), "status", json!(429)),
+            (json!({"status": 429.0}), "status", json!(429)),
+            (json!({"status": 429.5}), "status", json!("unrecognized")),
+            (json!({"status": 65965}), "status", json!("unrecognized")),
+            (json!({"stage": "Follow-Up"}), "stage", json!("follow_up")),
+            (json!({"stage": 2}), "stage", json!("unrecognized")),
+            (json!({"endpoint": "/v1/chat/completions"}), "endpoint", json!("chat_completions")),
+            (json!({"stream": false, "request": {"stream": true}}), "stream", json!(false)),
+            (json!({"request": "{\"tools\":[1,2]}"}), "toolCount", json!(2)),
+            (json!({"body": {"code": "budget_exceeded"}}), "reason", json!("billing")),
+            (json!({"body": "{\"code\":\"budget_exceeded\"}"}), "reason", json!("billing")),
+            (json!({"message": "Invalid API key"}), "reason", json!("authentication")),
+            (json!({"reason": "rate-limit", "status": 500}), "reason", json!("rate_limit")),
+            (json!({"reason": "bad luck", "status": 500}), "reason", json!("server")),
+            (
+                json!({"headers": {"a": 1, "X-Amzn-ErrorType": ["ThrottlingException"]}}),
+                "reason",
+                json!("rate_limit"),
+            ),
+            (
+                json!({"headers": [7, ["x-amzn-errortype", "ThrottlingException"]]}),
+                "reason",
+                json!("rate_limit"),
+            ),
+            (json!({"headers": true, "body": [], "message": {}}), "reason", json!("unrecognized")),
+        ] {
+            assert_eq!(diagnose(line.clone())[key], expected, "{line}");
+        }
+        assert_eq!(diagnose(json!({})), json!(Diagnostic::default()));
+    }
+}

@@ -11,21 +11,23 @@ const FAMILIES: &[(Parameter, &[&str])] = &[
     (Parameter::ToolChoice, &["tool_choice", "function_call", "tool_config"]),
     (Parameter::TokenLimit, &["max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"]),
     (Parameter::Other, &[
-        "temperature", "top_p", "top_k", "min_p", "n", "seed", "stop", "stop_sequences", "logit_bias", "logprobs",
-        "top_logprobs", "frequency_penalty", "presence_penalty", "repetition_penalty", "stream", "stream_options",
-        "store", "include", "max_turns", "max_tool_calls", "parallel_tool_calls", "response_format", "text",
-        "verbosity", "reasoning", "reasoning_effort", "reasoning_format", "thinking", "enable_thinking", "system",
-        "instructions", "metadata", "user", "safety_identifier", "service_tier", "truncation", "modalities", "audio",
-        "prediction", "previous_response_id", "conversation", "background", "prompt_cache_key",
-        "prompt_cache_retention", "cache_control", "context_management", "output_config", "output_format",
-        "anthropic_version", "anthropic_beta", "betas", "mcp_servers", "web_search_options", "search_parameters",
-        "generation_config", "generationConfig", "safety_settings", "system_instruction", "inferenceConfig",
+        "temperature", "top_p", "top_k", "min_p", "n", "seed", "stop", "stop_sequences", "logit_bias",
+        "logprobs", "top_logprobs", "frequency_penalty", "presence_penalty", "repetition_penalty", "stream",
+        "stream_options", "store", "include", "max_turns", "max_tool_calls", "parallel_tool_calls",
+        "response_format", "text", "verbosity", "reasoning", "reasoning_effort", "reasoning_format",
+        "thinking", "enable_thinking", "system", "instructions", "metadata", "user", "safety_identifier",
+        "service_tier", "truncation", "modalities", "audio", "prediction", "previous_response_id",
+        "conversation", "background", "prompt_cache_key", "prompt_cache_retention", "cache_control",
+        "context_management", "output_config", "output_format", "anthropic_version", "anthropic_beta",
+        "betas", "mcp_servers", "web_search_options", "search_parameters", "generation_config",
+        "generationConfig", "safety_settings", "system_instruction", "inferenceConfig",
         "chat_template_kwargs", "extra_body", "encoding_format", "dimensions",
     ]),
 ];
 
 /// What providers put before the path itself.
-const PREFIXES: [&str; 4] = ["* ", "GenerateContentRequest.", "request.", "body."];
+const PREFIXES: [&str; 6] =
+    ["The model returned the following errors: ", "* ", "'", "GenerateContentRequest.", "request.", "body."];
 
 /// A field of the request that an error points at.
 #[derive(Clone, Copy)]

@@ -47,6 +47,10 @@ impl Verdict {
         })
     }
 
+    pub fn has_code(self) -> bool {
+        self.code != ErrorCode::Unrecognized
+    }
+
     pub fn without_code(self) -> Self {
         verdict(ErrorCode::Unrecognized, self.reason)
     }
