@@ -3,20 +3,20 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use gwhealth::diagnostic::{Evidence, RequestShape};
+use gwhealth::diagnostic::{self, Evidence, RequestShape};
 use serde_json::{Value, json};
 
 const REQUEST_BYTES: usize = 4 << 20;
 
 fn main() {
     let started = Instant::now();
-    black_box(Evidence::new().body(r#"{"type":"error","message":"first"}"#).diagnose());
-    println!("First diagnosis, which builds the tables: {:.1?}\n", started.elapsed());
+    diagnostic::warm_up();
+    println!("Building the tables, once: {:.1?}\n", started.elapsed());
 
     println!("{:<26}{:>7}{:>12}{:>12}{:>7}", "Body", "Bytes", "Diagnose", "Value", "Ratio");
     for (name, body) in bodies() {
         let body = body.to_string().into_bytes();
-        let ours = fastest(2000, || Evidence::new().status(400_u16).body(black_box(&body)).diagnose());
+        let ours = fastest(2000, || Evidence::new().status(400).body(black_box(&body)).diagnose());
         let tree = fastest(2000, || parse(black_box(&body)));
         println!("{name:<26}{:>7}{ours:>12.1?}{tree:>12.1?}{:>7.2}", body.len(), ours.div_duration_f64(tree));
     }

@@ -173,6 +173,10 @@ fn rows<T: Copy, K: Copy>(table: &[(T, &[K])]) -> impl Iterator<Item = (K, T)> {
     table.iter().flat_map(|(value, keys)| keys.iter().map(|key| (*key, *value)))
 }
 
+pub(super) fn warm_up() {
+    LazyLock::force(&MEANINGS);
+}
+
 pub(super) fn meaning(word: &str) -> Meaning {
     MEANINGS.get(word).copied().unwrap_or_default()
 }

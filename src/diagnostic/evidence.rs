@@ -74,8 +74,8 @@ impl<'a> Evidence<'a> {
     }
 
     /// The response's status. One outside 100 to 599 is unrecognized.
-    pub fn status(mut self, status: impl Into<u16>) -> Self {
-        self.facts.status = Some(status.into()).filter(|status| (100..600).contains(status));
+    pub fn status(mut self, status: impl TryInto<u16>) -> Self {
+        self.facts.status = status.try_into().ok().filter(|status| (100..600).contains(status));
         self
     }
 

@@ -84,6 +84,12 @@ pub struct Diagnostic {
     pub reason: Reason,
 }
 
+/// Builds the classifier's tables now. Otherwise the first failure waits about 10 ms for them.
+pub fn warm_up() {
+    codes::warm_up();
+    prose::warm_up();
+}
+
 fn status_or_unrecognized<S: Serializer>(status: &Option<u16>, serializer: S) -> Result<S::Ok, S::Error> {
     match status {
         Some(status) => serializer.serialize_u16(*status),

@@ -49,6 +49,10 @@ static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
     Matcher { automaton, phrases }
 });
 
+pub(super) fn warm_up() {
+    LazyLock::force(&MATCHER);
+}
+
 /// The verdict of the first row with a phrase in `message`.
 pub(super) fn read(message: &str) -> Option<Said> {
     let Matcher { automaton, phrases } = &*MATCHER;

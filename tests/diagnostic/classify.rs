@@ -22,7 +22,7 @@ fn each_failure_gets_its_labels_from_bytes_and_from_json() {
 #[test]
 fn no_evidence_gives_the_defaults() {
     assert_eq!(
-        json!(Evidence::new().status(600_u16).diagnose()),
+        json!(Evidence::new().status(600).diagnose()),
         json!({
             "stage": "initial", "endpoint": "unrecognized", "stream": false, "provider": "other", "model": "other",
             "toolCount": 0, "itemCount": 0, "toolChoice": "omitted", "itemTypes": [], "opaqueState": false,
@@ -35,7 +35,7 @@ fn no_evidence_gives_the_defaults() {
 
 #[test]
 fn the_class_is_only_what_the_provider_called_it() {
-    let class = |body: Value| Evidence::new().status(429_u16).json(&body).diagnose().error_class;
+    let class = |body: Value| Evidence::new().status(429).json(&body).diagnose().error_class;
     assert_eq!(class(json!({"error": {"type": "permission_error"}})), ErrorClass::ModelAccess);
     assert_eq!(class(json!({"code": "invalid-argument"})), ErrorClass::InvalidRequest);
     assert_eq!(class(json!({"error": {"type": "server_error_2"}})), ErrorClass::Unrecognized);

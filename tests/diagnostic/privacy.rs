@@ -65,13 +65,13 @@ proptest! {
 #[test]
 fn a_failure_logs_one_warning_with_every_field_and_keeps_the_hosts_text() {
     let logged = logs(&PrivateOutput::new("audit"), || {
-        let found = Evidence::new().status(429_u16).request(r#"{"input":"Hi"}"#).diagnose();
+        let found = Evidence::new().status(429).request(r#"{"input":"Hi"}"#).diagnose();
         let error = ProviderError::new("Try again later.", found).clone();
         assert_eq!((error.to_string().as_str(), error.diagnostic()), ("Try again later.", found));
         assert!(std::error::Error::source(&error).is_none());
     });
     let entry: Value = serde_json::from_str(&logged).unwrap();
-    let mut fields = json!(Evidence::new().status(429_u16).request(r#"{"input":"Hi"}"#).diagnose());
+    let mut fields = json!(Evidence::new().status(429).request(r#"{"input":"Hi"}"#).diagnose());
     fields["itemTypes"] = json!("message");
     fields["message"] = json!("ai-provider-diagnostic");
     assert_eq!(
