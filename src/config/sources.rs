@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
 
+use crate::clock::{Clock, SECOND};
+
 pub(super) const MIB: u64 = 1 << 20;
 /// The coarsest file systems keep time in steps of two seconds.
 const TICK_SECONDS: i64 = 2;
@@ -45,7 +47,7 @@ struct Source {
 impl Source {
     fn read(path: &Path, limit: u64) -> (Self, Content) {
         // Clock, then stamp, then content: an edit at any point in between is noticed next time.
-        let now = chrono::Utc::now().timestamp();
+        let now = Clock::default().now() / SECOND;
         let stamp = Stamp::of(path);
         let content = read_text(path, limit);
         let settled = stamp.is_none_or(|stamp| content.is_ok() && stamp.changed.0 < now - TICK_SECONDS);

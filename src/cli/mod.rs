@@ -1,0 +1,129 @@
+//! The `gwhealth` command: argument parsing and printing.
+
+mod diagnose;
+mod options;
+mod probe;
+mod record;
+mod retention;
+mod serve;
+mod verdict;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::store::{StoreError, locate};
+
+/// Which model is really answering, and what is failing, across all workers of an LLM gateway.
+#[derive(Parser)]
+#[command(name = "gwhealth", bin_name = "gwhealth", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Arguments {
+    /// The store [default: $GWHEALTH_DB, else gwhealth/health.db in the user's state folder]
+    #[arg(long, global = true, value_name = "PATH", display_order = 900)]
+    db: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  gwhealth record error --model openai/gpt-5.4 --status 429
+  gwhealth serve --config openclaw.json
+  gwhealth probe --expect-model openai/gpt-5.4
+  gwhealth report --since 6h";
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Record(Box<record::Record>),
+    Probe(Box<probe::Probe>),
+    Diagnose(diagnose::Diagnose),
+    Retention(retention::Retention),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  gwhealth completions bash > /etc/bash_completion.d/gwhealth")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// An exit code, or why the command failed.
+type Outcome = anyhow::Result<u8>;
+
+/// Runs the command with these arguments, the program's name first, and returns its exit code.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let Arguments { db, command } = match Arguments::try_parse_from(&arguments) {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            let _ = error.print();
+            // To a monitor, 2 would mean that the gateway is down.
+            let is_probe = error.use_stderr() && arguments.iter().any(|word| word == "probe");
+            return if is_probe { verdict::Level::Unknown as u8 } else { error.exit_code() as u8 };
+        }
+    };
+    start_logging();
+    let db = locate(db);
+    let outcome = match command {
+        Command::Serve(serve) => serve.run(&db),
+        Command::Record(record) => record.run(&db),
+        Command::Probe(probe) => Ok(probe.run(&db)),
+        Command::Diagnose(diagnose) => diagnose.run(),
+        Command::Retention(retention) => retention.run(&db),
+        Command::Completions { shell } => completions(shell),
+    };
+    outcome.unwrap_or_else(|error| {
+        // A reader that has seen enough, such as `head`, is no failure.
+        if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return 0;
+        }
+        complain(describe(&error, &db));
+        1
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "gwhealth", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(0)
+}
+
+/// Names the store by its file name alone, since standard error often ends up in a log.
+fn describe(error: &anyhow::Error, db: &Path) -> String {
+    match error.downcast_ref::<StoreError>() {
+        Some(_) => format!("{}: {error:#}", db.file_name().unwrap_or_default().display()),
+        None => format!("{error:#}"),
+    }
+}
+
+fn complain(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "gwhealth: {message}");
+}
+
+/// JSON for a log collector, and plain text for a person.
+fn start_logging() {
+    let logger =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let _ = if io::stderr().is_terminal() {
+        logger.try_init()
+    } else {
+        logger.json().flatten_event(true).try_init()
+    };
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()
+}
+
+/// Ready at the first SIGTERM or SIGINT from now on. Call it within a runtime.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

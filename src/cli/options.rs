@@ -1,0 +1,53 @@
+//! Options that several commands share.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::config::{ConfigFile, Gateway};
+use crate::health::{Access, Health, HealthBuilder};
+
+#[derive(Args)]
+pub(super) struct ConfigOptions {
+    /// The gateway's config file [default: take the model from what live workers announced]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Whose rules say which providers are known [default: openclaw if the file's name has that word]
+    #[arg(long, requires = "config")]
+    #[arg(value_parser = PossibleValuesParser::new(["openclaw", "generic"]).try_map(|name| name.parse::<Gateway>()))]
+    gateway: Option<Gateway>,
+}
+
+impl ConfigOptions {
+    pub(super) fn health(&self, db: &Path) -> HealthBuilder {
+        let health = Health::builder().db(db);
+        match (self.config.as_ref().map(ConfigFile::new), self.gateway) {
+            (Some(file), Some(gateway)) => health.config(file.gateway(gateway)),
+            (Some(file), None) => health.config(file),
+            (None, _) => health,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct TokenOptions {
+    /// A file that holds the bearer token [default: the token in $GWHEALTH_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl TokenOptions {
+    pub(super) fn access(&self) -> anyhow::Result<Access> {
+        let Some(file) = &self.token_file else { return Ok(Access::from_env()) };
+        let text = fs::read_to_string(file).context("cannot read the token file")?;
+        let access = Access::default().with_token(text.trim_start_matches('\u{feff}'));
+        ensure!(
+            access.token().is_some_and(|token| !token.contains('\n')),
+            "the token file must hold one line: the token"
+        );
+        Ok(access)
+    }
+}

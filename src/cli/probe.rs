@@ -1,0 +1,129 @@
+//! `gwhealth probe`: gets a deep report from the store or from a URL, and prints the verdict.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::options::{ConfigOptions, TokenOptions};
+use super::verdict::{Expectations, Level, Report, Verdict};
+use super::{complain, describe};
+use crate::health::Health;
+use crate::store::StoreError;
+
+const RETRY: Duration = Duration::from_millis(250);
+
+/// Check the gateway once, for monitors and deploy scripts
+#[derive(Args)]
+#[command(
+    after_help = "Exits 0 for ok; 1 for degraded or a warning; 2 for fail, an outage or a broken expectation;
+3 when it could not tell.
+
+Examples:
+  gwhealth probe --config openclaw.json
+  gwhealth probe --url https://gateway.example/health/deep --token-file token --max-errors 50
+  gwhealth probe --expect-model openai/gpt-5.4 --min-workers 4 --wait 60s"
+)]
+pub(super) struct Probe {
+    #[command(flatten)]
+    config: ConfigOptions,
+    /// The full URL of /health/deep, to ask a server rather than read the store
+    #[arg(long, conflicts_with = "config")]
+    url: Option<String>,
+    #[command(flatten)]
+    token: TokenOptions,
+    /// How long a server may take to answer
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Print the deep report instead of one line
+    #[arg(long)]
+    json: bool,
+    /// Keep trying for this long, until all is ok
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    wait: Option<Duration>,
+    #[command(flatten, next_help_heading = "Expectations")]
+    expectations: Expectations,
+}
+
+impl Probe {
+    pub(super) fn run(self, db: &Path) -> u8 {
+        let start = Instant::now();
+        let (mut report, mut verdict);
+        let health = self.config.health(db).inspecting().build();
+        loop {
+            report = self.url.as_ref().map_or_else(|| read(&health), |url| self.fetch(url)).and_then(parse);
+            verdict = match &report {
+                Ok((_, report)) => self.expectations.judge(report),
+                Err(error) => Verdict::unknown(describe(error, db)),
+            };
+            if verdict.level == Level::Ok || self.wait.is_none_or(|wait| start.elapsed() >= wait) {
+                break;
+            }
+            thread::sleep(RETRY);
+        }
+        if !self.json {
+            let _ = writeln!(io::stdout(), "{verdict}");
+            return verdict.level as u8;
+        }
+        if let Ok((json, _)) = report {
+            let _ = writeln!(io::stdout(), "{}", json.trim());
+        }
+        if verdict.level >= Level::Critical {
+            complain(&verdict);
+        }
+        verdict.level as u8
+    }
+
+    fn fetch(&self, url: &str) -> Result<String> {
+        #[allow(deprecated, reason = "the other provider adds minutes to every build")]
+        let crypto = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(crypto);
+        // The token goes to the given host and to no other.
+        let settings =
+            ureq::config::Config::builder().max_redirects(0).proxy(None).http_status_as_error(false);
+        let agent = settings.tls_config(tls.build()).timeout_global(Some(self.timeout)).build().new_agent();
+        let mut request = agent.get(url);
+        if let Some(token) = self.token.access()?.token() {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let mut response = request.call().map_err(|error| match error {
+            // Its message would repeat the URL, which may hold a password.
+            ureq::Error::BadUri(_) => {
+                anyhow::anyhow!("the URL must be whole, as in http://127.0.0.1:8787/health/deep")
+            }
+            error => anyhow::Error::new(error).context("cannot reach the URL"),
+        })?;
+        let status = response.status();
+        match status.as_u16() {
+            200 | 503 => {}
+            401 => bail!("the server refused access; set GWHEALTH_TOKEN or give --token-file"),
+            _ => bail!("the server answered {status}; give the full URL of /health/deep"),
+        }
+        response.body_mut().read_to_string().context("cannot read the answer")
+    }
+}
+
+fn parse(json: String) -> Result<(String, Report)> {
+    let report = serde_json::from_str(&json)
+        .ok()
+        .context("the answer is no deep report; is the URL that of /health/deep?")?;
+    Ok((json, report))
+}
+
+fn read(health: &Health) -> Result<String> {
+    let answer = health.answer();
+    match &answer.reading {
+        // Most likely the wrong path or user, which says nothing about the gateway.
+        Err(error) if error.is_refusal() || matches!(error, StoreError::Missing | StoreError::Denied) => {
+            Err(error.clone().into())
+        }
+        _ => Ok(answer.json.clone()),
+    }
+}

@@ -1,0 +1,146 @@
+//! `gwhealth record`.
+
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use clap::{Args, Subcommand};
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use super::{Outcome, complain, runtime, stop_signal};
+use crate::event::EventReader;
+use crate::recorder::Recorder;
+
+/// After a signal to stop.
+const LAST_FLUSH: Duration = Duration::from_secs(5);
+
+/// Record event lines from standard input, or one event from flags
+#[derive(Args)]
+#[command(
+    after_help = r#"Exits 0 once every event is committed, and 1 if a line was bad or the store failed.
+
+Examples:
+  echo '{"type":"decision","modelId":"openai/gpt-5.4"}' | gwhealth record
+  gwhealth record error --model anthropic/claude-sonnet-4-6 --status 429
+  gwhealth record decision --model openai/gpt-5.4 --fallback-reason rate_limit"#
+)]
+pub(super) struct Record {
+    /// How long to wait for a blocked store once the input has ended
+    #[arg(long, global = true, default_value = "5m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    #[command(subcommand)]
+    event: Option<FlagEvent>,
+}
+
+/// Written out as an event line, so that flags and lines follow the same rules.
+#[derive(Subcommand, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum FlagEvent {
+    /// One failed call to a provider
+    Error {
+        /// The model that was called
+        #[arg(long = "model", alias = "model-id", value_name = "MODEL")]
+        model_id: Option<String>,
+        /// The HTTP status
+        #[arg(long, value_parser = clap::value_parser!(u16).range(100..600))]
+        status: Option<u16>,
+        /// The response's body, which is classified and not stored
+        #[arg(long)]
+        body: Option<String>,
+        /// The error's text, which is classified and not stored
+        #[arg(long)]
+        message: Option<String>,
+        /// How the request failed
+        #[arg(long, value_parser = ["http", "stream", "transport"])]
+        failure: Option<String>,
+        /// The reason, if it is known already, such as rate_limit or billing
+        #[arg(long)]
+        reason: Option<String>,
+        #[command(flatten)]
+        #[serde(flatten)]
+        common: CommonFlags,
+    },
+    /// One answered request
+    Decision {
+        /// The model that answered
+        #[arg(long = "model", alias = "model-id", value_name = "MODEL")]
+        model_id: String,
+        /// The model that was meant to [default: the configured one]
+        #[arg(long = "requested-model", alias = "requested-model-id", value_name = "MODEL")]
+        requested_model_id: Option<String>,
+        /// One word for why another model answered
+        #[arg(long, value_name = "WORD")]
+        fallback_reason: Option<String>,
+        #[command(flatten)]
+        #[serde(flatten)]
+        common: CommonFlags,
+    },
+}
+
+#[derive(Args, Serialize)]
+struct CommonFlags {
+    /// The provider [default: the model's name up to the first /]
+    #[arg(long)]
+    provider: Option<String>,
+    /// The worker's name
+    #[arg(long)]
+    worker: Option<String>,
+    /// RFC 3339 or Unix seconds [default: now]
+    #[arg(long)]
+    timestamp: Option<String>,
+}
+
+impl Record {
+    pub(super) fn run(self, db: &Path) -> Outcome {
+        let line = self.event.as_ref().map(serde_json::to_vec).transpose()?;
+        if let Some(line) = &line
+            && let Some(Err(bad)) = EventReader::new(&line[..]).next_event()?
+        {
+            return Err(anyhow!(bad.error));
+        }
+        let recorder = Recorder::builder().db(db).start_relay();
+        if let Some(fault) = recorder.fault().filter(|fault| !fault.is_contention()) {
+            let _ = recorder.close(Duration::ZERO);
+            return Err(fault.into());
+        }
+        let (relay, (finished, outcome)) = (recorder.clone(), oneshot::channel());
+        runtime()?.block_on(async {
+            let stop = stop_signal()?;
+            // Reading blocks, so it gets a thread that can be left behind.
+            thread::spawn(move || {
+                let passed = match line {
+                    Some(line) => pass_on(&line[..], &relay),
+                    None => pass_on(BufReader::with_capacity(64 << 10, io::stdin()), &relay),
+                };
+                let _ = finished.send(close(&relay, self.timeout).and(passed));
+            });
+            tokio::select! {
+                outcome = outcome => outcome?,
+                () = stop => close(&recorder, LAST_FLUSH),
+            }
+        })
+    }
+}
+
+fn pass_on(input: impl BufRead, recorder: &Recorder) -> Outcome {
+    let mut lines = EventReader::new(input);
+    let mut exit_code = 0;
+    while let Some(line) = lines.next_event().context("cannot read standard input")? {
+        match line {
+            Ok(event) => recorder.record_waiting(event)?,
+            Err(bad) => {
+                complain(bad);
+                exit_code = 1;
+            }
+        }
+    }
+    Ok(exit_code)
+}
+
+fn close(recorder: &Recorder, timeout: Duration) -> Outcome {
+    recorder.close(timeout).context("not every event was committed")?;
+    Ok(0)
+}

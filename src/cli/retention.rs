@@ -1,0 +1,102 @@
+//! `gwhealth retention`.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::ensure;
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::Outcome;
+use crate::clock::Clock;
+use crate::recorder::patiently;
+use crate::store::{Policy, Reader, Sender, StoreError, Writer};
+
+/// Room for what always stays: the newest errors and fallbacks, and the last hour's counts.
+const LEAST_SIZE: ByteSize = ByteSize::mib(1);
+const LONGEST: Duration = Duration::from_secs(100 * 365 * DAY);
+const DAY: u64 = 86_400;
+
+/// Show or set how long the store keeps things, and how large it may grow
+#[derive(Args)]
+#[command(after_help = "The policy lives in the store, so all workers follow it.
+
+Examples:
+  gwhealth retention
+  gwhealth retention --details 30d --max-size 2GiB")]
+pub(super) struct Retention {
+    /// How long single errors and decisions are kept (7d at first)
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    details: Option<Duration>,
+    /// How long per-minute counts are kept (90d at first, and never less than the details)
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    counts: Option<Duration>,
+    /// How large the file may grow (512MiB at first)
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<i64>,
+}
+
+impl Retention {
+    pub(super) fn run(self, db: &Path) -> Outcome {
+        let stored = Reader::inspecting(db.into()).view(|view| Ok::<_, StoreError>(view.head.policy));
+        let policy = match (self.details.or(self.counts), self.max_size) {
+            (None, None) => stored?,
+            // A writer creates the store, or says what is wrong with it.
+            _ => apply(db, self.change(stored.unwrap_or_default())?)?,
+        };
+        let size = ByteSize::b(policy.max_bytes as u64)
+            .display()
+            .iec()
+            .to_string()
+            .replace(".0 ", "")
+            .replace(' ', "");
+        let (details, counts) = (spell(policy.details), spell(policy.counts));
+        writeln!(io::stdout(), "details   {details}\ncounts    {counts}\nmax-size  {size}")?;
+        Ok(0)
+    }
+
+    fn change(&self, policy: Policy) -> anyhow::Result<Policy> {
+        let details = self.details.unwrap_or(policy.details);
+        let counts = self.counts.unwrap_or(policy.counts.max(details));
+        ensure!(
+            counts >= details,
+            "--counts cannot be shorter than the details ({}); lower --details too",
+            spell(details)
+        );
+        Ok(Policy { details, counts, max_bytes: self.max_size.unwrap_or(policy.max_bytes) })
+    }
+}
+
+/// Prunes at once, pausing between steps to let the workers write.
+fn apply(db: &Path, policy: Policy) -> Result<Policy, StoreError> {
+    let mut writer = Writer::new(db.into(), Clock::default(), Sender::Local(None));
+    patiently(|| writer.set_policy(policy))?;
+    while writer.tidy() == Ok(true) {
+        thread::sleep(Duration::from_millis(1));
+    }
+    writer.close(Duration::ZERO);
+    Ok(policy)
+}
+
+fn parse_age(text: &str) -> anyhow::Result<Duration> {
+    let age = humantime::parse_duration(text)?;
+    ensure!((Duration::from_secs(1)..=LONGEST).contains(&age), "it must be from one second to 100 years");
+    Ok(age)
+}
+
+fn parse_size(text: &str) -> anyhow::Result<i64> {
+    let size: ByteSize = text.parse().map_err(anyhow::Error::msg)?;
+    ensure!(size >= LEAST_SIZE, "it must be at least 1MiB");
+    Ok(size.as_u64().try_into()?)
+}
+
+/// In days, where `humantime` would turn to months of 30.44 days.
+fn spell(age: Duration) -> String {
+    match (age.as_secs() / DAY, Duration::from_secs(age.as_secs() % DAY)) {
+        (0, rest) => humantime::format_duration(rest).to_string(),
+        (days, Duration::ZERO) => format!("{days}d"),
+        (days, rest) => format!("{days}d {}", humantime::format_duration(rest)),
+    }
+}

@@ -1,0 +1,60 @@
+//! `gwhealth serve`.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+
+use super::options::{ConfigOptions, TokenOptions};
+use super::{Outcome, runtime, stop_signal};
+use crate::http::Server;
+
+/// Serve /health/deep, /metrics, the live page and the other routes
+#[derive(Args)]
+#[command(after_help = "Examples:
+  gwhealth serve --config openclaw.json
+  gwhealth serve --listen 0.0.0.0:8787 --require-token --token-file /etc/gwhealth/token")]
+pub(super) struct Serve {
+    #[command(flatten)]
+    config: ConfigOptions,
+    /// The address and port
+    #[arg(long, default_value = "127.0.0.1:8787", value_name = "ADDRESS")]
+    listen: String,
+    /// Ask local callers for the token too, as is needed behind a proxy on the same host
+    #[arg(long)]
+    require_token: bool,
+    #[command(flatten)]
+    token: TokenOptions,
+}
+
+impl Serve {
+    pub(super) fn run(self, db: &Path) -> Outcome {
+        let mut access = self.token.access()?;
+        if self.require_token {
+            ensure!(
+                access.token().is_some(),
+                "--require-token needs a token: set GWHEALTH_TOKEN or give --token-file"
+            );
+            access = access.require_token();
+        }
+        // The usual soft limit is below the number of connections that the server allows.
+        let _ = getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+        let runtime = runtime()?;
+        let served = runtime.block_on(async {
+            let stop = stop_signal()?;
+            let listener = TcpListener::bind(&self.listen)
+                .await
+                .with_context(|| format!("cannot listen on {}", self.listen))?;
+            let server = Server::new(self.config.health(db).build(), access)?;
+            tracing::info!(address = %listener.local_addr()?, "listening");
+            server.serve(listener, stop).await;
+            Ok(0)
+        });
+        // A read that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        served
+    }
+}

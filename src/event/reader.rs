@@ -1,0 +1,86 @@
+//! Reads event lines from a stream.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufRead, Read};
+
+use serde::Serialize;
+
+use super::name::word;
+use super::{Event, line};
+use crate::clock::Clock;
+
+/// Requests can hold images.
+const LONGEST_LINE: usize = 64 << 20;
+/// A buffer that one long line has grown past this is given back.
+const KEPT_BUFFER: usize = 1 << 20;
+const MOST_NAMED_KEYS: usize = 32;
+
+/// A line that was skipped. The cause never repeats the line's values.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("line {line}: {error}")]
+pub struct BadLine {
+    /// Its number, from 1.
+    pub line: u64,
+    /// The cause.
+    pub error: String,
+}
+
+/// Reads events in their JSON line form, one at a time.
+pub struct EventReader<R> {
+    input: R,
+    buffer: Vec<u8>,
+    line: u64,
+    pub(crate) ignored: IgnoredKeys,
+    clock: Clock,
+}
+
+/// The unknown keys that have been named in a warning.
+#[derive(Default)]
+pub(crate) struct IgnoredKeys(BTreeSet<Box<str>>);
+
+impl IgnoredKeys {
+    fn name_once(&mut self, key: &str) {
+        let key = word(key);
+        if self.0.len() < MOST_NAMED_KEYS && !self.0.contains(key) {
+            self.0.insert(key.into());
+            tracing::warn!(target: "gwhealth", key, "ignoring an unknown key in event lines");
+        }
+    }
+}
+
+impl<R: BufRead> EventReader<R> {
+    /// Reads from `input`, as its lines arrive.
+    pub fn new(input: R) -> Self {
+        Self { input, buffer: Vec::new(), line: 0, ignored: IgnoredKeys::default(), clock: Clock::default() }
+    }
+
+    /// The next event or bad line; `None` at the end. Blank lines are passed over.
+    pub fn next_event(&mut self) -> io::Result<Option<Result<Event<'_>, BadLine>>> {
+        loop {
+            self.buffer.clear();
+            self.buffer.shrink_to(KEPT_BUFFER);
+            let limit = LONGEST_LINE + "\r\n".len();
+            if (&mut self.input).take(limit as u64).read_until(b'\n', &mut self.buffer)? == 0 {
+                return Ok(None);
+            }
+            self.line += 1;
+            if self.buffer.len() == limit && !self.buffer.ends_with(b"\n") {
+                self.input.skip_until(b'\n')?;
+                return Ok(Some(Err(BadLine { line: self.line, error: "longer than 64 MiB".into() })));
+            }
+            if !content(&self.buffer).is_empty() {
+                break;
+            }
+        }
+        let event = match str::from_utf8(content(&self.buffer)) {
+            Ok(text) => line::parse(text, &self.clock, |key| self.ignored.name_once(key)),
+            Err(_) => Err("not UTF-8 text".into()),
+        };
+        Ok(Some(event.map_err(|error| BadLine { line: self.line, error })))
+    }
+}
+
+/// Any line may open with a byte-order mark, since files get joined.
+fn content(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end()
+}

@@ -1,0 +1,124 @@
+//! Joins config and store into the deep report, and decides who may see it. It knows no HTTP framework.
+
+mod access;
+mod prober;
+mod report;
+mod standing;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+pub use access::Access;
+use prober::Prober;
+pub(crate) use prober::{Answer, DEADLINE};
+pub use report::{DeepReport, LastDecision, LastError, Status, Warning, WarningCode, Workers};
+use verdict::ModelSource;
+
+use crate::clock::Clock;
+use crate::config::ConfigFile;
+use crate::event::ModelChain;
+use crate::store::{Reader, ReaderPool, StoreError, Table, locate};
+
+/// Reads the health of a whole gateway from its store. Cloning is cheap. It never creates or changes a store.
+///
+/// A forked child must build its own.
+#[derive(Clone)]
+pub struct Health(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    clock: Clock,
+    prober: Prober,
+    pool: OnceLock<ReaderPool>,
+}
+
+/// Says where a [`Health`] finds the store and the configured model.
+#[derive(Default)]
+#[must_use]
+pub struct HealthBuilder {
+    db: Option<PathBuf>,
+    source: ModelSource,
+    clock: Clock,
+    inspects: bool,
+}
+
+impl HealthBuilder {
+    /// The store; by default [`default_path`](crate::default_path).
+    pub fn db(self, path: impl Into<PathBuf>) -> Self {
+        Self { db: Some(path.into()), ..self }
+    }
+
+    /// Takes the model from a config file, as it is at each probe.
+    /// With neither this nor [`model`](Self::model), the newest announcement of a live worker gives it.
+    pub fn config(self, file: ConfigFile) -> Self {
+        Self { source: ModelSource::File(Box::new(file)), ..self }
+    }
+
+    /// Takes this as the configured model.
+    pub fn model(self, chain: ModelChain) -> Self {
+        Self { source: ModelSource::Fixed(chain), ..self }
+    }
+
+    /// Replaces the system's clock.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// For a process that never writes, and so can leave even `-shm` as it is.
+    #[cfg(feature = "cli")]
+    pub(crate) fn inspecting(self) -> Self {
+        Self { inspects: true, ..self }
+    }
+
+    /// Does no I/O: the store and the config are first read by the first probe.
+    pub fn build(self) -> Health {
+        let path = locate(self.db);
+        let reader = if self.inspects { Reader::inspecting(path.clone()) } else { Reader::new(path.clone()) };
+        let prober = Prober::start(reader, self.source, self.clock.clone());
+        Health(Arc::new(Shared { path, clock: self.clock, prober, pool: OnceLock::new() }))
+    }
+}
+
+impl Health {
+    /// Describes where to read.
+    pub fn builder() -> HealthBuilder {
+        HealthBuilder::default()
+    }
+
+    /// The deep report, with every commit made before the call. It blocks for under a second, even if the store hangs.
+    pub fn deep(&self) -> DeepReport {
+        self.answer().report.clone()
+    }
+
+    /// Runs one `SELECT` with `?` parameters, for up to 30 seconds and a million rows.
+    ///
+    /// Use this in a worker rather than another copy of SQLite, whose `close` would drop the recorder's file locks.
+    pub fn query(&self, sql: &str, params: &[serde_json::Value]) -> Result<Table, StoreError> {
+        Reader::new(self.0.path.clone()).query(sql, params)
+    }
+
+    /// Where the store is.
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    pub(crate) fn answer(&self) -> Arc<Answer> {
+        self.0.prober.ask_blocking()
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) async fn answer_async(&self) -> Arc<Answer> {
+        let round = self.0.prober.join_round();
+        tokio::time::timeout(DEADLINE, round.answer()).await.unwrap_or_else(|_| self.0.prober.overdue())
+    }
+
+    /// A reader for work that may take longer than a probe.
+    pub(crate) fn reader(&self) -> Result<impl std::ops::Deref<Target = Reader> + use<>, StoreError> {
+        self.0.pool.get_or_init(|| ReaderPool::new(self.0.path.clone())).get()
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+}

@@ -1,0 +1,150 @@
+//! The thread that does a probe's I/O, so that a hanging disk holds up no caller past the deadline.
+//!
+//! Probes that wait together share the next read. It starts after they arrived, so it is never stale.
+
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use event_listener::{Event, Listener};
+
+use super::report::DeepReport;
+use super::verdict::{self, Configured, ModelSource};
+use crate::clock::Clock;
+use crate::store::{Reader, Reading, StoreError};
+use crate::sync::{lock, wait_until};
+
+/// Leaves time to answer within a second.
+pub(crate) const DEADLINE: Duration = Duration::from_millis(800);
+
+/// A deep report, with what it was made from.
+pub(crate) struct Answer {
+    pub report: DeepReport,
+    pub json: String,
+    pub reading: Result<Reading, StoreError>,
+}
+
+impl Answer {
+    fn new(
+        configured: &Configured,
+        reading: Result<Reading, StoreError>,
+        clock: &Clock,
+        took: Duration,
+    ) -> Arc<Self> {
+        let report = verdict::judge(configured, &reading, clock.now(), took);
+        Arc::new(Self { json: serde_json::to_string(&report).unwrap_or_default(), report, reading })
+    }
+}
+
+/// One read, and those who wait for it.
+#[derive(Default)]
+pub(super) struct Round {
+    answer: OnceLock<Arc<Answer>>,
+    answered: Event,
+}
+
+impl Round {
+    #[cfg(feature = "http")]
+    pub(super) async fn answer(&self) -> Arc<Answer> {
+        loop {
+            event_listener::listener!(self.answered => answered);
+            match self.answer.get() {
+                Some(answer) => return answer.clone(),
+                None => answered.await,
+            }
+        }
+    }
+}
+
+pub(super) struct Prober {
+    desk: Arc<Desk>,
+    clock: Clock,
+    fork: forkguard::Guard,
+}
+
+#[derive(Default)]
+struct Desk {
+    state: Mutex<State>,
+    asked: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    next: Option<Arc<Round>>,
+    /// As last read, for a probe that cannot wait.
+    configured: Arc<Configured>,
+    closed: bool,
+}
+
+impl Prober {
+    pub(super) fn start(reader: Reader, source: ModelSource, clock: Clock) -> Self {
+        let prober = Self { desk: Arc::default(), clock: clock.clone(), fork: forkguard::new() };
+        let desk = prober.desk.clone();
+        // With no thread every probe is overdue, and says so.
+        let _ = thread::Builder::new()
+            .name("gwhealth-probe".into())
+            .spawn(move || desk.serve(&reader, source, &clock));
+        prober
+    }
+
+    pub(super) fn join_round(&self) -> Arc<Round> {
+        if self.is_inherited() {
+            let answer =
+                Answer::new(&Configured::default(), Err(StoreError::Forked), &self.clock, Duration::ZERO);
+            return Arc::new(Round { answer: answer.into(), answered: Event::new() });
+        }
+        let mut state = lock(&self.desk.state);
+        if let Some(round) = &state.next {
+            return round.clone();
+        }
+        let round = state.next.insert(Arc::default()).clone();
+        drop(state);
+        self.desk.asked.notify_one();
+        round
+    }
+
+    pub(super) fn ask_blocking(&self) -> Arc<Answer> {
+        let round = self.join_round();
+        let answered = round.answered.listen();
+        if round.answer.get().is_none() {
+            answered.wait_timeout(DEADLINE);
+        }
+        round.answer.get().cloned().unwrap_or_else(|| self.overdue())
+    }
+
+    pub(super) fn overdue(&self) -> Arc<Answer> {
+        let configured = lock(&self.desk.state).configured.clone();
+        Answer::new(&configured, Err(StoreError::Timeout), &self.clock, DEADLINE)
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.fork.clone().detected_fork()
+    }
+}
+
+impl Drop for Prober {
+    fn drop(&mut self) {
+        if !self.is_inherited() {
+            lock(&self.desk.state).closed = true;
+            self.desk.asked.notify_one();
+        }
+    }
+}
+
+impl Desk {
+    fn serve(&self, reader: &Reader, mut source: ModelSource, clock: &Clock) {
+        while let Some(round) = self.next_round() {
+            let start = Instant::now();
+            let configured = Arc::new(source.read());
+            lock(&self.state).configured = configured.clone();
+            let reading = reader.probe(clock);
+            round.answer.get_or_init(|| Answer::new(&configured, reading, clock, start.elapsed()));
+            round.answered.notify(usize::MAX);
+        }
+    }
+
+    fn next_round(&self) -> Option<Arc<Round>> {
+        let has_news = |state: &State| state.next.is_some() || state.closed;
+        wait_until(&self.asked, lock(&self.state), Duration::MAX, has_news).next.take()
+    }
+}

@@ -1,0 +1,94 @@
+//! A server for the routes, with limits on what a client can hold.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tower_service::Service;
+
+use super::{ingest, router};
+use crate::health::{Access, Health};
+use crate::recorder::Intake;
+use crate::store::StoreError;
+
+const MOST_CONNECTIONS: u32 = 4096;
+const LARGEST_HEAD: usize = 32 << 10;
+/// For a request's head, and so also for an idle connection.
+const HEAD_TIME: Duration = Duration::from_secs(10);
+/// After this a connection gets time to finish its request and is closed, however slowly the client reads.
+const CONNECTION_TIME: Duration = Duration::from_secs(300);
+const LAST_REQUEST_TIME: Duration = Duration::from_secs(40);
+const SHUTDOWN_TIME: Duration = Duration::from_secs(3);
+
+/// What `gwhealth serve` runs: the [`router`] and `POST /v1/events`.
+pub struct Server {
+    routes: Router,
+    intake: JoinHandle<()>,
+}
+
+impl Server {
+    /// Creates the store if there is none. It fails only for a path that must be left alone;
+    /// after any other fault it keeps trying, and the deep report says so.
+    pub fn new(health: Health, access: Access) -> Result<Self, StoreError> {
+        let (intake, thread) = Intake::start(health.path().into(), health.clock().clone())?;
+        Ok(Self {
+            routes: router(health, access.clone()).merge(ingest::router(intake, access)),
+            intake: thread,
+        })
+    }
+
+    /// Serves until `stop` is ready, then gives requests under way three seconds to finish.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS as usize));
+        let (stopping, stopped) = watch::channel(());
+        let accept = async {
+            while let Ok(place) = places.clone().acquire_owned().await {
+                // Accepting fails when descriptors run out, which passes as connections end.
+                let Ok((stream, peer)) = listener.accept().await else {
+                    sleep(Duration::from_millis(20)).await;
+                    continue;
+                };
+                let connection = converse(stream, peer, self.routes.clone(), stopped.clone());
+                tokio::spawn(async move { (connection.await, drop(place)) });
+            }
+        };
+        tokio::select! {
+            () = accept => {}
+            () = stop => {}
+        }
+        drop((listener, stopping, self.routes));
+        let wind_down = async {
+            let _ = places.acquire_many(MOST_CONNECTIONS).await;
+            while !self.intake.is_finished() {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
+        let _ = timeout(SHUTDOWN_TIME, wind_down).await;
+    }
+}
+
+async fn converse(stream: TcpStream, peer: SocketAddr, routes: Router, mut stopped: watch::Receiver<()>) {
+    let _ = stream.set_nodelay(true);
+    let service = service_fn(move |mut request: http::Request<_>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        routes.clone().call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(LARGEST_HEAD);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        _ = timeout(CONNECTION_TIME, stopped.changed()) => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = timeout(LAST_REQUEST_TIME, connection).await;
+}

@@ -1,0 +1,86 @@
+//! Describes and starts a recorder.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::queue::Queue;
+use super::{Handle, Recorder, thread};
+use crate::clock::Clock;
+use crate::event::name::{name, word};
+use crate::event::{Change, Event, ModelChain, Tracks};
+use crate::store::{Sender, locate};
+
+/// How long starting waits to learn whether the store opens.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What a worker says about itself when it starts.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct RecorderBuilder {
+    db: Option<PathBuf>,
+    worker: Option<Arc<str>>,
+    chain: Option<Arc<ModelChain>>,
+    auth_mode: Option<Arc<str>>,
+    tracks: Tracks,
+    clock: Clock,
+}
+
+impl RecorderBuilder {
+    /// The store; by default [`default_path`](crate::default_path).
+    pub fn db(self, path: impl Into<PathBuf>) -> Self {
+        Self { db: Some(path.into()), ..self }
+    }
+
+    /// The worker's name; by default `pid-` and the process id.
+    pub fn worker(self, worker: &str) -> Self {
+        Self { worker: Some(name(worker).into()), ..self }
+    }
+
+    /// The model that the worker is configured with.
+    pub fn model(self, chain: ModelChain) -> Self {
+        Self { chain: Some(Arc::new(chain)), ..self }
+    }
+
+    /// One word for how the gateway authenticates its clients.
+    pub fn auth_mode(self, mode: &str) -> Self {
+        Self { auth_mode: Some(word(mode).into()), ..self }
+    }
+
+    /// The emitters that are hooked up. Otherwise a kind counts as wired from its first event.
+    pub fn tracks(self, tracks: Tracks) -> Self {
+        Self { tracks, ..self }
+    }
+
+    /// Replaces the system's clock.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Starts the worker and logs `gateway.started`.
+    ///
+    /// It never fails. If the store does not open, a warning is logged, [`Recorder::fault`] says why,
+    /// and the recorder keeps trying. It waits for that first attempt, for two seconds at most.
+    pub fn start(mut self) -> Recorder {
+        let worker = self.worker.take().unwrap_or_else(|| format!("pid-{}", std::process::id()).into());
+        let Self { chain, auth_mode, tracks, .. } = self.clone();
+        let started = Event::from(Change::Started { chain, auth_mode, tracks });
+        started.log_start();
+        self.launch(Some(worker), Some(&started))
+    }
+
+    /// Starts a recorder that is no worker itself, to pass on the events of an [`EventReader`](crate::EventReader).
+    pub fn start_relay(self) -> Recorder {
+        self.launch(None, None)
+    }
+
+    fn launch(self, worker: Option<Arc<str>>, first: Option<&Event<'_>>) -> Recorder {
+        let (queue, path, clock) = (Arc::new(Queue::new()), locate(self.db), self.clock);
+        if let Some(event) = first {
+            queue.push(event, clock.now());
+        }
+        thread::spawn(queue.clone(), path.clone(), clock.clone(), Sender::Local(worker));
+        queue.await_first_attempt(START_PATIENCE);
+        Recorder(Arc::new(Handle { queue, path, clock, fork: forkguard::new() }))
+    }
+}

@@ -1,0 +1,122 @@
+//! Commits event lines that other hosts send, each delivery whole or not at all.
+//!
+//! Unlike a recorder it keeps nothing for later: a sender that is told of a failure will send again.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::Duration;
+use std::{mem, thread};
+
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use crate::clock::Clock;
+use crate::event::{BadLine, EventReader, IgnoredKeys};
+use crate::store::{Batch, Pulse, Sender, StoreError, Writer};
+use crate::sync::poll;
+
+/// How long a delivery waits for other writers.
+const PATIENCE: Duration = Duration::from_secs(2);
+const IDLE: Duration = Duration::from_secs(1);
+const MOST_WAITING: usize = 4096;
+const MOST_LISTED: usize = 1000;
+
+/// What became of a delivery's lines.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Receipt {
+    pub accepted: u64,
+    pub rejected: Vec<BadLine>,
+    /// Bad lines past those listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more_rejected: Option<u64>,
+}
+
+type Reply = oneshot::Sender<Result<Receipt, StoreError>>;
+
+struct Delivery {
+    lines: Box<dyn AsRef<[u8]> + Send>,
+    reply: Reply,
+}
+
+#[derive(Clone)]
+pub(crate) struct Intake(SyncSender<Delivery>);
+
+impl Intake {
+    /// Creates the store if need be. The thread looks after it until the last clone is dropped.
+    pub(crate) fn start(path: PathBuf, clock: Clock) -> Result<(Self, thread::JoinHandle<()>), StoreError> {
+        let mut writer = Writer::new(path, clock.clone(), Sender::Remote);
+        match patiently(|| writer.check()) {
+            Err(error) if error.is_refusal() => return Err(error),
+            Err(error) => tracing::warn!(target: "gwhealth", %error, "cannot open the store; still trying"),
+            Ok(()) => {}
+        }
+        let (sender, deliveries) = mpsc::sync_channel(MOST_WAITING);
+        let thread = thread::Builder::new().name("gwhealth-intake".into());
+        Ok((Self(sender), thread.spawn(move || run(&deliveries, writer, &clock))?))
+    }
+
+    /// Answers after the commit. After an error, none of the lines were stored.
+    pub(crate) async fn deliver(
+        &self,
+        lines: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<Receipt, StoreError> {
+        let (reply, receipt) = oneshot::channel();
+        self.0.try_send(Delivery { lines: Box::new(lines), reply }).map_err(|_| StoreError::Busy)?;
+        receipt.await.unwrap_or(Err(StoreError::Closed))
+    }
+}
+
+fn run(deliveries: &Receiver<Delivery>, mut writer: Writer, clock: &Clock) {
+    let (mut batch, mut ignored) = (Batch::default(), IgnoredKeys::default());
+    let mut patience = IDLE;
+    loop {
+        match deliveries.recv_timeout(patience) {
+            Ok(first) => {
+                // Those that wait together share one commit.
+                let (mut next, mut receipts) = (Some(first), Vec::new());
+                while let Some(Delivery { lines, reply }) = next {
+                    receipts.push((reply, read((*lines).as_ref(), &mut batch, &mut ignored, clock)));
+                    next = batch.has_room().then(|| deliveries.try_recv().ok()).flatten();
+                }
+                let outcome =
+                    if batch.is_empty() { Ok(()) } else { patiently(|| writer.commit(&batch, Pulse::None)) };
+                batch.clear();
+                for (reply, receipt) in receipts {
+                    let _ = reply.send(outcome.clone().map(|()| receipt));
+                }
+            }
+            // A fault that this finds shows in the deep report.
+            Err(RecvTimeoutError::Timeout) => drop(patiently(|| writer.check())),
+            Err(RecvTimeoutError::Disconnected) => return writer.close(Duration::ZERO),
+        }
+        patience = if writer.tidy() == Ok(true) { Duration::from_millis(5) } else { IDLE };
+    }
+}
+
+fn read(lines: &[u8], batch: &mut Batch, ignored: &mut IgnoredKeys, clock: &Clock) -> Receipt {
+    let (mut reader, mut receipt) = (EventReader::new(lines), Receipt::default());
+    mem::swap(&mut reader.ignored, ignored);
+    while let Ok(Some(line)) = reader.next_event() {
+        match line {
+            Ok(event) => {
+                event.log_start();
+                batch.push(&event, clock.now());
+                receipt.accepted += 1;
+            }
+            Err(bad) if receipt.rejected.len() < MOST_LISTED => receipt.rejected.push(bad),
+            Err(_) => *receipt.more_rejected.get_or_insert(0) += 1,
+        }
+    }
+    *ignored = reader.ignored;
+    receipt
+}
+
+pub(crate) fn patiently(mut attempt: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
+    let mut outcome = Ok(());
+    poll(PATIENCE, || {
+        outcome = attempt();
+        (!outcome.as_ref().is_err_and(StoreError::is_contention)).then_some(())
+    });
+    outcome
+}

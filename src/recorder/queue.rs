@@ -1,0 +1,179 @@
+//! Where callers and the writer thread meet. The lock is never held across I/O.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use crate::clock::Micros;
+use crate::event::Event;
+use crate::store::{Batch, Pulse, StoreError};
+use crate::sync::{lock, wait_until};
+
+/// So many events are worth a commit without waiting for the next one to be due.
+const FULL_BATCH: usize = 8192;
+
+pub(super) struct Queue {
+    state: Mutex<State>,
+    /// Wakes the writer.
+    work: Condvar,
+    /// Wakes callers that wait for room, a commit or the end.
+    progress: Condvar,
+    warned_of_fork: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    batch: Batch,
+    /// Batches that the writer has taken, and that it has committed.
+    taken: u64,
+    committed: u64,
+    urgent: bool,
+    /// The writer sleeps until it is woken, where otherwise it comes by on its own.
+    parked: bool,
+    closing: Option<Closing>,
+    attempted: bool,
+    finished: bool,
+    fault: Option<StoreError>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Closing {
+    pub pulse: Pulse,
+    since: Instant,
+    patience: Duration,
+}
+
+impl Queue {
+    pub(super) fn new() -> Self {
+        let state = State { batch: Batch::shedding(), urgent: true, ..State::default() };
+        Self {
+            state: Mutex::new(state),
+            work: Condvar::new(),
+            progress: Condvar::new(),
+            warned_of_fork: false.into(),
+        }
+    }
+
+    pub(super) fn push(&self, event: &Event<'_>, now: Micros) {
+        let _ = self.add(lock(&self.state), event, now);
+    }
+
+    pub(super) fn push_waiting(&self, event: &Event<'_>, now: Micros) -> Result<(), StoreError> {
+        let mut state = lock(&self.state);
+        if !state.batch.has_room() {
+            state =
+                self.hurry(state, Duration::MAX, |state| state.batch.has_room() || state.closing.is_some());
+        }
+        self.add(state, event, now)
+    }
+
+    fn add(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        event: &Event<'_>,
+        now: Micros,
+    ) -> Result<(), StoreError> {
+        if state.closing.is_some() || state.finished {
+            return Err(StoreError::Closed);
+        }
+        state.batch.push(event, now);
+        // Waking the writer is a system call, so most events leave it to come by on its own.
+        if state.parked || state.batch.len() == FULL_BATCH {
+            (state.parked, state.urgent) = (false, true);
+            drop(state);
+            self.work.notify_one();
+        }
+        Ok(())
+    }
+
+    pub(super) fn flush(&self, timeout: Duration) -> Result<(), StoreError> {
+        let state = lock(&self.state);
+        let target = state.taken + u64::from(!state.batch.is_empty());
+        self.hurry(state, timeout, |state| state.committed >= target).outcome(target)
+    }
+
+    pub(super) fn close(&self, pulse: Pulse, patience: Duration) -> Result<(), StoreError> {
+        let mut state = lock(&self.state);
+        let is_first = state.closing.is_none();
+        state.closing.get_or_insert(Closing { pulse, since: Instant::now(), patience });
+        let target = state.taken + u64::from(is_first || !state.batch.is_empty());
+        self.progress.notify_all();
+        self.hurry(state, patience, |_| false).outcome(target)
+    }
+
+    pub(super) fn await_first_attempt(&self, patience: Duration) {
+        let settled =
+            |state: &State| state.attempted && !state.fault.as_ref().is_some_and(StoreError::is_contention);
+        drop(wait_until(&self.progress, lock(&self.state), patience, settled));
+    }
+
+    /// Sends the writer to work at once, and waits for `done` or for the writer's end.
+    fn hurry<'a>(
+        &self,
+        mut state: MutexGuard<'a, State>,
+        patience: Duration,
+        done: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'a, State> {
+        state.urgent = true;
+        self.work.notify_one();
+        wait_until(&self.progress, state, patience, |state| state.finished || done(state))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        lock(&self.state).batch.is_empty()
+    }
+
+    pub(super) fn fault(&self) -> Option<StoreError> {
+        lock(&self.state).fault.clone()
+    }
+
+    pub(super) fn refuse_inherited(&self) {
+        if !self.warned_of_fork.swap(true, Ordering::Relaxed) {
+            tracing::warn!(target: "gwhealth", "a recorder from before a fork records nothing; start one in the child");
+        }
+    }
+
+    /// For the writer: waits for up to `patience`, then swaps its empty batch for the queued one.
+    pub(super) fn take(&self, batch: &mut Batch, patience: Duration, park: bool) -> Option<Closing> {
+        let mut state = lock(&self.state);
+        state.parked = park && state.batch.is_empty();
+        let patience = if park && !state.parked { Duration::ZERO } else { patience };
+        let mut state = wait_until(&self.work, state, patience, |state| state.urgent);
+        (state.urgent, state.parked) = (false, false);
+        if !state.batch.is_empty() || state.closing.is_some() {
+            std::mem::swap(batch, &mut state.batch);
+            state.taken += 1;
+            if !batch.has_room() {
+                self.progress.notify_all();
+            }
+        }
+        state.closing
+    }
+
+    /// For the writer: tells how an attempt went. Returns whether a host that is closing has stopped waiting.
+    pub(super) fn report(&self, outcome: Result<(), StoreError>) -> bool {
+        let mut state = lock(&self.state);
+        if outcome.is_ok() {
+            state.committed = state.taken;
+        }
+        (state.attempted, state.fault) = (true, outcome.err());
+        let is_abandoned = state.closing.is_some_and(|closing| closing.since.elapsed() > closing.patience);
+        drop(state);
+        self.progress.notify_all();
+        is_abandoned
+    }
+
+    /// For the writer: it will commit no more.
+    pub(super) fn finish(&self) {
+        let mut state = lock(&self.state);
+        (state.attempted, state.finished) = (true, true);
+        state.fault.get_or_insert(StoreError::Closed);
+        self.progress.notify_all();
+    }
+}
+
+impl State {
+    fn outcome(&self, target: u64) -> Result<(), StoreError> {
+        if self.committed >= target { Ok(()) } else { Err(self.fault.clone().unwrap_or(StoreError::Timeout)) }
+    }
+}

@@ -1,0 +1,105 @@
+//! The thread that commits a recorder's queue, and keeps trying whatever the store does.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::queue::Queue;
+use crate::clock::{Clock, duration};
+use crate::store::{Batch, Pulse, STALLED_AFTER, Sender, StoreError, Writer};
+
+/// Between two commits while events flow.
+const INTERVAL: Duration = Duration::from_millis(5);
+/// After this long with no event the thread parks, and then wakes this often to look after the store.
+const IDLE: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_millis(250);
+/// For pruning, once everything is committed.
+const CLOSING_TIME: Duration = Duration::from_millis(200);
+
+pub(super) fn spawn(queue: Arc<Queue>, path: PathBuf, clock: Clock, sender: Sender) {
+    let owner = Owner(queue.clone());
+    let spawned = thread::Builder::new().name("gwhealth-writer".into()).spawn(move || {
+        let owner = owner;
+        run(&owner.0, Writer::new(path, clock, sender));
+    });
+    if let Err(error) = spawned {
+        queue.report(Err(error.into()));
+    }
+}
+
+/// Releases waiting callers however the thread ends.
+struct Owner(Arc<Queue>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.finish();
+    }
+}
+
+fn run(queue: &Queue, mut writer: Writer) {
+    let mut batch = Batch::shedding();
+    let mut last_event: Option<Instant> = None;
+    let (mut last_take, mut last_check) = (Instant::now(), Instant::now());
+    let mut is_untidy = false;
+    loop {
+        let park = !is_untidy && last_event.is_none_or(|last| last.elapsed() > IDLE);
+        let patience = if park { IDLE } else { INTERVAL.saturating_sub(last_take.elapsed()) };
+        let closing = queue.take(&mut batch, patience, park);
+        last_take = Instant::now();
+        let is_check_due = last_event.is_none() || last_check.elapsed() >= IDLE;
+        if !batch.is_empty() {
+            last_event = Some(last_take);
+        }
+        if is_check_due || !batch.is_empty() || closing.is_some() {
+            let pulse = closing.map_or(Pulse::None, |closing| closing.pulse);
+            let is_done = persist(queue, &mut writer, |writer| {
+                if is_check_due {
+                    writer.check()?;
+                }
+                let must_commit = !batch.is_empty() || pulse != Pulse::None || writer.heartbeat_is_due();
+                if must_commit { writer.commit(&batch, pulse) } else { Ok(()) }
+            });
+            if !is_done || closing.is_some() {
+                return writer.close(CLOSING_TIME);
+            }
+            batch.clear();
+        }
+        if is_check_due {
+            last_check = last_take;
+        }
+        is_untidy = writer.tidy() == Ok(true);
+    }
+}
+
+/// Repeats `attempt` until it works, or until a host that is closing stops waiting. Says whether it worked.
+fn persist(
+    queue: &Queue,
+    writer: &mut Writer,
+    attempt: impl Fn(&mut Writer) -> Result<(), StoreError>,
+) -> bool {
+    let start = Instant::now();
+    let mut warned = false;
+    while let Err(error) = attempt(writer) {
+        if !error.is_contention() || start.elapsed() > duration(STALLED_AFTER) {
+            writer.signal_distress(true);
+            if !std::mem::replace(&mut warned, true) {
+                tracing::warn!(target: "gwhealth", %error, "cannot write to the store; still trying");
+            }
+        }
+        if queue.report(Err(error)) {
+            tracing::warn!(target: "gwhealth", "closed before the last events could be written");
+            return false;
+        }
+        thread::sleep((start.elapsed() / 20).min(LONGEST_RETRY).mul_f32(fastrand::f32()));
+    }
+    queue.report(Ok(()));
+    if warned {
+        tracing::info!(target: "gwhealth", "writing to the store again");
+    }
+    // What was queued meanwhile is still missing, so readers are told until that is in too.
+    if !warned || queue.is_empty() {
+        writer.signal_distress(false);
+    }
+    true
+}

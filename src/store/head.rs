@@ -1,0 +1,76 @@
+//! The store's one row about itself.
+
+use rusqlite::Connection;
+
+use super::Result;
+use super::retention::Policy;
+use crate::clock::{Micros, duration};
+
+/// The columns are explained in the schema.
+#[derive(Clone, Debug)]
+pub(crate) struct Head {
+    pub id: String,
+    pub created: Micros,
+    pub committed: Micros,
+    pub active: Micros,
+    pub reset: Option<Micros>,
+    pub snapshot: Option<Micros>,
+    pub seq: i64,
+    pub shed: i64,
+    pub last_shed: Option<Micros>,
+    pub policy: Policy,
+    pub maintained: Micros,
+    pub aged: Micros,
+}
+
+impl Head {
+    pub(super) fn read(sql: &Connection) -> Result<Self> {
+        let mut query = sql.prepare_cached(
+            "SELECT id, created_us, committed_us, active_us, reset_us, snapshot_us, seq, shed, shed_us,
+                    details_us, counts_us, max_bytes, maintained_us, aged_us FROM _store",
+        )?;
+        Ok(query.query_one([], |row| {
+            Ok(Self {
+                id: row.get(0)?,
+                created: row.get(1)?,
+                committed: row.get(2)?,
+                active: row.get(3)?,
+                reset: row.get(4)?,
+                snapshot: row.get(5)?,
+                seq: row.get(6)?,
+                shed: row.get(7)?,
+                last_shed: row.get(8)?,
+                policy: Policy {
+                    details: duration(row.get(9)?),
+                    counts: duration(row.get(10)?),
+                    max_bytes: row.get(11)?,
+                },
+                maintained: row.get(12)?,
+                aged: row.get(13)?,
+            })
+        })?)
+    }
+
+    /// Saves what a write changes. A snapshot that is written to is a live store again.
+    pub(super) fn save(&self, sql: &Connection) -> Result<()> {
+        let mut update = sql.prepare_cached(
+            "UPDATE _store SET committed_us = ?, active_us = ?, seq = ?, shed = ?, shed_us = ?, maintained_us = ?,
+                               aged_us = ?, snapshot_us = NULL",
+        )?;
+        update.execute((
+            self.committed,
+            self.active,
+            self.seq,
+            self.shed,
+            self.last_shed,
+            self.maintained,
+            self.aged,
+        ))?;
+        Ok(())
+    }
+
+    pub(super) fn take_seq(&mut self, count: i64) -> i64 {
+        self.seq += count;
+        self.seq - count
+    }
+}

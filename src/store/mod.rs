@@ -1,0 +1,46 @@
+//! The SQLite file that all workers share, and the only place with SQL.
+
+mod batch;
+mod connection;
+mod error;
+mod facts;
+mod files;
+mod head;
+mod label;
+mod life;
+mod locks;
+mod process;
+mod query;
+mod reader;
+mod recovery;
+mod retention;
+mod roster;
+mod schema;
+mod series;
+mod traffic;
+mod wal;
+mod writer;
+
+pub(crate) use batch::Batch;
+pub use error::StoreError;
+pub(crate) use facts::{CAP, Facts, Latest};
+pub use files::default_path;
+pub(crate) use files::locate;
+pub(crate) use label::Label;
+pub(crate) use life::{LIVE_FOR, Life, LifeState};
+pub use process::{pause, resume};
+pub use query::Table;
+pub(crate) use reader::{Reader, ReaderPool, Reading, STALLED_AFTER};
+pub(crate) use retention::Policy;
+pub(crate) use roster::{Pulse, Sender};
+pub(crate) use series::{Moment, Newest};
+pub(crate) use writer::Writer;
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Runs reads against one state of the store.
+#[allow(clippy::disallowed_methods, reason = "a transaction that only reads may be deferred")]
+fn in_one_view<T>(sql: &rusqlite::Connection, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _transaction = sql.unchecked_transaction()?;
+    read()
+}

@@ -1,0 +1,142 @@
+//! What one process has open. SQLite shares its state for a file among all of a process's connections,
+//! so they must close together: before a fork, and when the files are replaced.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
+use std::{mem, process};
+
+use super::files::FileId;
+use super::{Result, StoreError};
+use crate::sync::{lock, lock_within};
+
+/// Longer than any write, and short enough not to hold up a fork for long.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+static PAUSES: AtomicUsize = AtomicUsize::new(0);
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { pid: 0, slots: Vec::new(), pins: Vec::new() });
+
+/// Closes every connection that gwhealth has in this process, and keeps them closed until [`resume`].
+///
+/// Call it before a `fork` whose child will use the store. Recording goes on into the queues meanwhile.
+/// If a connection cannot be closed within two seconds, the child refuses that store with [`StoreError::Forked`].
+pub fn pause() {
+    PAUSES.fetch_add(1, Ordering::SeqCst);
+    for slot in slots() {
+        slot.close_if(PATIENCE, &|_| true);
+    }
+}
+
+/// Ends a [`pause`]. Call it in both parent and child; the child then starts recorders of its own.
+pub fn resume() {
+    let _ = PAUSES.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |pauses| pauses.checked_sub(1));
+}
+
+struct Registry {
+    pid: u32,
+    slots: Vec<Weak<dyn Closable>>,
+    pins: Vec<Weak<Pin>>,
+}
+
+fn registry() -> Result<MutexGuard<'static, Registry>> {
+    // Only a thread that vanished in a fork holds it for long.
+    let mut registry = lock_within(&REGISTRY, PATIENCE).ok_or(StoreError::Forked)?;
+    if mem::replace(&mut registry.pid, process::id()) != registry.pid {
+        registry.slots.clear();
+    }
+    Ok(registry)
+}
+
+fn slots() -> Vec<Arc<dyn Closable>> {
+    registry().map(|registry| registry.slots.iter().filter_map(Weak::upgrade).collect()).unwrap_or_default()
+}
+
+/// Closes the idle connections whose files were replaced. A reader leaves writers, which have a WAL to save.
+pub(super) fn close_stale(writers_too: bool) {
+    for slot in slots() {
+        slot.close_if(Duration::ZERO, &|held| (writers_too || !held.writes()) && held.is_stale());
+    }
+}
+
+/// Something that keeps a store's file open.
+pub(super) trait Held: Send + 'static {
+    fn is_stale(&self) -> bool;
+    fn writes(&self) -> bool;
+}
+
+trait Closable: Send + Sync {
+    fn close_if(&self, patience: Duration, condition: &dyn Fn(&dyn Held) -> bool);
+}
+
+impl<T: Held> Closable for Mutex<Option<T>> {
+    fn close_if(&self, patience: Duration, condition: &dyn Fn(&dyn Held) -> bool) {
+        if let Some(mut held) = lock_within(self, patience) {
+            held.take_if(|held| condition(held));
+        }
+    }
+}
+
+/// A place for something open, which the process may empty between two uses.
+pub(super) struct Slot<T> {
+    held: Arc<Mutex<Option<T>>>,
+    pid: u32,
+}
+
+impl<T: Held> Slot<T> {
+    pub(super) fn new() -> Self {
+        let held = Arc::new(Mutex::new(None));
+        if let Ok(mut registry) = registry() {
+            registry.slots.retain(|slot| slot.strong_count() > 0);
+            registry.slots.push(Arc::downgrade(&held) as Weak<dyn Closable>);
+        }
+        Self { held, pid: process::id() }
+    }
+
+    pub(super) fn enter(&self) -> Result<MutexGuard<'_, Option<T>>> {
+        if self.pid != process::id() {
+            return Err(StoreError::Forked);
+        }
+        let held = lock(&self.held);
+        if PAUSES.load(Ordering::SeqCst) > 0 { Err(StoreError::Busy) } else { Ok(held) }
+    }
+}
+
+impl<T> Drop for Slot<T> {
+    fn drop(&mut self) {
+        // A child must not even close what it inherited.
+        if self.pid != process::id() {
+            mem::forget(self.held.clone());
+        }
+    }
+}
+
+/// The process's one descriptor for a file that SQLite locks. Closing any descriptor drops all of the process's
+/// locks on that file, so connections share this one and it closes after the last of them.
+pub(super) struct Pin {
+    pub file: File,
+    pub id: FileId,
+    /// For a main file: the `-shm` that SQLite has tied to it.
+    pub shm: Mutex<Weak<Pin>>,
+    pid: u32,
+}
+
+impl Pin {
+    pub(super) fn open(path: &Path, id: FileId) -> Result<Arc<Self>> {
+        let known =
+            |registry: &Registry| registry.pins.iter().filter_map(Weak::upgrade).find(|pin| pin.id == id);
+        let mut registry = registry()?;
+        if let Some(pin) = known(&registry) {
+            return if pin.pid == registry.pid { Ok(pin) } else { Err(StoreError::Forked) };
+        }
+        let file = File::open(path)?;
+        if FileId::of(&file.metadata()?) != id {
+            return Err(StoreError::Replaced);
+        }
+        let pin = Arc::new(Self { file, id, shm: Mutex::default(), pid: registry.pid });
+        registry.pins.retain(|pin| pin.strong_count() > 0);
+        registry.pins.push(Arc::downgrade(&pin));
+        Ok(pin)
+    }
+}

@@ -1,0 +1,228 @@
+//! Reads a store without ever creating, migrating or changing it.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rusqlite::Connection;
+
+use super::connection::{Header, MainFile, Mode, Open};
+use super::facts::Facts;
+use super::files::{Files, Survey};
+use super::head::Head;
+use super::locks::LockFile;
+use super::process::{self, Held, Slot};
+use super::{Result, StoreError, in_one_view, schema, wal};
+use crate::clock::{Clock, Micros, SECOND};
+use crate::sync::poll;
+
+/// Readers only wait while a WAL is being recovered, or the process forks.
+const PATIENCE: Duration = Duration::from_millis(300);
+/// Longer than the time between two heartbeats.
+pub(crate) const STALLED_AFTER: Micros = 7 * SECOND;
+/// A lock that is held for this long, with no commit, is not just a write in passing.
+const WATCH: Duration = Duration::from_millis(200);
+
+/// A connection that opens on first use, and again whenever the store's files are replaced.
+pub(crate) struct Reader {
+    path: PathBuf,
+    mode: Mode,
+    session: Slot<Session>,
+}
+
+struct Session {
+    open: Open,
+    lock: Option<LockFile>,
+    main_modified: Option<SystemTime>,
+    /// With the `data_version` that they were read at.
+    facts: Option<(i64, Arc<Facts>)>,
+}
+
+impl Held for Session {
+    fn is_stale(&self) -> bool {
+        self.survey().is_none()
+    }
+
+    fn writes(&self) -> bool {
+        false
+    }
+}
+
+/// The store at one instant.
+pub(crate) struct View<'a> {
+    pub(super) sql: &'a Connection,
+    pub head: Head,
+    /// Whether this is a snapshot or a copy, to which no worker writes.
+    pub is_copy: bool,
+}
+
+/// What a probe found.
+pub(crate) struct Reading {
+    pub facts: Arc<Facts>,
+    pub stalled: bool,
+    /// Of the main file and the WAL.
+    pub bytes: u64,
+    pub now: Micros,
+}
+
+impl Reader {
+    /// For a process that may also write.
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, mode: Mode::Read, session: Slot::new() }
+    }
+
+    /// For a process that only reads. It changes no byte of any of the files.
+    pub(crate) fn inspecting(path: PathBuf) -> Self {
+        Self { mode: Mode::Inspect, ..Self::new(path) }
+    }
+
+    /// Runs `read` on one consistent view.
+    pub(crate) fn view<T, E: From<StoreError>>(
+        &self,
+        read: impl FnOnce(&View<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.with_session(|session, _| {
+            let Session { open, lock, .. } = &*session;
+            let is_copy =
+                lock.as_ref().and_then(LockFile::noted).is_none_or(|noted| noted.main != open.identity.main);
+            in_one_view(&open.sql, || {
+                schema::version(&open.sql)?;
+                let head = Head::read(&open.sql)?;
+                Ok(read(&View { sql: &open.sql, is_copy: is_copy || head.snapshot.is_some(), head }))
+            })
+        })?
+    }
+
+    /// Runs `work` outside any transaction.
+    pub(super) fn with_connection<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        self.with_session(|session, _| work(&mut session.open.sql))
+    }
+
+    pub(crate) fn probe(&self, clock: &Clock) -> Result<Reading> {
+        self.with_session(|session, survey| {
+            let mut facts = session.facts(clock)?;
+            let is_quiet = (clock.now() - facts.head.committed).abs() > STALLED_AFTER;
+            let mut stalled = session.lock.as_ref().is_some_and(LockFile::shows_distress);
+            if !stalled && is_quiet && session.is_blocked(survey) {
+                let watched = std::mem::replace(&mut facts, session.facts(clock)?);
+                stalled = watched.head.committed == facts.head.committed;
+            }
+            Ok(Reading { facts, stalled, bytes: survey.main_bytes + survey.wal_bytes, now: clock.now() })
+        })
+    }
+
+    fn with_session<T>(&self, work: impl FnOnce(&mut Session, &Survey) -> Result<T>) -> Result<T> {
+        let entered = poll(PATIENCE, || {
+            Some(self.session.enter()).filter(|slot| !matches!(slot, Err(StoreError::Busy)))
+        });
+        let mut slot = entered.unwrap_or(Err(StoreError::Busy))?;
+        let current = slot.take().and_then(|session| Some((session.survey()?, session)));
+        let (survey, mut session) = match current {
+            Some(current) => current,
+            None => Session::open(&self.path, self.mode)?,
+        };
+        // SQLite trusts its cache until the next commit, also over a main file that was overwritten.
+        if std::mem::replace(&mut session.main_modified, survey.main_modified) != survey.main_modified {
+            session.open.sql.release_memory()?;
+            session.facts = None;
+        }
+        let outcome = work(&mut session, &survey)?;
+        *slot = Some(session);
+        Ok(outcome)
+    }
+}
+
+impl Session {
+    fn open(path: &std::path::Path, shared: Mode) -> Result<(Survey, Self)> {
+        process::close_stale(false);
+        let files = Files::at(path);
+        let main = MainFile::find(&files)?.ok_or(StoreError::Missing)?;
+        let (header, survey, lock) = (main.header()?, files.survey(), LockFile::observe(&files.lock));
+        let (found, noted) = (survey.identity, lock.as_ref().and_then(LockFile::noted).unwrap_or_default());
+        if header == Header::NoDatabase && found.main == noted.main {
+            return Err(StoreError::Corrupt);
+        }
+        header.accept()?;
+        let stray_wal = survey.wal_bytes > 0
+            && found.wal == noted.wal
+            && (found.main != noted.main || header != Header::Store);
+        let lost_wal = found.wal.is_none() && header == Header::Store && main.is_in_use();
+        if stray_wal || lost_wal {
+            return Err(StoreError::Replaced);
+        }
+        let mode = match (found.wal, found.shm) {
+            (Some(_), Some(_)) if header == Header::Store => shared,
+            (Some(_), None) if survey.wal_bytes > 0 => Mode::WithoutShm,
+            _ => Mode::WithoutWal,
+        };
+        let open = Open::connect(files, main, mode, PATIENCE)?;
+        let main_modified = survey.main_modified;
+        Ok((survey, Self { open, lock, main_modified, facts: None }))
+    }
+
+    fn survey(&self) -> Option<Survey> {
+        let lock_path = &self.open.files.lock;
+        self.open
+            .survey()
+            .filter(|_| self.lock.as_ref().map_or_else(|| !lock_path.exists(), |lock| lock.is_at(lock_path)))
+    }
+
+    fn facts(&mut self, clock: &Clock) -> Result<Arc<Facts>> {
+        let sql = &self.open.sql;
+        let data_version = || sql.prepare_cached("PRAGMA data_version")?.query_one([], |row| row.get(0));
+        if let Some((version, facts)) = &self.facts
+            && *version == data_version()?
+            && facts.hold_at(clock.now())
+        {
+            return Ok(facts.clone());
+        }
+        let read = in_one_view(sql, || {
+            schema::version(sql)?;
+            Ok((data_version()?, Arc::new(Facts::read(sql, clock.now())?)))
+        })?;
+        Ok(self.facts.insert(read).1.clone())
+    }
+
+    /// Whether a write would have to wait. It only looks at the locks, so it needs no right to write.
+    fn is_blocked(&self, survey: &Survey) -> bool {
+        let is_locked =
+            || self.open.is_write_locked() || self.lock.as_ref().is_some_and(LockFile::turn_is_taken);
+        survey.wal_bytes > wal::BUDGET_BYTES && self.open.is_pinned()
+            || poll(WATCH, || (!is_locked()).then_some(())).is_none()
+    }
+}
+
+/// Readers for the reads that may take a while. They hold no transaction between uses.
+pub(crate) struct ReaderPool(r2d2::Pool<Readers>);
+
+struct Readers(PathBuf);
+
+/// A [`Reader`] mends itself, so the pool has nothing to check.
+impl r2d2::ManageConnection for Readers {
+    type Connection = Reader;
+    type Error = Infallible;
+
+    fn connect(&self) -> Result<Reader, Infallible> {
+        Ok(Reader::new(self.0.clone()))
+    }
+
+    fn is_valid(&self, _: &mut Reader) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn has_broken(&self, _: &mut Reader) -> bool {
+        false
+    }
+}
+
+impl ReaderPool {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        let pool = r2d2::Pool::builder().max_size(2).max_lifetime(None).idle_timeout(None);
+        Self(pool.connection_timeout(Duration::from_secs(2)).build_unchecked(Readers(path)))
+    }
+
+    pub(crate) fn get(&self) -> Result<impl std::ops::Deref<Target = Reader> + use<>> {
+        self.0.get().map_err(|_| StoreError::Timeout)
+    }
+}

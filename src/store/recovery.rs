@@ -1,0 +1,168 @@
+//! Opens a store for writing, whatever state its files are in.
+
+use std::path::Path;
+use std::time::Duration;
+
+use nix::unistd::{AccessFlags, access};
+
+use super::connection::{Header, MainFile, Mode, Open};
+use super::files::{Files, Identity, Survey, remove};
+use super::locks::LockFile;
+use super::process::{self, Held};
+use super::retention::Policy;
+use super::{Result, StoreError, schema, wal};
+use crate::clock::Micros;
+
+/// How long one attempt waits for other writers. Callers try again.
+pub(super) const TURN_PATIENCE: Duration = Duration::from_millis(100);
+/// Writers take turns, so SQLite's own lock is only ever held for long by an outsider.
+const SQLITE_PATIENCE: Duration = Duration::from_millis(5);
+
+/// A writer's hold on the store.
+pub(super) struct Link {
+    pub open: Open,
+    pub lock: LockFile,
+}
+
+/// What a writer remembers of the store that it had open.
+#[derive(Default)]
+pub(super) struct Memory {
+    pub identity: Option<Identity>,
+    pub policy: Policy,
+    /// SQLite called the store corrupt, which has yet to be confirmed.
+    pub suspect: bool,
+    /// Events may have been lost with replaced files, and the store does not say so yet.
+    reset: bool,
+}
+
+impl Held for Link {
+    fn is_stale(&self) -> bool {
+        self.survey().is_none()
+    }
+
+    fn writes(&self) -> bool {
+        true
+    }
+}
+
+impl Link {
+    pub(super) fn establish(path: &Path, memory: &mut Memory, now: Micros) -> Result<Self> {
+        process::close_stale(true);
+        let files = Files::at(path);
+        // Not even a lock file is left beside what was never ours.
+        if let Some(main) = MainFile::find(&files)?
+            && memory.identity.is_none()
+            && !files.lock.exists()
+        {
+            main.header()?.accept()?;
+        }
+        files.prepare_folder()?;
+        let lock = LockFile::create(&files)?;
+        let turn = lock.take_turn(TURN_PATIENCE)?;
+        if !lock.is_at(&files.lock) {
+            return Err(StoreError::Replaced);
+        }
+        let noted = lock.noted();
+        let was_ours = |files: &Files| {
+            memory.identity.is_some() || noted.is_some_and(|noted| noted.main == files.survey().identity.main)
+        };
+        let may_quarantine = was_ours(&files);
+        memory.reset |= clear_strays(&files, noted.or(memory.identity), now)?;
+
+        let open = match open(path, memory, now) {
+            Err(StoreError::Corrupt | StoreError::NotAStore) if may_quarantine => {
+                files.quarantine(now)?;
+                tracing::warn!(target: "gwhealth", "the store was corrupt; it is kept beside the new one");
+                memory.reset = true;
+                open(path, memory, now)
+            }
+            opened => opened,
+        }?;
+        let before = memory.identity.unwrap_or(open.identity);
+        memory.reset |= (before.main, before.wal) != (open.identity.main, open.identity.wal);
+        if noted != Some(open.identity) {
+            lock.note(open.identity)?;
+        }
+        memory.identity = Some(open.identity);
+        if memory.reset {
+            open.sql.execute("UPDATE _store SET reset_us = ?", [now])?;
+            memory.reset = false;
+        }
+        drop(turn);
+        Ok(Self { open, lock })
+    }
+
+    pub(super) fn survey(&self) -> Option<Survey> {
+        self.open.survey().filter(|_| self.lock.is_at(&self.open.files.lock))
+    }
+
+    /// Gives up files that were replaced. The caller holds the turn.
+    pub(super) fn abandon<T>(&self) -> Result<T> {
+        self.salvage();
+        Err(StoreError::Replaced)
+    }
+
+    /// Saves the WAL's commits into the main file, even from a deleted WAL, unless another writer has already
+    /// moved on. The caller holds the turn.
+    pub(super) fn salvage(&self) {
+        let open = &self.open;
+        if self.lock.noted() == Some(open.identity) && open.main_is_intact() && open.shm_is_intact() {
+            wal::empty(&open.sql);
+        }
+    }
+}
+
+/// Removes a `-wal` or `-shm` that does not belong with the other files. Says whether events may be lost.
+fn clear_strays(files: &Files, known: Option<Identity>, now: Micros) -> Result<bool> {
+    let Survey { identity: found, wal_bytes, .. } = files.survey();
+    let Some(main) = MainFile::find(files)? else {
+        files.orphan_sidecars(now)?;
+        return Ok(known.is_some());
+    };
+    let Some(known) = known else { return Ok(false) };
+    let same_wal = found.wal.is_some() && found.wal == known.wal;
+    let header = main.header()?;
+    if same_wal && (found.main != known.main || matches!(header, Header::Snapshot | Header::Foreign)) {
+        files.orphan_sidecars(now)?;
+        return Ok(true);
+    }
+    if found.main != known.main || header != Header::Store {
+        return Ok(false);
+    }
+    if !same_wal && found.shm.is_some() && found.shm == known.shm {
+        remove(&files.shm)?;
+        return Ok(true);
+    }
+    if same_wal && found.shm.is_none() {
+        remove(&files.shm)?;
+    }
+    // Left by another user's shell while the service was down.
+    if wal_bytes == 0 && found.wal.is_some() && !same_wal && access(&files.wal, AccessFlags::W_OK).is_err() {
+        files.orphan_sidecars(now)?;
+    }
+    Ok(false)
+}
+
+fn open(path: &Path, memory: &mut Memory, now: Micros) -> Result<Open> {
+    process::close_stale(true);
+    let files = Files::at(path);
+    if MainFile::find(&files)?.is_none() {
+        schema::create(&files, memory.policy, now)?;
+    }
+    let main = MainFile::find(&files)?.ok_or(StoreError::Replaced)?;
+    main.header()?.accept()?;
+    let open = Open::connect(files, main, Mode::Write, SQLITE_PATIENCE)?;
+    // SQLite quietly opens a file that it may not write read-only.
+    if open.sql.is_readonly(rusqlite::MAIN_DB)? {
+        return Err(StoreError::Denied);
+    }
+    if memory.suspect
+        && open.sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? != "ok"
+    {
+        return Err(StoreError::Corrupt);
+    }
+    memory.suspect = false;
+    wal::configure(&open.sql)?;
+    schema::migrate(&open.sql)?;
+    Ok(open)
+}

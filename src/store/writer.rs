@@ -1,0 +1,230 @@
+//! One process's connection for writing. Every call is one short attempt; callers decide when to try again.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+
+use super::batch::Batch;
+use super::facts::Facts;
+use super::files::Files;
+use super::head::Head;
+use super::locks::LockFile;
+use super::process::{Held, Slot};
+use super::recovery::{Link, Memory, TURN_PATIENCE};
+use super::retention::{self, Policy, SizeGuard};
+use super::roster::{Pulse, Roll, Roster, Sender};
+use super::traffic::Traffic;
+use super::{Result, StoreError, schema, wal};
+use crate::clock::{Clock, Micros, SECOND, duration};
+
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// How soon new events reach the main file and the disk.
+const COPY_BACK: Duration = Duration::from_secs(2);
+/// A pinned reader fails every restart of the log, so there is no use in trying at each commit.
+const RESTART_RETRY: Duration = Duration::from_millis(100);
+/// Between two rounds of pruning, and two looks for corruption, by whichever writer gets to them.
+const UPKEEP: Micros = 5 * SECOND;
+
+pub(crate) struct Writer {
+    path: PathBuf,
+    clock: Clock,
+    link: Slot<Link>,
+    distress: Slot<Distress>,
+    memory: Memory,
+    roster: Roster,
+    guard: SizeGuard,
+    /// `None` when the store may not know this process's workers.
+    last_heartbeat: Option<Instant>,
+    first_uncopied: Option<Instant>,
+    failed_restart: Option<Instant>,
+    last_read: Option<Instant>,
+    must_prune: bool,
+}
+
+/// Tells every reader that this writer cannot commit.
+struct Distress(LockFile, PathBuf);
+
+impl Held for Distress {
+    fn is_stale(&self) -> bool {
+        !self.0.is_at(&self.1)
+    }
+
+    fn writes(&self) -> bool {
+        false
+    }
+}
+
+/// What a write may use and change.
+struct Write<'a> {
+    sql: &'a Connection,
+    lock: &'a LockFile,
+    head: &'a mut Head,
+    guard: &'a mut SizeGuard,
+    now: Micros,
+}
+
+fn is_due(since: Option<Instant>, period: Duration) -> bool {
+    since.is_none_or(|since| since.elapsed() >= period)
+}
+
+impl Writer {
+    pub(crate) fn new(path: PathBuf, clock: Clock, sender: Sender) -> Self {
+        Self {
+            path,
+            clock,
+            link: Slot::new(),
+            distress: Slot::new(),
+            memory: Memory::default(),
+            roster: Roster::new(sender),
+            guard: SizeGuard::default(),
+            last_heartbeat: None,
+            first_uncopied: None,
+            failed_restart: None,
+            last_read: None,
+            must_prune: false,
+        }
+    }
+
+    /// Stores all of a batch or none of it.
+    pub(crate) fn commit(&mut self, batch: &Batch, pulse: Pulse) -> Result<()> {
+        let pulse = if pulse == Pulse::None && self.heartbeat_is_due() { Pulse::Heartbeat } else { pulse };
+        // Changed on a copy, in case the write is rolled back.
+        let mut roster = self.roster.clone();
+        self.write(|Write { sql, lock, head, guard, now }| {
+            Roll { sql, lock, roster: &mut roster, head, guard, now }.write(batch, pulse)?;
+            Traffic { sql, batch, guard, own_name: roster.own_name().map(|name| &**name), now }.write(head)
+        })?;
+        self.roster = roster;
+        if pulse != Pulse::None {
+            self.last_heartbeat = Some(Instant::now());
+        }
+        if !batch.is_empty() {
+            self.first_uncopied.get_or_insert_with(Instant::now);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn heartbeat_is_due(&self) -> bool {
+        !self.roster.is_empty() && is_due(self.last_heartbeat, HEARTBEAT)
+    }
+
+    pub(crate) fn set_policy(&mut self, policy: Policy) -> Result<()> {
+        self.write(|Write { sql, head, now, .. }| {
+            // An operator who sets a policy means it as of now.
+            (head.policy, head.active, head.aged) = (policy, now, now);
+            policy.save(sql)
+        })?;
+        self.must_prune = true;
+        Ok(())
+    }
+
+    /// Opens the store, or opens it again if its files were replaced or turn out to be corrupt.
+    pub(crate) fn check(&mut self) -> Result<()> {
+        let must_read = is_due(self.last_read, duration(UPKEEP));
+        let now = self.clock.now();
+        self.connected(|link, _| match link.survey() {
+            // What probes read, since damage there may never be in a write's way.
+            Some(_) if must_read => Facts::read_alone(&link.open.sql, now).map(drop),
+            Some(_) => Ok(()),
+            None => link.lock.take_turn(TURN_PATIENCE).and_then(|_turn| link.abandon()),
+        })?;
+        if must_read {
+            self.last_read = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Does a little of the work that is due. Says whether more is waiting.
+    pub(crate) fn tidy(&mut self) -> Result<bool> {
+        if self.must_prune {
+            let mut more = false;
+            let pruned = self.write(|Write { sql, head, now, .. }| {
+                more = retention::step(sql, head, now)?;
+                Ok(())
+            });
+            self.must_prune = more && pruned.is_ok();
+            pruned?;
+        }
+        if self.first_uncopied.take_if(|first| first.elapsed() >= COPY_BACK).is_some() {
+            self.connected(|link, _| {
+                link.survey().map(|_| wal::copy_back(&link.open.sql)).ok_or(StoreError::Busy)
+            })?;
+        }
+        Ok(self.must_prune)
+    }
+
+    pub(crate) fn signal_distress(&self, distressed: bool) {
+        let Ok(mut signal) = self.distress.enter() else { return };
+        signal.take_if(|signal| !distressed || signal.is_stale());
+        if distressed && signal.is_none() {
+            let path = Files::at(&self.path).lock;
+            *signal =
+                LockFile::observe(&path).inspect(LockFile::signal_distress).map(|lock| Distress(lock, path));
+        }
+    }
+
+    /// Prunes for up to `patience`, since a short-lived process may be the only writer there ever is,
+    /// and leaves the main file whole by itself.
+    pub(crate) fn close(mut self, patience: Duration) {
+        let start = Instant::now();
+        while self.tidy() == Ok(true) && start.elapsed() < patience {}
+        if let Ok(slot) = self.link.enter()
+            && let Some(link) = slot.as_ref()
+            && let Ok(_turn) = link.lock.take_turn(TURN_PATIENCE)
+        {
+            link.salvage();
+        }
+    }
+
+    fn write(&mut self, mut work: impl FnMut(Write<'_>) -> Result<()>) -> Result<()> {
+        let (clock, mut guard) = (self.clock.clone(), std::mem::take(&mut self.guard));
+        let written = self.connected(|link, failed_restart| {
+            let sql = &link.open.sql;
+            let _turn = link.lock.take_turn(TURN_PATIENCE)?;
+            let Some(survey) = link.survey() else { return link.abandon() };
+            let over_budget = survey.wal_bytes > wal::BUDGET_BYTES;
+            if over_budget || survey.wal_bytes > wal::RESTART_BYTES && is_due(*failed_restart, RESTART_RETRY)
+            {
+                *failed_restart = (!wal::restart(sql)).then(Instant::now);
+                if over_budget && failed_restart.is_some() {
+                    return Err(StoreError::WalFull);
+                }
+            }
+            let transaction = schema::begin_write(sql)?;
+            schema::version(sql)?;
+            let (mut head, now) = (Head::read(sql)?, clock.now());
+            guard.max_bytes = head.policy.max_bytes;
+            work(Write { sql, lock: &link.lock, head: &mut head, guard: &mut guard, now })?;
+            head.committed = now;
+            head.save(sql)?;
+            transaction.commit()?;
+            Ok(head)
+        });
+        self.guard = guard;
+        let head = written?;
+        self.must_prune |=
+            (head.committed - head.maintained).abs() >= UPKEEP || self.memory.policy != head.policy;
+        self.memory.policy = head.policy;
+        Ok(())
+    }
+
+    /// Runs `work` on an open store, and closes one that must be opened anew.
+    fn connected<T>(&mut self, work: impl FnOnce(&Link, &mut Option<Instant>) -> Result<T>) -> Result<T> {
+        let mut slot = self.link.enter()?;
+        let link = match slot.take() {
+            Some(link) => link,
+            None => {
+                self.last_heartbeat = None;
+                Link::establish(&self.path, &mut self.memory, self.clock.now())?
+            }
+        };
+        let outcome = work(&link, &mut self.failed_restart);
+        match outcome {
+            Err(StoreError::Replaced) => {}
+            Err(StoreError::Corrupt) => self.memory.suspect = true,
+            _ => *slot = Some(link),
+        }
+        outcome
+    }
+}

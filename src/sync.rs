@@ -1,0 +1,40 @@
+//! Locking that never panics.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn lock_within<T>(mutex: &Mutex<T>, patience: Duration) -> Option<MutexGuard<'_, T>> {
+    poll(patience, || match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    })
+}
+
+/// Waits until `done` holds or `patience` runs out.
+pub(crate) fn wait_until<'a, T>(
+    signal: &Condvar,
+    guard: MutexGuard<'a, T>,
+    patience: Duration,
+    mut done: impl FnMut(&T) -> bool,
+) -> MutexGuard<'a, T> {
+    signal.wait_timeout_while(guard, patience, |state| !done(state)).unwrap_or_else(PoisonError::into_inner).0
+}
+
+/// Repeats `attempt` with short, jittered pauses, so that no rival is passed over for long.
+pub(crate) fn poll<T>(patience: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        let outcome = attempt();
+        if outcome.is_some() || start.elapsed() >= patience {
+            return outcome;
+        }
+        let longest = (start.elapsed().as_micros() as u64 / 4).clamp(50, 2_000);
+        thread::sleep(Duration::from_micros(fastrand::u64(longest / 2..=longest)));
+    }
+}

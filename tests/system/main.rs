@@ -1,0 +1,5 @@
+//! Tests of the whole product, with real processes, files and sockets. One binary, so that it links once.
+
+mod support;
+
+mod deep;
