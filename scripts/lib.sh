@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the project's root.
+
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$root"
+export PATH="$PATH:/usr/sbin"
+
+# need COMMAND:PACKAGE…  Installs the Debian package of each command that is missing.
+need() {
+    local pair packages=() as_root=()
+    for pair in "$@"; do
+        command -v "${pair%%:*}" >/dev/null || packages+=("${pair#*:}")
+    done
+    ((${#packages[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "Please install: ${packages[*]}" >&2
+        return 1
+    fi
+    ((EUID == 0)) || as_root=(sudo)
+    echo "Installing ${packages[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+}
+
+# python_env NAME PACKAGE…  Puts a virtual environment with these packages first on PATH.
+python_env() {
+    local folder="$root/target/venv-$1"
+    shift
+    need python3:python3
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:python3-venv
+    [[ -x $folder/bin/pip ]] || python3 -m venv "$folder"
+    export VIRTUAL_ENV="$folder" PATH="$folder/bin:$PATH"
+    (($# == 0)) || pip install --quiet --disable-pip-version-check "$@"
+}
+
+if ! command -v cargo >/dev/null; then
+    echo "Please install Rust 1.95 or later: https://rustup.rs" >&2
+    exit 1
+fi
+need cc:build-essential
