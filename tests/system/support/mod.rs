@@ -18,6 +18,7 @@ use tempfile::TempDir;
 pub use web::{Reply, Served, free_port, request};
 
 pub const GWHEALTH: &str = env!("CARGO_BIN_EXE_gwhealth");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const PRIMARY: &str = "acme/large";
 pub const BACKUP: &str = "backup/small";
 /// Only a failing test ever waits this long.
