@@ -66,6 +66,7 @@ impl RecorderBuilder {
         let Self { chain, auth_mode, tracks, .. } = self.clone();
         let started = Event::from(Change::Started { chain, auth_mode, tracks });
         started.log_start();
+        crate::diagnostic::warm_up();
         self.launch(Some(worker), Some(&started))
     }
 
