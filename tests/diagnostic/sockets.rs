@@ -72,7 +72,7 @@ async fn a_body_that_stalls_trickles_floods_or_is_cut_off_leaves_only_the_status
 /// What the client is given, unless the stream broke, and the failures that were reported.
 async fn watch(stream: &str, then: Then) -> (Option<String>, Vec<(Failure, ErrorCode)>) {
     let (response, closed) = provider(200, stream, then).await;
-    let (report, reports) = mpsc::channel();
+    let (report, reports) = mpsc::sync_channel(2);
     let mut body = Evidence::new().watch(response.into_body(), move |found| report.send(found).unwrap());
     let passed_on = soon((&mut body).collect()).await.ok();
     soon(closed).await.unwrap();
