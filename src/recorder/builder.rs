@@ -61,7 +61,12 @@ impl RecorderBuilder {
     ///
     /// It never fails. If the store does not open, a warning is logged, [`Recorder::fault`] says why,
     /// and the recorder keeps trying. It waits for that first attempt, for two seconds at most.
-    pub fn start(mut self) -> Recorder {
+    pub fn start(self) -> Recorder {
+        self.start_in_background().after_first_attempt()
+    }
+
+    /// As [`start`](Self::start), but returns at once, for a host that is serving already.
+    pub fn start_in_background(mut self) -> Recorder {
         let worker = self.worker.take().unwrap_or_else(|| format!("pid-{}", std::process::id()).into());
         let Self { chain, auth_mode, tracks, .. } = self.clone();
         let started = Event::from(Change::Started { chain, auth_mode, tracks });
@@ -72,7 +77,7 @@ impl RecorderBuilder {
 
     /// Starts a recorder that is no worker itself, to pass on the events of an [`EventReader`](crate::EventReader).
     pub fn start_relay(self) -> Recorder {
-        self.launch(None, None)
+        self.launch(None, None).after_first_attempt()
     }
 
     fn launch(self, worker: Option<Arc<str>>, first: Option<&Event<'_>>) -> Recorder {
@@ -81,7 +86,13 @@ impl RecorderBuilder {
             queue.push(event, clock.now());
         }
         thread::spawn(queue.clone(), path.clone(), clock.clone(), Sender::Local(worker));
-        queue.await_first_attempt(START_PATIENCE);
         Recorder(Arc::new(Handle { queue, path, clock, fork: forkguard::new() }))
+    }
+}
+
+impl Recorder {
+    fn after_first_attempt(self) -> Self {
+        self.0.queue.await_first_attempt(START_PATIENCE);
+        self
     }
 }

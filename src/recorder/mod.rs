@@ -59,6 +59,13 @@ impl Recorder {
         self.record(&Change::Configured(Arc::new(chain)).into());
     }
 
+    /// Records any event, such as a line from an [`EventReader`](crate::EventReader).
+    pub fn record(&self, event: &Event<'_>) {
+        if let Ok(queue) = self.queue() {
+            queue.push(event, self.0.clock.now());
+        }
+    }
+
     /// Records an event, and waits for room in the queue where the other calls would shed older details.
     /// This is for importers; a gateway should not wait.
     pub fn record_waiting<'a>(&self, event: impl Into<Event<'a>>) -> Result<(), StoreError> {
@@ -91,12 +98,6 @@ impl Recorder {
     /// Where the store is.
     pub fn path(&self) -> &Path {
         &self.0.path
-    }
-
-    fn record(&self, event: &Event<'_>) {
-        if let Ok(queue) = self.queue() {
-            queue.push(event, self.0.clock.now());
-        }
     }
 
     /// In a forked child the writer thread is gone, perhaps with the queue locked.
