@@ -161,9 +161,11 @@ impl Roll<'_> {
         let stored = match (&kept, &self.roster.sender) {
             (Some(kept), _) => Life::select(self.sql, "id = ?", [kept.id])?.pop(),
             (None, Sender::Local(_)) if worker.is_empty() => None,
-            (None, _) => {
-                let newest = "name IS ? ORDER BY started_us DESC, seq DESC LIMIT 1";
-                Life::select(self.sql, newest, [self.stored_name(worker)])?.pop()
+            (None, sender) => {
+                // Another host cannot speak for a process of this one, whatever its name.
+                let newest = "name IS ? AND (? OR pid IS NULL) ORDER BY started_us DESC, seq DESC LIMIT 1";
+                let is_local = matches!(sender, Sender::Local(_));
+                Life::select(self.sql, newest, (self.stored_name(worker), is_local))?.pop()
             }
         };
         if let (None, Some(forgotten)) = (&stored, &kept) {
