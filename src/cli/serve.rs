@@ -48,8 +48,12 @@ impl Serve {
             let listener = TcpListener::bind(&self.listen)
                 .await
                 .with_context(|| format!("cannot listen on {}", self.listen))?;
+            let address = listener.local_addr()?;
+            if access.token().is_none() && !address.ip().to_canonical().is_loopback() {
+                tracing::warn!("no token is set, so other hosts get only /health and /ready");
+            }
             let server = Server::new(self.config.health(db).build(), access)?;
-            tracing::info!(address = %listener.local_addr()?, "listening");
+            tracing::info!(%address, "listening");
             server.serve(listener, stop).await;
             Ok(0)
         });

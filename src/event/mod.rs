@@ -12,9 +12,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use chain::ModelChain;
-#[cfg(feature = "http")]
-pub(crate) use reader::IgnoredKeys;
 pub use reader::{BadLine, EventReader};
+#[cfg(feature = "http")]
+pub(crate) use reader::{IgnoredKeys, content};
 pub use tracks::Tracks;
 
 use crate::clock::{Micros, unix_micros};

@@ -29,7 +29,7 @@ pub struct BadLine {
 pub struct EventReader<R> {
     input: R,
     buffer: Vec<u8>,
-    line: u64,
+    pub(crate) line: u64,
     pub(crate) ignored: IgnoredKeys,
     clock: Clock,
 }
@@ -81,6 +81,6 @@ impl<R: BufRead> EventReader<R> {
 }
 
 /// Any line may open with a byte-order mark, since files get joined.
-fn content(line: &[u8]) -> &[u8] {
+pub(crate) fn content(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end()
 }

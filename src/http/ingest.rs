@@ -8,7 +8,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use serde::de::IgnoredAny;
@@ -17,6 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::guard::Authorised;
 use super::probes::json_response;
+use crate::event::content;
 use crate::health::Access;
 use crate::recorder::Intake;
 
@@ -76,11 +77,16 @@ async fn events(_: Authorised, State(ingest): State<Ingest>, request: Request) -
             (StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/x-ndjson or application/json").into()
         );
     }
+    if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed").into());
+    }
     let upload = tokio::time::timeout(BODY_TIME, Upload::read(request.into_body(), &ingest.budget)).await;
     let mut upload =
         upload.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body took longer than 30 s"))??;
     if is_json {
-        upload.join_pretty_printed();
+        // Parsing a large body here would hold up the probes.
+        let joined = tokio::task::spawn_blocking(|| upload.join_pretty_printed()).await;
+        upload = joined.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"))?;
     }
     let receipt =
         ingest.intake.deliver(upload).await.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error))?;
@@ -119,11 +125,12 @@ impl Upload {
     }
 
     /// One JSON value that spans several lines is one event.
-    fn join_pretty_printed(&mut self) {
-        let spans_lines = self.bytes.trim_ascii().contains(&b'\n');
-        if spans_lines && serde_json::from_slice::<IgnoredAny>(&self.bytes).is_ok() {
+    fn join_pretty_printed(mut self) -> Self {
+        let text = content(&self.bytes).trim_ascii_start();
+        if text.contains(&b'\n') && serde_json::from_slice::<IgnoredAny>(text).is_ok() {
             self.bytes.retain(|&byte| byte != b'\n');
         }
+        self
     }
 }
 

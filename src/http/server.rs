@@ -11,6 +11,7 @@ use axum::extract::ConnectInfo;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
@@ -28,6 +29,7 @@ const HEAD_TIME: Duration = Duration::from_secs(10);
 /// After this a connection gets time to finish its request and is closed, however slowly the client reads.
 const CONNECTION_TIME: Duration = Duration::from_secs(300);
 const LAST_REQUEST_TIME: Duration = Duration::from_secs(40);
+const LINGER_TIME: Duration = Duration::from_secs(5);
 const SHUTDOWN_TIME: Duration = Duration::from_secs(3);
 
 /// What `gwhealth serve` runs: the [`router`] and `POST /v1/events`.
@@ -58,7 +60,7 @@ impl Server {
                     sleep(Duration::from_millis(20)).await;
                     continue;
                 };
-                let connection = converse(stream, peer, self.routes.clone(), stopped.clone());
+                let connection = attend(stream, peer, self.routes.clone(), stopped.clone());
                 tokio::spawn(async move { (connection.await, drop(place)) });
             }
         };
@@ -77,8 +79,24 @@ impl Server {
     }
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, routes: Router, mut stopped: watch::Receiver<()>) {
+async fn attend(mut stream: TcpStream, peer: SocketAddr, routes: Router, mut stopped: watch::Receiver<()>) {
     let _ = stream.set_nodelay(true);
+    converse(&mut stream, peer, routes, &mut stopped).await;
+    // Closing on unread bytes resets the connection, and a client that is still sending would miss its refusal.
+    let _ = stream.shutdown().await;
+    let mut nowhere = sink();
+    tokio::select! {
+        _ = copy(&mut stream, &mut nowhere) => {}
+        _ = timeout(LINGER_TIME, stopped.changed()) => {}
+    }
+}
+
+async fn converse(
+    stream: &mut TcpStream,
+    peer: SocketAddr,
+    routes: Router,
+    stopped: &mut watch::Receiver<()>,
+) {
     let service = service_fn(move |mut request: http::Request<_>| {
         request.extensions_mut().insert(ConnectInfo(peer));
         routes.clone().call(request)

@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -11,15 +12,19 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 
 use crate::clock::Clock;
-use crate::event::{BadLine, EventReader, IgnoredKeys};
+use crate::event::{BadLine, Change, Event, EventReader, IgnoredKeys, What};
 use crate::store::{Batch, Pulse, Sender, StoreError, Writer};
-use crate::sync::poll;
+use crate::sync::{lock, poll};
 
 /// How long a delivery waits for other writers.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How long it waits for the deliveries before it, or for a disk that hangs.
+const TURN_PATIENCE: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(1);
 const MOST_WAITING: usize = 4096;
 const MOST_LISTED: usize = 1000;
+/// Steps in workers' lives are slow to write, and local workers wait meanwhile.
+const MOST_STEPS: usize = 10_000;
 
 /// What became of a delivery's lines.
 #[derive(Default, Serialize)]
@@ -30,12 +35,18 @@ pub(crate) struct Receipt {
     /// Bad lines past those listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     more_rejected: Option<u64>,
+    /// Kept until the commit, so that a start which is sent again is logged once.
+    #[serde(skip)]
+    steps: Vec<Change>,
 }
 
 type Reply = oneshot::Sender<Result<Receipt, StoreError>>;
 
+/// Whoever takes the lines decides: the thread stores them, or the sender withdraws them.
+type Lines = Arc<Mutex<Option<Box<dyn AsRef<[u8]> + Send>>>>;
+
 struct Delivery {
-    lines: Box<dyn AsRef<[u8]> + Send>,
+    lines: Lines,
     reply: Reply,
 }
 
@@ -61,9 +72,15 @@ impl Intake {
         &self,
         lines: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<Receipt, StoreError> {
-        let (reply, receipt) = oneshot::channel();
-        self.0.try_send(Delivery { lines: Box::new(lines), reply }).map_err(|_| StoreError::Busy)?;
-        receipt.await.unwrap_or(Err(StoreError::Closed))
+        let (reply, mut receipt) = oneshot::channel();
+        let lines: Lines = Arc::new(Mutex::new(Some(Box::new(lines))));
+        self.0.try_send(Delivery { lines: lines.clone(), reply }).map_err(|_| StoreError::Busy)?;
+        let outcome = match tokio::time::timeout(TURN_PATIENCE, &mut receipt).await {
+            Ok(outcome) => outcome,
+            Err(_) if lock(&lines).take().is_some() => return Err(StoreError::Timeout),
+            Err(_) => receipt.await,
+        };
+        outcome.unwrap_or(Err(StoreError::Closed))
     }
 }
 
@@ -76,13 +93,20 @@ fn run(deliveries: &Receiver<Delivery>, mut writer: Writer, clock: &Clock) {
                 // Those that wait together share one commit.
                 let (mut next, mut receipts) = (Some(first), Vec::new());
                 while let Some(Delivery { lines, reply }) = next {
-                    receipts.push((reply, read((*lines).as_ref(), &mut batch, &mut ignored, clock)));
+                    // A sender that has hung up will send again.
+                    let lines = lock(&lines).take().filter(|_| !reply.is_closed());
+                    if let Some(lines) = lines {
+                        receipts.push((reply, read((*lines).as_ref(), &mut batch, &mut ignored, clock)));
+                    }
                     next = batch.has_room().then(|| deliveries.try_recv().ok()).flatten();
                 }
                 let outcome =
                     if batch.is_empty() { Ok(()) } else { patiently(|| writer.commit(&batch, Pulse::None)) };
                 batch.clear();
-                for (reply, receipt) in receipts {
+                for (reply, mut receipt) in receipts {
+                    if outcome.is_ok() {
+                        receipt.steps.drain(..).for_each(|step| Event::from(step).log_start());
+                    }
                     let _ = reply.send(outcome.clone().map(|()| receipt));
                 }
             }
@@ -99,17 +123,37 @@ fn read(lines: &[u8], batch: &mut Batch, ignored: &mut IgnoredKeys, clock: &Cloc
     mem::swap(&mut reader.ignored, ignored);
     while let Ok(Some(line)) = reader.next_event() {
         match line {
-            Ok(event) => {
-                event.log_start();
-                batch.push(&event, clock.now());
-                receipt.accepted += 1;
+            Ok(event) if receipt.admit(&event) => batch.push(&event, clock.now()),
+            Ok(_) => {
+                let error =
+                    format!("one request may hold {MOST_STEPS} started, configured and stopped events");
+                receipt.reject(BadLine { line: reader.line, error });
             }
-            Err(bad) if receipt.rejected.len() < MOST_LISTED => receipt.rejected.push(bad),
-            Err(_) => *receipt.more_rejected.get_or_insert(0) += 1,
+            Err(bad) => receipt.reject(bad),
         }
     }
     *ignored = reader.ignored;
     receipt
+}
+
+impl Receipt {
+    fn admit(&mut self, event: &Event<'_>) -> bool {
+        match &event.what {
+            What::Error { .. } | What::Decision { .. } | What::Life(Change::Seen(_)) => {}
+            What::Life(_) if self.steps.len() == MOST_STEPS => return false,
+            What::Life(step) => self.steps.push(step.clone()),
+        }
+        self.accepted += 1;
+        true
+    }
+
+    fn reject(&mut self, bad: BadLine) {
+        if self.rejected.len() < MOST_LISTED {
+            self.rejected.push(bad);
+        } else {
+            *self.more_rejected.get_or_insert(0) += 1;
+        }
+    }
 }
 
 pub(crate) fn patiently(mut attempt: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
