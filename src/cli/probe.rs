@@ -103,7 +103,8 @@ impl Probe {
         let status = response.status();
         match status.as_u16() {
             200 | 503 => {}
-            401 => bail!("the server refused access; set GWHEALTH_TOKEN or give --token-file"),
+            401 | 403 => bail!("the server refused access; set GWHEALTH_TOKEN or give --token-file"),
+            500.. => bail!("the server answered {status}"),
             _ => bail!("the server answered {status}; give the full URL of /health/deep"),
         }
         response.body_mut().read_to_string().context("cannot read the answer")

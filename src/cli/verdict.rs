@@ -86,7 +86,8 @@ pub(super) struct Verdict {
 
 impl Expectations {
     pub(super) fn judge(&self, report: &Report) -> Verdict {
-        let mut findings = self.broken(report);
+        let mut findings = self.of_config(report);
+        findings.extend(self.of_store(report));
         let mut explained = Status::Ok;
         for Warning { code, message } in &report.warnings {
             let known = code.parse::<WarningCode>().ok();
@@ -113,13 +114,16 @@ impl Expectations {
         Verdict { level, text: parts.join("; "), performance: self.performance(report) }
     }
 
-    fn broken(&self, report: &Report) -> Vec<(Level, String)> {
+    fn of_config(&self, report: &Report) -> Vec<(Level, String)> {
+        // With no config the model comes from the store.
+        let is_hidden = report.lacks_store() && report.model_id.is_none() && report.status != Status::Fail;
+        let level = if is_hidden { Level::Unknown } else { Level::Critical };
         let mut broken = Vec::new();
         let mut compare = |what: &str, expected: Option<String>, found: String| {
             if let Some(expected) = expected.filter(|expected| *expected != found) {
                 let [expected, found] =
                     [&expected, &found].map(|name| if name.is_empty() { "none" } else { name });
-                broken.push((Level::Critical, format!("expected {what} {expected}, found {found}")));
+                broken.push((level, format!("expected {what} {expected}, found {found}")));
             }
         };
         compare("model", self.expect_model.clone(), report.model_id.clone().unwrap_or_default());
@@ -131,7 +135,14 @@ impl Expectations {
             list.split(',').map(str::trim).filter(|id| !id.is_empty()).collect::<Vec<_>>().join(",")
         };
         compare("fallbacks", self.expect_fallbacks.as_ref().map(tidy), report.fallbacks.join(","));
+        broken
+    }
 
+    fn of_store(&self, report: &Report) -> Vec<(Level, String)> {
+        if report.lacks_store() && self.min_workers.or(self.max_errors).is_some() {
+            return vec![(Level::Unknown, "cannot count workers or errors".into())];
+        }
+        let mut broken = Vec::new();
         let live = report.workers.live;
         if let Some(least) = self.min_workers.filter(|least| live < *least) {
             broken.push((Level::Critical, format!("expected at least {least} live workers, found {live}")));
@@ -148,6 +159,9 @@ impl Expectations {
     }
 
     fn performance(&self, report: &Report) -> String {
+        if report.lacks_store() {
+            return String::new();
+        }
         let most = self.max_errors.map(|most| most.to_string()).unwrap_or_default();
         let least = self.min_workers.map(|least| format!("{least}:")).unwrap_or_default();
         let Report { recent_error_count: errors, recent_fallback_count: fallbacks, workers, .. } = report;
@@ -159,13 +173,18 @@ impl Expectations {
 }
 
 impl Report {
+    /// Its counts are then zeros that mean nothing.
+    fn lacks_store(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.code.parse() == Ok(WarningCode::StoreUnavailable))
+    }
+
     fn errors(&self) -> String {
         format!("{}{}", if self.recent_error_count_capped { "over " } else { "" }, self.recent_error_count)
     }
 
     fn summary(&self) -> String {
         let model = self.model_id.as_deref().unwrap_or("none");
-        if self.warnings.iter().any(|warning| warning.code.parse() == Ok(WarningCode::StoreUnavailable)) {
+        if self.lacks_store() {
             return format!("model {model}");
         }
         let (live, errors, fallbacks) = (self.workers.live, self.errors(), self.recent_fallback_count);
