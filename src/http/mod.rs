@@ -2,6 +2,7 @@
 
 mod guard;
 mod ingest;
+mod metrics;
 mod probes;
 mod server;
 
@@ -20,6 +21,7 @@ pub fn router<S: Clone + Send + Sync + 'static>(health: Health, access: Access) 
         .route("/health", get(probes::alive))
         .route("/ready", get(probes::ready))
         .route("/health/deep", get(probes::deep))
+        .route("/metrics", get(metrics::metrics))
         .with_state(App { health, access })
 }
 

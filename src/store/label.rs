@@ -33,7 +33,7 @@ impl<T> Names<T> {
 }
 
 impl<'a> Label<'a> {
-    pub(super) fn error(model_id: Option<&'a str>, provider: Option<&'a str>, reason: Reason) -> Self {
+    pub(crate) fn error(model_id: Option<&'a str>, provider: Option<&'a str>, reason: Reason) -> Self {
         Self { is_error: true, model_id, provider, requested_model_id: None, reason: Some(reason.as_str()) }
     }
 

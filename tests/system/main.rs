@@ -2,5 +2,10 @@
 
 mod support;
 
+mod access;
 mod deep;
 mod docs;
+mod ingest;
+mod metrics;
+mod probe;
+mod server;

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "the benchmarks and the chaos run use other parts than the tests")]
 
+mod nginx;
 mod process;
 mod web;
 
@@ -12,6 +13,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
 use gwhealth::{Clock, Health, HealthBuilder, Recorder, RecorderBuilder};
+pub use nginx::Nginx;
 pub use process::{Process, Shell};
 use serde_json::{Value, json};
 use tempfile::TempDir;
