@@ -179,7 +179,7 @@ fn judge_counts(report: &mut DeepReport, Reading { facts, now, .. }: &Reading, l
     }
 }
 
-fn judge_store(report: &mut DeepReport, Reading { facts, stalled, now, .. }: &Reading) {
+fn judge_store(report: &mut DeepReport, Reading { facts, stalled, replaced, now, .. }: &Reading) {
     if *stalled {
         report.warn(
             Code::StoreStalled,
@@ -187,7 +187,7 @@ fn judge_store(report: &mut DeepReport, Reading { facts, stalled, now, .. }: &Re
             "Writes to the store are blocked, so this report lacks the newest events.",
         );
     }
-    if facts.head.reset.is_some_and(|at| in_last_hour(at, *now)) {
+    if *replaced || facts.head.reset.is_some_and(|at| in_last_hour(at, *now)) {
         let message =
             "The store replaced a deleted or corrupt one in the last hour, so earlier events may be missing.";
         report.warn(Code::StoreReset, None, message);

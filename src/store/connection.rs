@@ -10,6 +10,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
+use serde::{Deserialize, Serialize};
 
 use super::files::{FileId, Files, Identity, Survey, is_whole_shm};
 use super::locks::Bytes;
@@ -26,9 +27,10 @@ const SHM_WRITING: Bytes = Bytes(120, 1);
 const SHM_READING: Bytes = Bytes(123, 5);
 
 /// What the first bytes of a main file say it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Header {
-    Store,
+    /// With a random tag, which shows when another store was copied over this one.
+    Store(i32),
     /// A store that is not in WAL mode.
     Snapshot,
     Incompatible,
@@ -60,7 +62,7 @@ impl MainFile {
             () if read < bytes.len() || !bytes.starts_with(b"SQLite format 3\0") => Header::NoDatabase,
             () if number(68) != schema::APPLICATION_ID => Header::Foreign,
             () if schema::check_version(number(60)).is_err() => Header::Incompatible,
-            () if bytes[18] == 2 => Header::Store,
+            () if bytes[18] == 2 => Header::Store(number(40) >> schema::TAG_SHIFT),
             () => Header::Snapshot,
         })
     }
@@ -74,11 +76,31 @@ impl MainFile {
 impl Header {
     pub(super) fn accept(self) -> Result<()> {
         match self {
-            Self::Store | Self::Snapshot => Ok(()),
+            Self::Store(_) | Self::Snapshot => Ok(()),
             Self::Incompatible => Err(StoreError::Incompatible),
             Self::Foreign => Err(StoreError::Foreign),
             Self::NoDatabase => Err(StoreError::NotAStore),
         }
+    }
+}
+
+/// Which files make up a store, and what is in the main one.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub files: Identity,
+    pub header: Header,
+}
+
+impl Mark {
+    /// Whether `found` has another database where this one was. One that is merely damaged is not another.
+    pub(super) fn is_replaced_by(self, found: Self) -> bool {
+        let is_other =
+            found.header != self.header && !matches!(found.header, Header::NoDatabase | Header::Incompatible);
+        found.files.main != self.files.main || is_other
+    }
+
+    pub(super) fn shares_wal_with(self, found: Self) -> bool {
+        found.files.wal.is_some() && found.files.wal == self.files.wal
     }
 }
 
@@ -99,9 +121,8 @@ pub(super) struct Open {
     // First, so that it closes before the pinned files do.
     pub sql: Connection,
     pub files: Files,
-    pub identity: Identity,
-    pub main: MainFile,
-    header: Header,
+    pub mark: Mark,
+    main: MainFile,
     shm: Option<Arc<Pin>>,
 }
 
@@ -143,16 +164,16 @@ impl Open {
         if identity.main != Some(main.0.id) {
             return Err(StoreError::Replaced);
         }
-        Ok(Self { sql, header: main.header()?, files, identity, main, shm })
+        Ok(Self { sql, files, mark: Mark { files: identity, header: main.header()? }, main, shm })
     }
 
     /// The files, if they are still the ones that were opened. SQLite itself would write on into deleted ones.
     pub(super) fn survey(&self) -> Option<Survey> {
-        Some(self.files.survey()).filter(|survey| survey.identity == self.identity && self.main_is_intact())
+        Some(self.files.survey()).filter(|survey| survey.identity == self.mark.files && self.main_is_intact())
     }
 
     pub(super) fn main_is_intact(&self) -> bool {
-        self.main.header() == Ok(self.header)
+        self.main.header() == Ok(self.mark.header)
     }
 
     /// Whether SQLite can still touch its map of `-shm`, wherever that file is now.

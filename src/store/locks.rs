@@ -10,7 +10,8 @@ use std::time::Duration;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-use super::files::{FILE_MODE, FileId, Files, Identity};
+use super::connection::Mark;
+use super::files::{FILE_MODE, FileId, Files};
 use super::{Result, StoreError};
 use crate::sync::poll;
 
@@ -45,7 +46,7 @@ const TURN: Bytes = Bytes(0, 1);
 /// Held by a recorder that cannot commit. It needs no disk space, so readers see it on a full disk too.
 const DISTRESS: Bytes = Bytes(1, 1);
 /// The note is padded to one size, so that it is replaced in one write.
-const NOTE_BYTES: usize = 256;
+const NOTE_BYTES: usize = 512;
 
 /// The `-lock` file: writers take turns on it, and note in it which files make up the store.
 pub(super) struct LockFile {
@@ -112,14 +113,16 @@ impl LockFile {
         Bytes(life, 1).are_held(&self.file)
     }
 
-    /// The files that a writer last opened.
-    pub(super) fn noted(&self) -> Option<Identity> {
+    /// The store as a writer last opened it. A note that was copied here with its folder says nothing.
+    pub(super) fn noted(&self) -> Option<Mark> {
         let mut note = [0; NOTE_BYTES];
         self.file.read_exact_at(&mut note, 0).ok()?;
-        serde_json::from_slice(&note).ok()
+        let (written_in, mark): (FileId, Mark) = serde_json::from_slice(&note).ok()?;
+        (written_in == self.id).then_some(mark)
     }
 
-    pub(super) fn note(&self, identity: Identity) -> io::Result<()> {
-        self.file.write_all_at(format!("{:NOTE_BYTES$}", serde_json::to_string(&identity)?).as_bytes(), 0)
+    pub(super) fn note(&self, mark: Mark) -> io::Result<()> {
+        self.file
+            .write_all_at(format!("{:NOTE_BYTES$}", serde_json::to_string(&(self.id, mark))?).as_bytes(), 0)
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
 
-use super::connection::{Header, MainFile, Mode, Open};
+use super::connection::{Header, MainFile, Mark, Mode, Open};
 use super::facts::Facts;
 use super::files::{Files, Survey};
 use super::head::Head;
@@ -35,6 +35,8 @@ struct Session {
     open: Open,
     lock: Option<LockFile>,
     main_modified: Option<SystemTime>,
+    /// Whether writers know these files as the store. Until then the note is read at each probe.
+    is_adopted: bool,
     /// With the `data_version` that they were read at.
     facts: Option<(i64, Arc<Facts>)>,
 }
@@ -61,6 +63,8 @@ pub(crate) struct View<'a> {
 pub(crate) struct Reading {
     pub facts: Arc<Facts>,
     pub stalled: bool,
+    /// Another store has taken this one's place, and no writer has noticed yet.
+    pub replaced: bool,
     /// Of the main file and the WAL.
     pub bytes: u64,
     pub now: Micros,
@@ -85,7 +89,7 @@ impl Reader {
         self.with_session(|session, _| {
             let Session { open, lock, .. } = &*session;
             let is_copy =
-                lock.as_ref().and_then(LockFile::noted).is_none_or(|noted| noted.main != open.identity.main);
+                lock.as_ref().and_then(LockFile::noted).is_none_or(|noted| noted.is_replaced_by(open.mark));
             in_one_view(&open.sql, || {
                 schema::version(&open.sql)?;
                 let head = Head::read(&open.sql)?;
@@ -101,6 +105,9 @@ impl Reader {
 
     pub(crate) fn probe(&self, clock: &Clock) -> Result<Reading> {
         self.with_session(|session, survey| {
+            let noted = session.lock.as_ref().filter(|_| !session.is_adopted).and_then(LockFile::noted);
+            let replaced = noted.is_some_and(|noted| noted.is_replaced_by(session.open.mark));
+            session.is_adopted = !replaced;
             let mut facts = session.facts(clock)?;
             let is_quiet = (clock.now() - facts.head.committed).abs() > STALLED_AFTER;
             let mut stalled = session.lock.as_ref().is_some_and(LockFile::shows_distress);
@@ -108,7 +115,13 @@ impl Reader {
                 let watched = std::mem::replace(&mut facts, session.facts(clock)?);
                 stalled = watched.head.committed == facts.head.committed;
             }
-            Ok(Reading { facts, stalled, bytes: survey.main_bytes + survey.wal_bytes, now: clock.now() })
+            Ok(Reading {
+                facts,
+                stalled,
+                replaced,
+                bytes: survey.main_bytes + survey.wal_bytes,
+                now: clock.now(),
+            })
         })
     }
 
@@ -138,27 +151,30 @@ impl Session {
         process::close_stale(false);
         let files = Files::at(path);
         let main = MainFile::find(&files)?.ok_or(StoreError::Missing)?;
-        let (header, survey, lock) = (main.header()?, files.survey(), LockFile::observe(&files.lock));
-        let (found, noted) = (survey.identity, lock.as_ref().and_then(LockFile::noted).unwrap_or_default());
-        if header == Header::NoDatabase && found.main == noted.main {
+        let (survey, lock) = (files.survey(), LockFile::observe(&files.lock));
+        let (found, noted) = (
+            Mark { files: survey.identity, header: main.header()? },
+            lock.as_ref().and_then(LockFile::noted),
+        );
+        if found.header == Header::NoDatabase && noted.is_some_and(|noted| !noted.is_replaced_by(found)) {
             return Err(StoreError::Corrupt);
         }
-        header.accept()?;
-        let stray_wal = survey.wal_bytes > 0
-            && found.wal == noted.wal
-            && (found.main != noted.main || header != Header::Store);
-        let lost_wal = found.wal.is_none() && header == Header::Store && main.is_in_use();
-        if stray_wal || lost_wal {
+        found.header.accept()?;
+        let has_wal = survey.wal_bytes > 0;
+        let stray_wal =
+            noted.is_some_and(|noted| noted.is_replaced_by(found) && noted.shares_wal_with(found));
+        let lost_wal = found.files.wal.is_none() && found.header != Header::Snapshot && main.is_in_use();
+        if stray_wal && has_wal || lost_wal {
             return Err(StoreError::Replaced);
         }
-        let mode = match (found.wal, found.shm) {
-            (Some(_), Some(_)) if header == Header::Store => shared,
-            (Some(_), None) if survey.wal_bytes > 0 => Mode::WithoutShm,
+        let mode = match (found.header, found.files.wal, found.files.shm) {
+            (Header::Store(_), Some(_), Some(_)) if !stray_wal => shared,
+            (Header::Store(_), _, None) if has_wal => Mode::WithoutShm,
             _ => Mode::WithoutWal,
         };
         let open = Open::connect(files, main, mode, PATIENCE)?;
         let main_modified = survey.main_modified;
-        Ok((survey, Self { open, lock, main_modified, facts: None }))
+        Ok((survey, Self { open, lock, main_modified, is_adopted: false, facts: None }))
     }
 
     fn survey(&self) -> Option<Survey> {

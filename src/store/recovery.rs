@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use nix::unistd::{AccessFlags, access};
 
-use super::connection::{Header, MainFile, Mode, Open};
-use super::files::{Files, Identity, Survey, remove};
+use super::connection::{Header, MainFile, Mark, Mode, Open};
+use super::files::{FileId, Files, Survey, remove};
 use super::locks::LockFile;
 use super::process::{self, Held};
 use super::retention::Policy;
@@ -27,7 +27,7 @@ pub(super) struct Link {
 /// What a writer remembers of the store that it had open.
 #[derive(Default)]
 pub(super) struct Memory {
-    pub identity: Option<Identity>,
+    mark: Option<Mark>,
     pub policy: Policy,
     /// SQLite called the store corrupt, which has yet to be confirmed.
     pub suspect: bool,
@@ -51,7 +51,7 @@ impl Link {
         let files = Files::at(path);
         // Not even a lock file is left beside what was never ours.
         if let Some(main) = MainFile::find(&files)?
-            && memory.identity.is_none()
+            && memory.mark.is_none()
             && !files.lock.exists()
         {
             main.header()?.accept()?;
@@ -63,14 +63,12 @@ impl Link {
             return Err(StoreError::Replaced);
         }
         let noted = lock.noted();
-        let was_ours = |files: &Files| {
-            memory.identity.is_some() || noted.is_some_and(|noted| noted.main == files.survey().identity.main)
-        };
-        let may_quarantine = was_ours(&files);
-        memory.reset |= clear_strays(&files, noted.or(memory.identity), now)?;
+        let was_ours =
+            memory.mark.is_some() || noted.is_some_and(|noted| noted.files.main == FileId::at(&files.main));
+        memory.reset |= clear_strays(&files, noted.or(memory.mark), now)?;
 
         let open = match open(path, memory, now) {
-            Err(StoreError::Corrupt | StoreError::NotAStore) if may_quarantine => {
+            Err(StoreError::Corrupt | StoreError::NotAStore) if was_ours => {
                 files.quarantine(now)?;
                 tracing::warn!(target: "gwhealth", "the store was corrupt; it is kept beside the new one");
                 memory.reset = true;
@@ -78,16 +76,16 @@ impl Link {
             }
             opened => opened,
         }?;
-        let before = memory.identity.unwrap_or(open.identity);
-        memory.reset |= (before.main, before.wal) != (open.identity.main, open.identity.wal);
-        if noted != Some(open.identity) {
-            lock.note(open.identity)?;
-        }
-        memory.identity = Some(open.identity);
+        memory.reset |=
+            memory.mark.is_some_and(|old| old.is_replaced_by(open.mark) || !old.shares_wal_with(open.mark));
+        // Before the note, which until then tells readers the same.
         if memory.reset {
             open.sql.execute("UPDATE _store SET reset_us = ?", [now])?;
-            memory.reset = false;
         }
+        if noted != Some(open.mark) {
+            lock.note(open.mark)?;
+        }
+        (memory.mark, memory.reset) = (Some(open.mark), false);
         drop(turn);
         Ok(Self { open, lock })
     }
@@ -106,48 +104,42 @@ impl Link {
     /// moved on. The caller holds the turn.
     pub(super) fn salvage(&self) {
         let open = &self.open;
-        if self.lock.noted() == Some(open.identity) && open.main_is_intact() && open.shm_is_intact() {
+        if self.lock.noted() == Some(open.mark) && open.main_is_intact() && open.shm_is_intact() {
             wal::empty(&open.sql);
         }
     }
 }
 
 /// Removes a `-wal` or `-shm` that does not belong with the other files. Says whether events may be lost.
-fn clear_strays(files: &Files, known: Option<Identity>, now: Micros) -> Result<bool> {
-    let Survey { identity: found, wal_bytes, .. } = files.survey();
+fn clear_strays(files: &Files, known: Option<Mark>, now: Micros) -> Result<bool> {
+    let survey = files.survey();
     let Some(main) = MainFile::find(files)? else {
         files.orphan_sidecars(now)?;
         return Ok(known.is_some());
     };
-    let Some(known) = known else { return Ok(false) };
-    let same_wal = found.wal.is_some() && found.wal == known.wal;
-    let header = main.header()?;
-    if same_wal && (found.main != known.main || matches!(header, Header::Snapshot | Header::Foreign)) {
+    let found = Mark { files: survey.identity, header: main.header()? };
+    let Some(known) = known.filter(|_| found.header != Header::Incompatible) else { return Ok(false) };
+    let (same_wal, is_replaced) = (known.shares_wal_with(found), known.is_replaced_by(found));
+    if same_wal && is_replaced {
         files.orphan_sidecars(now)?;
-        return Ok(true);
     }
-    if found.main != known.main || header != Header::Store {
-        return Ok(false);
-    }
-    if !same_wal && found.shm.is_some() && found.shm == known.shm {
-        remove(&files.shm)?;
-        return Ok(true);
-    }
-    if same_wal && found.shm.is_none() {
+    let lost_wal = !same_wal && found.files.shm.is_some() && found.files.shm == known.files.shm;
+    if lost_wal || same_wal && found.files.shm.is_none() {
         remove(&files.shm)?;
     }
     // Left by another user's shell while the service was down.
-    if wal_bytes == 0 && found.wal.is_some() && !same_wal && access(&files.wal, AccessFlags::W_OK).is_err() {
+    let is_anothers = || access(&files.wal, AccessFlags::W_OK) == Err(nix::Error::EACCES);
+    if !same_wal && !is_replaced && survey.wal_bytes == 0 && is_anothers() {
         files.orphan_sidecars(now)?;
     }
-    Ok(false)
+    Ok(is_replaced || lost_wal)
 }
 
 fn open(path: &Path, memory: &mut Memory, now: Micros) -> Result<Open> {
     process::close_stale(true);
     let files = Files::at(path);
     if MainFile::find(&files)?.is_none() {
-        schema::create(&files, memory.policy, now)?;
+        schema::create(&files, memory.policy, memory.reset, now)?;
     }
     let main = MainFile::find(&files)?.ok_or(StoreError::Replaced)?;
     main.header()?.accept()?;

@@ -17,6 +17,9 @@ const MIGRATIONS: &[&str] = &[include_str!("../../migrations/001_first.sql")];
 /// can share a store. A change that older workers could not live with takes the next hundred.
 const FORMAT: i32 = 100;
 
+/// The schema's version counter starts at a random tag, shifted so far that no migration reaches it.
+pub(super) const TAG_SHIFT: u32 = 12;
+
 /// How many migrations a store of this `user_version` has had.
 pub(super) fn check_version(user_version: i32) -> Result<usize> {
     if (FORMAT..FORMAT + 100).contains(&user_version) {
@@ -46,7 +49,7 @@ pub(super) fn use_wal(sql: &Connection) -> Result<()> {
 
 /// Builds a store under another name and then moves it into place, so that nobody ever sees half of one.
 /// The caller holds the turn.
-pub(super) fn create(files: &Files, policy: Policy, now: Micros) -> Result<()> {
+pub(super) fn create(files: &Files, policy: Policy, is_reset: bool, now: Micros) -> Result<()> {
     let draft = suffixed(&files.main, "-new");
     for leftover in ["", "-wal", "-shm"] {
         remove(&suffixed(&draft, leftover))?;
@@ -64,10 +67,12 @@ pub(super) fn create(files: &Files, policy: Policy, now: Micros) -> Result<()> {
          PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}"
     ))?;
     migrate(&sql)?;
+    let tag = fastrand::i32(1..i32::MAX >> TAG_SHIFT);
+    sql.pragma_update(None, "schema_version", tag << TAG_SHIFT)?;
     sql.execute(
-        "INSERT INTO _store (id, created_us, committed_us, aged_us, details_us, counts_us, max_bytes)
-         VALUES (lower(hex(randomblob(8))), ?1, ?1, ?1, ?2, ?3, ?4)",
-        (now, micros(policy.details), micros(policy.counts), policy.max_bytes),
+        "INSERT INTO _store (id, created_us, committed_us, aged_us, details_us, counts_us, max_bytes, reset_us)
+         VALUES (lower(hex(randomblob(8))), ?1, ?1, ?1, ?2, ?3, ?4, ?5)",
+        (now, micros(policy.details), micros(policy.counts), policy.max_bytes, is_reset.then_some(now)),
     )?;
     use_wal(&sql)?;
     sql.close().map_err(|(_, error)| error)?;

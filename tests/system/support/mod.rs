@@ -1,6 +1,10 @@
 //! A scratch store, and ways to run the command against it.
 
-#![allow(dead_code, reason = "the benchmarks and the chaos run use other parts than the tests")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "the benchmarks and the chaos run use other parts than the tests"
+)]
 
 mod nginx;
 mod process;
@@ -14,7 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use gwhealth::{Clock, Health, HealthBuilder, Recorder, RecorderBuilder};
 pub use nginx::Nginx;
-pub use process::{Process, Shell};
+pub use process::{Process, Shell, memory};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 pub use web::{Reply, Served, free_port, request};

@@ -56,19 +56,23 @@ impl Process {
         self.0.wait().unwrap().code()
     }
 
-    /// A figure of `/proc/PID/status`, in KiB.
     pub fn memory(&self, field: &str) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        status
-            .lines()
-            .find(|line| line.starts_with(field))
-            .unwrap()
-            .split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse()
-            .unwrap()
+        memory(self.pid(), field)
     }
+}
+
+/// A figure of `/proc/PID/status`, in KiB.
+pub fn memory(pid: u32, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status
+        .lines()
+        .find(|line| line.starts_with(field))
+        .unwrap()
+        .split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 impl Drop for Process {

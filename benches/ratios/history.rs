@@ -1,0 +1,108 @@
+//! What history costs: reading stores of different sizes, and the footprint.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use crate::events::{MODELS, samples};
+use crate::serving::wrk;
+use crate::support::{PATIENCE, Store, memory, now, time};
+use crate::writing::rows;
+use crate::{compare, medians, row, workers};
+
+/// A little under the week for which details are kept.
+const WEEK: f64 = 7.0 * 86_400.0 - 3600.0;
+
+fn week_of(events: usize) -> Store {
+    let (store, start) = (Store::new(), now() - WEEK);
+    let recorder = store.recorder().model(gwhealth::ModelChain::new(MODELS[0])).start();
+    for (index, sample) in samples().take(events).enumerate() {
+        recorder
+            .record_waiting(sample.event(Some(time(start + WEEK * index as f64 / events as f64))))
+            .unwrap();
+    }
+    recorder.close(PATIENCE).unwrap();
+    store.config_with(MODELS[0], &MODELS[1..3]);
+    store
+}
+
+fn milliseconds(work: impl Fn()) -> f64 {
+    let [median] = medians(7, || {
+        let start = Instant::now();
+        work();
+        [start.elapsed().as_secs_f64() * 1e3]
+    });
+    median
+}
+
+pub fn scale() {
+    let stores = [1000, 1_000_000, 10_000_000].map(week_of);
+    let servers = stores.each_ref().map(|store| store.serve(&["--config", "gateway.json"]));
+    let targets = [(2, "/health"), (2, "/health/deep"), (0, "/health/deep")];
+    let [plain, large, small] =
+        medians(3, || targets.map(|(store, path)| wrk(&servers[store].url(path), 2, &[])));
+    compare("/health/deep, idle, 10M events", large, ("/health", plain), "0.5x");
+    compare("/health/deep, idle, 10M events", large, ("at 1,000 events", small), "0.8x");
+
+    let at_both_sizes = |path: &str, target: &str, work: &dyn Fn(usize)| {
+        let [small, large] = [1, 2].map(|store| milliseconds(|| work(store)));
+        row(
+            &format!("{path}, 10M events"),
+            format!("{large:.1} ms"),
+            format!("{small:.1} ms, at 1M events"),
+            None,
+            target,
+        );
+    };
+    for (command, target) in [
+        ("report", "under 300 ms"),
+        ("report --since 7d", "under 300 ms"),
+        ("report --since 7d --html /dev/stdout", "under 300 ms"),
+        ("errors --since 1h --model openai/gpt-5.4", "under 50 ms"),
+        ("decisions --since 1h --model openai/gpt-5.4 --json", "under 50 ms"),
+        ("timeline --since 1h", "under 50 ms"),
+        ("models", "flat"),
+        ("probe --config gateway.json", "flat"),
+    ] {
+        let arguments: Vec<_> = command.split(' ').collect();
+        let name = command
+            .trim_end_matches(" /dev/stdout")
+            .replace(" openai/gpt-5.4", "")
+            .replace(" --config gateway.json", "");
+        at_both_sizes(&name, target, &|store| {
+            assert!(!stores[store].run(&arguments).stdout.is_empty(), "{command}")
+        });
+    }
+    for (path, target) in [("/health/ui", "under 300 ms"), ("/metrics", "flat")] {
+        at_both_sizes(path, target, &|store| assert_eq!(servers[store].get(path).status, 200));
+    }
+    let peak = format!("{:.1} MiB", servers[2].process.memory("VmHWM") as f64 / 1024.0);
+    row("serve's peak memory, after all that", peak, String::new(), None, "under 20 MiB");
+}
+
+pub fn footprint() {
+    let figure = |path, figure, target| row(path, figure, String::new(), None, target);
+    let store = Store::new();
+    let mut team = workers::start(4, "recorder-paced", store.db.to_str().unwrap(), 10_000);
+    workers::go(&mut team);
+    team.into_iter().for_each(|member| assert_eq!(member.finish(), Some(0)));
+    let bytes = fs::metadata(&store.db).unwrap().len() as f64 / rows(&store) as f64;
+    figure("An event on disk", format!("{bytes:.1} bytes"), "under 40 bytes");
+
+    let worker = workers::start(1, "recorder-paced", store.db.to_str().unwrap(), 0).remove(0);
+    let busy_nanoseconds = || {
+        let threads = fs::read_dir(format!("/proc/{}/task", worker.pid())).unwrap();
+        let stats =
+            threads.map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>()
+    };
+    std::thread::sleep(Duration::from_secs(4));
+    let before = busy_nanoseconds();
+    std::thread::sleep(Duration::from_secs(15));
+    figure(
+        "An idle worker's CPU",
+        format!("{:.3}% of a core", (busy_nanoseconds() - before) / 15e7),
+        "under 0.1%",
+    );
+    let heap = memory(worker.pid(), "RssAnon") as f64 / 1024.0;
+    figure("An idle worker's heap and stacks", format!("{heap:.1} MiB"), "under 4 MiB");
+}

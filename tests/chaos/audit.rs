@@ -1,0 +1,86 @@
+//! Holds the store against the workers' ledgers.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::support::Store;
+use crate::worker::model;
+
+#[derive(Default)]
+struct Ledger {
+    origin: u64,
+    offered: u64,
+    acknowledged: u64,
+}
+
+/// What the store has of one life: its rows, the distinct ones, and the first and last times.
+type Found = [u64; 4];
+
+/// Panics unless everything adds up. Returns a summary.
+pub fn audit(store: &Store, lives: u64, prunes: bool) -> String {
+    assert_eq!(store.sql("PRAGMA integrity_check"), "ok");
+    assert_eq!(store.sql("SELECT reset_us FROM _store"), "", "the store was replaced");
+    let found: BTreeMap<_, Found> = table(
+        store,
+        "SELECT worker, count(*), count(DISTINCT at_us), min(at_us), max(at_us)
+         FROM (SELECT worker, at_us FROM errors UNION ALL SELECT worker, at_us FROM decisions)
+         GROUP BY 1",
+    );
+    let shed_by_life = table::<1>(store, "SELECT name, shed FROM workers");
+    let mut bounds = BTreeMap::<String, (u64, u64)>::new();
+    for life in 0..lives {
+        let (name, ledger) = (format!("life-{life}"), read_ledger(store, life));
+        let [rows, distinct, first, last] = found.get(&name).copied().unwrap_or_default();
+        let shed = shed_by_life.get(&name).map_or(0, |[shed]| *shed);
+        assert_eq!(rows, distinct, "{name} has an event twice");
+        let start = ledger.origin * 1_000_000;
+        assert!(
+            rows == 0 || first >= start && last < start + ledger.offered,
+            "{name} has an event it never offered"
+        );
+        let committed = if rows == 0 { 0 } else { last + 1 - start };
+        if !prunes {
+            assert_eq!(rows + shed, committed, "{name} has a gap");
+            assert!(committed >= ledger.acknowledged, "{name} lost an acknowledged event");
+        }
+        let (least, most) = bounds.entry(model(life)).or_default();
+        *least += committed.max(ledger.acknowledged);
+        *most += if prunes { ledger.offered } else { committed };
+    }
+    let counted = table::<1>(
+        store,
+        "SELECT model_id, sum(n) FROM (SELECT model_id, n FROM error_counts UNION ALL SELECT model_id, n FROM decision_counts) GROUP BY 1",
+    );
+    for (model, (least, most)) in &bounds {
+        let [count] = counted.get(model).copied().unwrap_or_default();
+        assert!((*least..=*most).contains(&count), "{model} counts {count}, not {least} to {most}");
+    }
+    let events: u64 = counted.values().map(|[count]| count).sum();
+    let rows: u64 = found.values().map(|found| found[0]).sum();
+    let [shed, pruned, totals] = ["shed FROM _store", "pruned FROM _store", "sum(total) FROM _series"]
+        .map(|what| store.number(&format!("SELECT {what}")) as u64);
+    assert_eq!((events, totals), (rows + shed + pruned, events), "counts differ from rows, shed and pruned");
+    assert!(events > 0 && (prunes || pruned == 0));
+    format!("{events} events = {rows} rows + {shed} shed + {pruned} pruned")
+}
+
+fn table<const N: usize>(store: &Store, query: &str) -> BTreeMap<String, [u64; N]> {
+    let row = |line: &str| {
+        let mut cells = line.split('|');
+        (cells.next().unwrap().into(), std::array::from_fn(|_| cells.next().unwrap().parse().unwrap()))
+    };
+    store.sql(query).lines().map(row).collect()
+}
+
+fn read_ledger(store: &Store, life: u64) -> Ledger {
+    let mut ledger = Ledger::default();
+    for line in fs::read_to_string(store.file(&format!("ledger-{life}"))).unwrap_or_default().lines() {
+        let (word, value) = line.split_once(' ').unwrap();
+        *match word {
+            "origin" => &mut ledger.origin,
+            "offered" => &mut ledger.offered,
+            _ => &mut ledger.acknowledged,
+        } = value.parse().unwrap();
+    }
+    ledger
+}
