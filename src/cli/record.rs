@@ -102,7 +102,7 @@ impl Record {
             return Err(anyhow!(bad.error));
         }
         let recorder = Recorder::builder().db(db).start_relay();
-        if let Some(fault) = recorder.fault().filter(|fault| !fault.is_contention()) {
+        if let Some(fault) = recorder.fault().filter(|fault| !fault.is_passing()) {
             let _ = recorder.close(Duration::ZERO);
             return Err(fault.into());
         }

@@ -160,7 +160,7 @@ pub(crate) fn patiently(mut attempt: impl FnMut() -> Result<(), StoreError>) -> 
     let mut outcome = Ok(());
     poll(PATIENCE, || {
         outcome = attempt();
-        (!outcome.as_ref().is_err_and(StoreError::is_contention)).then_some(())
+        (!outcome.as_ref().is_err_and(StoreError::is_passing)).then_some(())
     });
     outcome
 }

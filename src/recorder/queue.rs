@@ -103,7 +103,7 @@ impl Queue {
 
     pub(super) fn await_first_attempt(&self, patience: Duration) {
         let settled =
-            |state: &State| state.attempted && !state.fault.as_ref().is_some_and(StoreError::is_contention);
+            |state: &State| state.attempted && !state.fault.as_ref().is_some_and(StoreError::is_passing);
         drop(wait_until(&self.progress, lock(&self.state), patience, settled));
     }
 

@@ -81,7 +81,7 @@ fn persist(
     let start = Instant::now();
     let mut warned = false;
     while let Err(error) = attempt(writer) {
-        if !error.is_contention() || start.elapsed() > duration(STALLED_AFTER) {
+        if !error.is_passing() || start.elapsed() > duration(STALLED_AFTER) {
             writer.signal_distress(true);
             if !std::mem::replace(&mut warned, true) {
                 tracing::warn!(target: "gwhealth", %error, "cannot write to the store; still trying");

@@ -53,9 +53,9 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    /// Whether only another process is in the way, so that waiting is likely to help.
-    pub fn is_contention(&self) -> bool {
-        matches!(self, Self::Busy | Self::WalFull | Self::Replaced | Self::Timeout)
+    /// Whether trying again is likely to help: another process is in the way, or the store is about to be replaced.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Busy | Self::WalFull | Self::Replaced | Self::Corrupt | Self::Timeout)
     }
 
     /// Whether the path must be left alone, so that only the operator can help.

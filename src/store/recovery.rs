@@ -6,6 +6,7 @@ use std::time::Duration;
 use nix::unistd::{AccessFlags, access};
 
 use super::connection::{Header, MainFile, Mark, Mode, Open};
+use super::facts::Facts;
 use super::files::{FileId, Files, Survey, remove};
 use super::locks::LockFile;
 use super::process::{self, Held};
@@ -148,10 +149,11 @@ fn open(path: &Path, memory: &mut Memory, now: Micros) -> Result<Open> {
     if open.sql.is_readonly(rusqlite::MAIN_DB)? {
         return Err(StoreError::Denied);
     }
-    if memory.suspect
-        && open.sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? != "ok"
-    {
-        return Err(StoreError::Corrupt);
+    if memory.suspect {
+        Facts::read_alone(&open.sql, now)?;
+        if open.sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? != "ok" {
+            return Err(StoreError::Corrupt);
+        }
     }
     memory.suspect = false;
     wal::configure(&open.sql)?;

@@ -34,7 +34,8 @@ pub fn run(life: u64, seed: u64, ledger: &Path) {
     let mut offered = 0;
     while !input.is_finished() {
         // Now and then more than a queue holds.
-        let count = if random.u32(..12_000) == 0 { 400_000 } else { random.u64(1..20) };
+        let count =
+            if random.u32(..12_000) == 0 || life + offered == 0 { 600_000 } else { random.u64(1..20) };
         note("offered", offered + count);
         for number in offered..offered + count {
             let timestamp = Some(time(origin as f64) + Duration::from_micros(number));
