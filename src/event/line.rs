@@ -18,11 +18,7 @@ type Parsed<T> = Result<T, String>;
 
 pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) -> Parsed<Event<'a>> {
     let mut fields = Fields::default();
-    fields.read(line, ignore).map_err(|error| match error.classify() {
-        Category::Data => "not a JSON object".into(),
-        Category::Eof => "the JSON is cut short; each event must be one whole line".into(),
-        _ => format!("not valid JSON at column {}", error.column()),
-    })?;
+    fields.read(line, ignore).map_err(|error| explain(&error, line))?;
     let what = what(&fields)?;
     let at = fields.timestamp.map(|raw| timestamp(raw, clock.now())).transpose()?;
     let worker = match fields.worker {
@@ -31,6 +27,19 @@ pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) 
         raw => text(raw, "worker")?,
     };
     Ok(Event { at, worker, what })
+}
+
+fn explain(error: &serde_json::Error, line: &str) -> String {
+    match (line.trim_start().chars().next(), error.classify()) {
+        (Some('['), _) => {
+            "a JSON list; write one object a line, with no brackets or commas between them".into()
+        }
+        (Some('{'), Category::Eof) => "the JSON is cut short; each event must be one whole line".into(),
+        (Some('{'), _) if line.contains('\r') => "a line ends in a bare CR; end lines with LF or CRLF".into(),
+        // A syntax error is told in fixed words and a position.
+        (Some('{'), Category::Syntax) => format!("not valid JSON: {error}").replace(" line 1 ", " "),
+        _ => "not a JSON object; each line must be one whole event, with no comment or markup".into(),
+    }
 }
 
 fn what<'a>(fields: &Fields<'a>) -> Parsed<What<'a>> {

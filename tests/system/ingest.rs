@@ -31,11 +31,29 @@ fn good_lines_are_committed_before_the_answer_and_bad_ones_are_named() {
         served.post_events(&format!("\u{feff}{EVENT}secret\r\n\r\n{{\"type\":\"decision\"}}\n{EVENT}"));
     served.process.signal(Signal::SIGKILL);
     let rejected = json!([
-        { "line": 2, "error": "not valid JSON at column 1" },
+        { "line": 2, "error": "not a JSON object; each line must be one whole event, with no comment or markup" },
         { "line": 4, "error": "a decision needs modelId" },
     ]);
     assert_eq!((reply.status, reply.json()), (200, json!({ "accepted": 2, "rejected": rejected })));
     assert_eq!(store.number("SELECT count(*) FROM errors"), 2);
+}
+
+#[test]
+fn a_line_that_is_no_json_object_is_explained_without_its_text() {
+    let store = Store::new();
+    let served = store.serve(&[]);
+    for (line, cause) in [
+        (r#"[{"type":"secret"}]"#, "a JSON list;"),
+        ("# secret", "not a JSON object;"),
+        (r#""secret""#, "not a JSON object;"),
+        (r#"{"type":"secret","#, "the JSON is cut short;"),
+        ("{\"type\":\"secret\"}\r{}", "a line ends in a bare CR;"),
+        (r#"{"type":"secret",}"#, "not valid JSON: trailing comma at column 18"),
+        (r#"{"status":secret}"#, "not valid JSON: expected value at column 11"),
+    ] {
+        let reply = served.post_events(line);
+        assert!(reply.body.contains(cause) && !reply.body.contains("secret"), "{reply:?}");
+    }
 }
 
 #[test]
