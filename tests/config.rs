@@ -311,3 +311,12 @@ proptest! {
         prop_assert_eq!(read_all(&[(MAIN, &model("'${M_}'")), (".env", &dotenv)]), "xai/a");
     }
 }
+
+#[test]
+fn a_utf16_file_is_refused_by_name() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+        .unwrap();
+    let error = ConfigFile::new(file.path()).read().unwrap_err().to_string();
+    assert_eq!(error, "The config is unreadable: the file is UTF-16; save it as UTF-8.");
+}

@@ -103,5 +103,9 @@ fn read_text(path: &Path, limit: u64) -> Content {
     let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path);
     let mut bytes = Vec::new();
     file.and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(describe)?;
+    // The gateway cannot read it either, so decoding it would hide a fault.
+    if matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
+        return Err("is UTF-16; save it as UTF-8".into());
+    }
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
 }
