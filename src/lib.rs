@@ -38,6 +38,8 @@ mod event;
 mod health;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "http")]
+mod incident;
 mod recorder;
 mod store;
 mod sync;

@@ -1,11 +1,17 @@
 //! The `gwhealth` command: argument parsing and printing.
 
 mod diagnose;
+mod listings;
 mod options;
+mod period;
 mod probe;
 mod record;
+mod report;
 mod retention;
 mod serve;
+mod snapshot;
+mod table;
+mod timeline;
 mod verdict;
 
 use std::ffi::OsString;
@@ -40,6 +46,13 @@ enum Command {
     Record(Box<record::Record>),
     Probe(Box<probe::Probe>),
     Diagnose(diagnose::Diagnose),
+    Report(report::Report),
+    Timeline(timeline::Timeline),
+    Models(listings::Models),
+    Errors(listings::Errors),
+    Decisions(listings::Decisions),
+    Workers(listings::Workers),
+    Snapshot(snapshot::Snapshot),
     Retention(retention::Retention),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  gwhealth completions bash > /etc/bash_completion.d/gwhealth")]
@@ -70,6 +83,13 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Command::Record(record) => record.run(&db),
         Command::Probe(probe) => Ok(probe.run(&db)),
         Command::Diagnose(diagnose) => diagnose.run(),
+        Command::Report(report) => report.run(&db),
+        Command::Timeline(timeline) => timeline.run(&db),
+        Command::Models(models) => models.run(&db),
+        Command::Errors(errors) => errors.run(&db),
+        Command::Decisions(decisions) => decisions.run(&db),
+        Command::Workers(workers) => workers.run(&db),
+        Command::Snapshot(snapshot) => snapshot.run(&db),
         Command::Retention(retention) => retention.run(&db),
         Command::Completions { shell } => completions(shell),
     };

@@ -24,11 +24,24 @@ pub(super) struct ConfigOptions {
 impl ConfigOptions {
     pub(super) fn health(&self, db: &Path) -> HealthBuilder {
         let health = Health::builder().db(db);
-        match (self.config.as_ref().map(ConfigFile::new), self.gateway) {
-            (Some(file), Some(gateway)) => health.config(file.gateway(gateway)),
-            (Some(file), None) => health.config(file),
-            (None, _) => health,
+        match self.file() {
+            Some(file) => health.config(file),
+            None => health,
         }
+    }
+
+    /// The config's default model, if a config was given.
+    pub(super) fn default_model(&self) -> anyhow::Result<Option<String>> {
+        let Some(mut file) = self.file() else { return Ok(None) };
+        Ok(Some(file.read().map_err(Clone::clone)?.chain.model_id().into()))
+    }
+
+    fn file(&self) -> Option<ConfigFile> {
+        let file = ConfigFile::new(self.config.as_ref()?);
+        Some(match self.gateway {
+            Some(gateway) => file.gateway(gateway),
+            None => file,
+        })
     }
 }
 

@@ -13,6 +13,8 @@ pub use access::Access;
 use prober::Prober;
 pub(crate) use prober::{Answer, DEADLINE};
 pub use report::{DeepReport, LastDecision, LastError, Status, Warning, WarningCode, Workers};
+pub(crate) use standing::{LASTING, Standings};
+pub(crate) use verdict::CRASH_LOOP;
 use verdict::ModelSource;
 
 use crate::clock::Clock;

@@ -10,7 +10,7 @@ use crate::event::ModelChain;
 use crate::store::{Facts, Label, Moment, Newest};
 
 /// One of these is enough to call a model failing, since trying again will not help.
-const LASTING: [Reason; 3] = [Reason::Billing, Reason::Authentication, Reason::ModelAccess];
+pub(crate) const LASTING: [Reason; 3] = [Reason::Billing, Reason::Authentication, Reason::ModelAccess];
 /// Keeps the report small. Warnings about the configured models are never left out.
 const MOST_WARNINGS: usize = 100;
 

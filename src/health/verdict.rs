@@ -11,7 +11,7 @@ use crate::event::{ModelChain, Tracks};
 use crate::store::{CAP, Facts, LIVE_FOR, Latest, Life, LifeState, Reading, StoreError};
 
 /// Lost workers that are a warning even though they were replaced.
-const CRASH_LOOP: usize = 3;
+pub(crate) const CRASH_LOOP: usize = 3;
 
 /// Where the configured model comes from.
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! The HTTP routes: as an axum router for a gateway to merge, and as a server of their own.
 
 mod guard;
+mod history;
 mod ingest;
 mod metrics;
 mod probes;
@@ -22,6 +23,7 @@ pub fn router<S: Clone + Send + Sync + 'static>(health: Health, access: Access) 
         .route("/ready", get(probes::ready))
         .route("/health/deep", get(probes::deep))
         .route("/metrics", get(metrics::metrics))
+        .merge(history::routes())
         .with_state(App { health, access })
 }
 

@@ -12,7 +12,8 @@ use crate::event::{ModelChain, Tracks};
 /// Three missed heartbeats. The `workers` view holds the same rule.
 pub(crate) const LIVE_FOR: Micros = 15 * SECOND;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LifeState {
     Live,

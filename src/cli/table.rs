@@ -1,0 +1,190 @@
+//! Prints rows as they come: as an aligned table, as JSON Lines or as CSV.
+
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::num::NonZeroUsize;
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+use clap::Args;
+use serde::{Serialize, Serializer};
+use tabwriter::TabWriter;
+
+use crate::clock::Micros;
+use crate::incident::{Zone, rfc3339, visible};
+
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const DIM: Style = Style::new().dimmed();
+pub(super) const GOOD: Style = AnsiColor::Green.on_default();
+pub(super) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(super) const BAD: Style = AnsiColor::Red.on_default();
+pub(super) const PLAIN: Style = Style::new();
+
+/// Rows that are aligned together, and so held in memory.
+const BLOCK_ROWS: usize = 4096;
+
+#[derive(Args)]
+pub(super) struct OutputOptions {
+    /// Only the newest N rows
+    #[arg(long, short = 'n', value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    /// Print one JSON object a line
+    #[arg(long, conflicts_with = "csv")]
+    json: bool,
+    /// Print CSV with a header
+    #[arg(long)]
+    csv: bool,
+}
+
+/// A key for JSON and CSV, and a heading. The table leaves out a column with no heading.
+pub(super) type Column = (&'static str, &'static str);
+
+pub(super) enum Cell<'a> {
+    Text(Option<&'a str>),
+    Styled(Option<&'a str>, Style),
+    Number(Option<i64>),
+    Flag(bool),
+    Time(Option<Micros>),
+    List(Vec<&'a str>),
+}
+
+impl<'a> From<&'a str> for Cell<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
+impl<'a> From<&'a Option<String>> for Cell<'a> {
+    fn from(text: &'a Option<String>) -> Self {
+        Self::Text(text.as_deref())
+    }
+}
+
+impl Serialize for Cell<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Text(text) | Self::Styled(text, _) => text.serialize(to),
+            Self::Number(number) => number.serialize(to),
+            Self::Flag(flag) => flag.serialize(to),
+            Self::Time(at) => at.map(rfc3339).serialize(to),
+            Self::List(items) => items.serialize(to),
+        }
+    }
+}
+
+impl Cell<'_> {
+    fn for_table(&self, colours: bool) -> Option<String> {
+        Some(match *self {
+            Self::Styled(text, style) if colours => format!("{style}{}{style:#}", visible(text?)),
+            Self::Text(text) | Self::Styled(text, _) => visible(text?),
+            Self::Number(n) => n?.to_string(),
+            Self::Flag(flag) => flag.to_string(),
+            Self::Time(at) => {
+                let zone = Zone::at(at?);
+                format!("{} {zone}", zone.format(at?, "%F %T"))
+            }
+            Self::List(ref items) => visible(&items.first().map(|_| items.join(", "))?),
+        })
+    }
+
+    fn for_csv(&self) -> Option<String> {
+        let text = match *self {
+            Self::Text(text) | Self::Styled(text, _) => text?.into(),
+            Self::Number(n) => return Some(n?.to_string()),
+            Self::Flag(flag) => flag.to_string(),
+            Self::Time(at) => rfc3339(at?),
+            Self::List(ref items) => items.join(","),
+        };
+        // A spreadsheet would run it as a formula.
+        Some(if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text })
+    }
+}
+
+enum Format {
+    Table { aligner: Box<TabWriter<StdoutLock<'static>>>, colours: bool },
+    Json(BufWriter<StdoutLock<'static>>),
+    Csv(Box<csv::Writer<StdoutLock<'static>>>),
+}
+
+pub(super) struct Printer<const N: usize> {
+    columns: [Column; N],
+    format: Format,
+    pub rows: usize,
+}
+
+impl OutputOptions {
+    pub(super) fn is_table(&self) -> bool {
+        !self.json && !self.csv
+    }
+
+    pub(super) fn printer<const N: usize>(&self, columns: [Column; N]) -> io::Result<Printer<N>> {
+        let format = if self.json {
+            Format::Json(BufWriter::with_capacity(64 << 10, io::stdout().lock()))
+        } else if self.csv {
+            let mut csv = csv::Writer::from_writer(io::stdout().lock());
+            csv.write_record(columns.map(|(key, _)| key)).map_err(csv_cause)?;
+            Format::Csv(Box::new(csv))
+        } else {
+            let colours = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+            Format::Table { aligner: Box::new(TabWriter::new(io::stdout().lock()).ansi(colours)), colours }
+        };
+        Ok(Printer { columns, format, rows: 0 })
+    }
+
+    /// The rows that `--limit` leaves of a list that ends with the newest.
+    pub(super) fn newest<'a, T>(&self, rows: &'a [T]) -> &'a [T] {
+        &rows[self.limit.map_or(0, |limit| rows.len().saturating_sub(limit.get()))..]
+    }
+}
+
+impl<const N: usize> Printer<N> {
+    pub(super) fn row(&mut self, cells: [Cell<'_>; N]) -> io::Result<()> {
+        self.rows += 1;
+        match &mut self.format {
+            Format::Json(output) => {
+                let keys = self.columns.iter().map(|(key, _)| key);
+                serde_json::Serializer::new(&mut *output).collect_map(keys.zip(&cells))?;
+                output.write_all(b"\n")
+            }
+            Format::Csv(csv) => csv
+                .write_record(cells.iter().map(|cell| cell.for_csv().unwrap_or_default()))
+                .map_err(csv_cause),
+            Format::Table { aligner, colours } => {
+                let mut line = |cells: &[Cell<'_>; N]| {
+                    let shown =
+                        cells.iter().zip(self.columns).filter(|(_, (_, heading))| !heading.is_empty());
+                    let texts = shown.map(|(cell, _)| cell.for_table(*colours).unwrap_or_else(|| "-".into()));
+                    writeln!(aligner, "{}", texts.collect::<Vec<_>>().join("\t"))
+                };
+                if self.rows == 1 {
+                    line(&self.columns.map(|(_, heading)| Cell::Styled(Some(heading), BOLD)))?;
+                }
+                line(&cells)?;
+                if self.rows.is_multiple_of(BLOCK_ROWS) { self.flush() } else { Ok(()) }
+            }
+        }
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        match &mut self.format {
+            Format::Table { aligner, .. } => aligner.flush(),
+            Format::Json(output) => output.flush(),
+            Format::Csv(csv) => csv.flush(),
+        }
+    }
+
+    /// An empty table would look like a command that did nothing.
+    pub(super) fn finish(mut self, what: &str) -> io::Result<()> {
+        if self.rows == 0 && matches!(self.format, Format::Table { .. }) {
+            super::complain(format!("no {what} found"));
+        }
+        self.flush()
+    }
+}
+
+/// Keeps a closed pipe recognisable.
+fn csv_cause(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
