@@ -34,6 +34,20 @@ python_env() {
     (($# == 0)) || pip install --quiet --disable-pip-version-check "$@"
 }
 
+# node_package  Moves to the Node package, installs its tools and builds it.
+node_package() {
+    # With no prebuilt binary to fetch, better-sqlite3 is compiled by node-gyp.
+    need node:nodejs npm:npm python3:python3 g++:build-essential
+    if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
+        echo "Please install Node 20 or later: https://nodejs.org" >&2
+        return 1
+    fi
+    cd "$root/bindings/node" || return
+    JOBS=max npm install --no-save --no-audit --no-fund
+    node -e 'new (require("better-sqlite3"))()' 2>/dev/null || JOBS=max npm rebuild better-sqlite3
+    npm run build
+}
+
 if ! command -v cargo >/dev/null; then
     echo "Please install Rust 1.95 or later: https://rustup.rs" >&2
     exit 1

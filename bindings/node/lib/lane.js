@@ -1,0 +1,25 @@
+"use strict";
+
+/**
+ * Runs at most `width` jobs at a time, in order. Each running job holds a thread of the addon's.
+ * @param {number} width
+ * @returns {<T>(job: () => Promise<T>) => Promise<T>}
+ */
+function lane(width) {
+  /** @type {Array<(turn?: unknown) => void>} */
+  const waiting = [];
+  let free = width;
+  return async (job) => {
+    if (free > 0) free -= 1;
+    else await new Promise((resolve) => waiting.push(resolve));
+    try {
+      return await job();
+    } finally {
+      const next = waiting.shift();
+      if (next) next();
+      else free += 1;
+    }
+  };
+}
+
+module.exports = { lane };

@@ -1,0 +1,54 @@
+"use strict";
+
+// The tarballs, installed in an empty folder, and the manual's examples run there.
+
+const assert = require("node:assert/strict");
+const { readFileSync, writeFileSync } = require("node:fs");
+const { join } = require("node:path");
+const { test } = require("node:test");
+const { run, scratch } = require("./support.js");
+
+const source = join(__dirname, "..");
+
+async function succeed(command, words, options) {
+  const { code, stdout, stderr } = await run(command, words, options);
+  assert.equal(code, 0, stdout + stderr);
+  return stdout.trim();
+}
+
+/** Packs what is built already, since building again would replace files under the other tests. */
+async function install(folder) {
+  const cwd = scratch();
+  const tarball = await succeed("npm", ["pack", "--silent", "--ignore-scripts", folder], { cwd });
+  writeFileSync(join(cwd, "package.json"), "{}");
+  await succeed("npm", ["install", "--offline", "--no-audit", `./${tarball}`], { cwd });
+  return cwd;
+}
+
+test("the manual's examples print what they say", async () => {
+  const cwd = await install(source);
+  const env = { ...process.env, GWHEALTH_DB: join(cwd, "health.db") };
+  const examples = [...readFileSync(join(source, "../../docs/node.md"), "utf8").matchAll(/^```(c?js)\n(.*?)^```/gms)];
+  assert.ok(examples.length > 0);
+  for (const [, kind, code] of examples) {
+    const file = kind === "js" ? "example.mjs" : "example.cjs";
+    writeFileSync(join(cwd, file), code);
+    const said = [...code.matchAll(/\/\/ prints (.*)/g)].map(([, line]) => line);
+    assert.equal(await succeed(process.execPath, [file], { cwd, env }), said.join("\n"));
+  }
+});
+
+test("the plugin's tarball needs nothing else", async () => {
+  const cwd = await install(join(source, "openclaw"));
+  const script = `
+    const { Models } = await import("gwhealth-openclaw/models.js");
+    const config = { agents: { defaults: { model: "A/big" } } };
+    console.log(new Models(config, config, () => null).chain.modelId);`;
+  assert.equal(await succeed(process.execPath, ["--input-type=module", "-e", script], { cwd }), "a/big");
+});
+
+test("the addon neither exports nor imports a SQLite symbol", async () => {
+  const symbols = await succeed("nm", ["--dynamic", join(source, "lib/gwhealth.node")]);
+  assert.match(symbols, /napi_register_module_v1/);
+  assert.doesNotMatch(symbols, /sqlite3/);
+});

@@ -1,0 +1,186 @@
+"use strict";
+
+const assert = require("node:assert/strict");
+const { spawn } = require("node:child_process");
+const { once } = require("node:events");
+const { readdirSync, readFileSync, writeFileSync } = require("node:fs");
+const { dirname, join } = require("node:path");
+const { test } = require("node:test");
+const { Recorder, diagnose, setLogger } = require("gwhealth");
+const { PATIENCE_MS, eventually, logOf, node, run, store } = require("./support.js");
+
+const BILLING = { error: { type: "insufficient_quota", message: "MARKER" } };
+const thrower = () => {
+  throw new Error("MARKER");
+};
+
+function assertNoMarker(db, log) {
+  assert.doesNotMatch(JSON.stringify(log), /MARKER/);
+  return run("grep", ["-r", "MARKER", dirname(db)]).then(({ code }) => assert.equal(code, 1));
+}
+
+test("events reach the report, the views and the log, and no provider text does", async (t) => {
+  const [{ db, health, column }, log] = [store(), logOf(t)];
+  const recorder = new Recorder({ db, worker: 7, modelId: "a/big", fallbacks: ["b/small"], authMode: "token" });
+  const request = { messages: [{ role: "user", content: "MARKER" }], tools: [{}, {}] };
+  recorder.recordGatewayError({ modelId: "a/big", status: 429, body: BILLING, request });
+  recorder.recordRoutingDecision({ modelId: "b/small", requestedModelId: "a/big", fallbackReason: "billing" });
+  await recorder.flush();
+
+  const report = await health.deep();
+  assert.deepEqual([report.status, report.modelId, report.fallbacks], ["ok", "a/big", ["b/small"]]);
+  assert.deepEqual([report.recentErrorCount, report.recentFallbackCount], [1, 1]);
+  assert.deepEqual(await health.query("SELECT worker, reason, tool_count FROM errors WHERE status = ?", [429]), [
+    { worker: "7", reason: "billing", tool_count: 2 },
+  ]);
+  assert.deepEqual(log[0], {
+    level: "info",
+    message: "gateway.started",
+    modelId: "a/big",
+    provider: "a",
+    authMode: "token",
+  });
+  assert.deepEqual([log.length, log[1].message, log[1].reason], [2, "ai-provider-diagnostic", "billing"]);
+
+  recorder.announce({ modelId: "c/new" });
+  await recorder.close();
+  recorder.recordGatewayError();
+  assert.deepEqual(await column("SELECT model_id FROM announcements ORDER BY at_us"), ["a/big", "c/new"]);
+  assert.deepEqual(await column("SELECT state FROM workers"), ["stopped"]);
+  assert.deepEqual(await column("SELECT count(*) FROM errors"), [1]);
+  await assertNoMarker(db, log);
+});
+
+test("a body means the same in every form, whatever else it holds", () => {
+  const text = JSON.stringify(BILLING);
+  const circular = { ...BILLING };
+  circular.self = [circular, circular];
+  const bytes = new TextEncoder().encode(`xx${text}`);
+  const bodies = [
+    text,
+    Buffer.from(text),
+    bytes.subarray(2),
+    bytes.buffer.slice(2),
+    circular,
+    { ...BILLING, id: 2n ** 70n, [Symbol()]: 1, toJSON: thrower },
+    Object.defineProperty({ ...BILLING }, "bad", { get: thrower, enumerable: true }),
+    { error: { ...BILLING.error, message: "\ud800" }, "\udc00": 1 },
+    Object.assign(new Error("MARKER"), BILLING),
+  ];
+  for (const body of bodies) assert.equal(diagnose({ status: 429, body }).reason, "billing");
+  assert.equal(diagnose({ status: 429, body: text.padEnd(1 << 20) }).reason, "rate_limit");
+  for (const status of [503, "503", 503n]) assert.equal(diagnose({ status }).status, 503);
+
+  const pairs = [["x-amzn-errortype", "ThrottlingException"]];
+  for (const headers of [pairs, new Map(pairs), new Headers(pairs), Object.fromEntries(pairs)]) {
+    assert.equal(diagnose({ headers }).reason, "rate_limit");
+  }
+  const request = { messages: Array(300).fill({ role: "user", content: "x".repeat(40_000) }), stream: true };
+  assert.deepEqual(diagnose({ request }), diagnose({ request: Buffer.from(JSON.stringify(request)) }));
+  assert.equal(diagnose({ request }).itemCount, 256);
+});
+
+test("any value in any field is counted once, and neither throws nor leaks", async (t) => {
+  const [{ db, column }, log] = [store(), logOf(t)];
+  const recorder = new Recorder({ db });
+  const revoked = Proxy.revocable({}, {});
+  revoked.revoke();
+  let bomb = ["MARKER"];
+  for (let depth = 0; depth < 40; depth++) bomb = Array(50).fill(bomb);
+  const odd = [null, undefined, true, -1, Number.NaN, 1e300, 5n, Symbol("MARKER"), thrower, "", "\ud800\nMARKER"];
+  odd.push(new Error("MARKER"), new Date(Number.NaN), Buffer.from("MARKER"), revoked.proxy, bomb, Array(2 ** 31));
+  const fields = "provider failure status body message headers request stage endpoint stream reason timestamp";
+
+  let count = 0;
+  for (const field of `${fields} requestedModelId fallbackReason`.split(" ")) {
+    for (const property of [...odd.map((value) => ({ value })), { get: thrower }]) {
+      const event = Object.defineProperty({ modelId: "a/big" }, field, property);
+      recorder.recordGatewayError(event);
+      recorder.recordRoutingDecision(event);
+      count += 1;
+    }
+  }
+  for (const value of odd) {
+    recorder.recordGatewayError(value);
+    recorder.recordGatewayError({ modelId: value });
+    recorder.recordRoutingDecision(value);
+  }
+  await recorder.close(PATIENCE_MS);
+  assert.deepEqual(await column("SELECT count(*) FROM errors"), [count + 2 * odd.length]);
+  assert.deepEqual(await column("SELECT count(*) FROM decisions"), [count]);
+  assert.equal(log.filter(({ message }) => message.includes("a decision needs modelId")).length, 1);
+  await assertNoMarker(db, log);
+});
+
+test("a timestamp is a Date, RFC 3339 or Unix seconds", async () => {
+  const { db, column } = store();
+  const recorder = new Recorder({ db });
+  const at = new Date(Math.floor(Date.now() / 1000) * 1000 - 59_750);
+  for (const timestamp of [at, at.toISOString(), at / 1000]) {
+    recorder.recordRoutingDecision({ modelId: "a/big", timestamp });
+  }
+  await recorder.close();
+  assert.deepEqual(await column("SELECT at_us FROM decisions"), Array(3).fill(at * 1000));
+});
+
+test("a bad option is refused by name", () => {
+  assert.throws(() => new Recorder({ model: "a/big" }), /unknown option model/);
+  assert.throws(() => new Recorder({ tracks: ["error"] }), /tracks may list only/);
+  assert.throws(() => new Recorder({ fallbacks: ["a/big"] }), /need a modelId/);
+  assert.throws(() => new Recorder("health.db"), /must be an object/);
+});
+
+test("a store that cannot open is logged unasked, and left as it is", async (t) => {
+  const [{ db }, log] = [store(), logOf(t)];
+  const content = "not a database".repeat(100);
+  writeFileSync(db, content);
+  const recorder = new Recorder({ db });
+  recorder.recordRoutingDecision({ modelId: "a/big" });
+  await eventually(() => assert.match(log.at(-1).error, /not a gwhealth store/));
+  assert.match(recorder.fault, /not a gwhealth store/);
+  await assert.rejects(recorder.flush(10), /not a gwhealth store/);
+  await assert.rejects(recorder.close(10), /not a gwhealth store/);
+  assert.equal(readFileSync(db, "utf8"), content);
+});
+
+test("a locked store holds up neither the loop nor libuv's pool, and loses nothing", async (t) => {
+  const { db, column } = store();
+  await new Recorder({ db }).close();
+  const shell = spawn("sqlite3", [db]);
+  t.after(() => shell.kill());
+  shell.stdin.write(".timeout 60000\nBEGIN IMMEDIATE; SELECT 1;\n");
+  await once(shell.stdout, "data");
+
+  const recorder = new Recorder({ db });
+  recorder.recordGatewayError({ status: 500 });
+  const flushes = Promise.all(Array.from({ length: 200 }, () => recorder.flush(PATIENCE_MS)));
+  await require("node:fs/promises").stat(join(db, ".."));
+  assert.ok(readdirSync("/proc/self/task").length < 100);
+  assert.deepEqual(await column("SELECT count(*) FROM errors"), [0]);
+  shell.stdin.end("COMMIT;\n");
+  await flushes;
+  assert.deepEqual(await column("SELECT count(*) FROM errors"), [1]);
+  await recorder.close();
+});
+
+test("a logger that throws fails no call", async (t) => {
+  const { db, column } = store();
+  setLogger(thrower);
+  t.after(() => setLogger(null));
+  const recorder = new Recorder({ db });
+  recorder.recordGatewayError({ status: 500 });
+  await recorder.close();
+  assert.deepEqual(await column("SELECT status FROM errors"), [500]);
+});
+
+test("the module's functions share a default recorder, which logs its start to standard error", async () => {
+  const { db, column } = store();
+  const { code, stdout, stderr } = await node(
+    db,
+    `gwhealth.recordGatewayError({ status: 500 });
+     gwhealth.recordRoutingDecision({ modelId: "a/big" });
+     assert.throws(() => gwhealth.start(), /started already/);`,
+  );
+  assert.deepEqual([code, stdout, JSON.parse(stderr).message], [0, "", "gateway.started"]);
+  assert.deepEqual(await column("SELECT count(*) FROM workers JOIN errors JOIN decisions"), [1]);
+});
