@@ -96,7 +96,7 @@ fn bad_lines_are_named_by_number_and_the_rest_are_kept() {
     input.extend(b"\n\xff\n{\"type\":\"error\"}");
     let ran = run(&mut store.command(&["record"]), input);
     let causes = [
-        "3: not valid JSON",
+        "3: not a JSON object",
         "4: not a JSON object",
         "5: type must be",
         "6: a decision needs modelId",
