@@ -1,13 +1,14 @@
 // A real OpenClaw gateway and the mock provider, in a scratch folder.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { networkInterfaces, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 
 export const TOKEN = "MARKER-gateway-token";
 const PORT = 18789;
@@ -100,7 +101,7 @@ export class Gateway {
 
   /** Runs the `openclaw` command. */
   command(...words) {
-    return execFileSync("openclaw", words, { env: this.#env, cwd: this.home, encoding: "utf8" });
+    return promisify(execFile)("openclaw", words, { env: this.#env, cwd: this.home });
   }
 
   edit(change) {

@@ -21,11 +21,15 @@ const stored = () => ({
 const expected = { errors: [], decisions: [] };
 
 /** Takes a turn, and checks that it adds exactly these rows. */
-async function assertTurn(turn, status, { errors = [], decisions = [] }) {
+async function assertTurn(turn, status, added) {
   assert.equal(await gateway.turn(turn), status);
+  await assertAdded(added);
+}
+
+async function assertAdded({ errors = [], decisions = [] }) {
   expected.errors.push(...errors);
   expected.decisions.push(...decisions);
-  await eventually(() => assert.deepEqual(stored(), expected), 30);
+  await eventually(() => assert.deepEqual(stored(), expected));
 }
 
 /** Changes the default models, and waits until the gateway has announced them. */
@@ -45,7 +49,12 @@ async function start() {
 before(async () => {
   await gateway.prepare();
   const [, words] = page.match(/^openclaw (plugins install .*)$/m);
-  gateway.command(...words.split(" ").map((word) => (word.endsWith(".tgz") ? join(dirname(tarball), word) : word)));
+  await gateway.command(
+    ...words.split(" ").map((word) => (word.endsWith(".tgz") ? join(dirname(tarball), word) : word)),
+  );
+  gateway.edit((config) => {
+    config.plugins.allow = ["gwhealth"];
+  });
   await start();
 });
 after(async () => {
@@ -95,6 +104,12 @@ test("the report shows a fallback and its reason", async () => {
   assert.match(gateway.output, /ai-provider-diagnostic .*"reason":"rate_limit"/);
 });
 
+test("a chat message, which takes another way through the gateway, counts the same", async () => {
+  const message = { sessionKey: "agent:main:main", message: "MARKER-prompt", idempotencyKey: "MARKER-run" };
+  await gateway.command("gateway", "call", "chat.send", "--timeout", "120000", "--params", JSON.stringify(message));
+  await assertAdded({ errors: ["a/e429|rate_limit", "b/e500-b|server"], decisions: ["b/good-b|a/e429|rate_limit"] });
+});
+
 test("the last candidate's failure counts too", async () => {
   await reload("a/e500", "b/e500-b");
   await assertTurn({}, 502, { errors: ["a/e500|server", "b/e500-b|server"] });
@@ -110,18 +125,25 @@ test("a model that the vendor rewrites keeps its configured name", async () => {
   assert.ok(!codes(await gateway.deep()).includes("config_drift"));
 });
 
-test("a restart is a clean end, and counting goes on with diagnostics off and the page's settings", async () => {
-  await gateway.stop();
-  assert.deepEqual(rows("SELECT state FROM workers"), ["stopped"]);
+test("the page's settings apply while it runs, through a second copy of the addon", async () => {
   const { plugins } = JSON.parse(page.match(/^```json\n(\{\s+"plugins".*?)^```/ms)[1]);
+  gateway.edit((config) => Object.assign(config.plugins.entries, plugins.entries));
+  await eventually(async () => {
+    assert.equal((await gateway.send("/health/deep")).status, 401);
+    assert.deepEqual(rows("SELECT state FROM workers ORDER BY started_at"), ["stopped", "live"]);
+  });
+  await assertTurn({ agent: "second" }, 200, { decisions: ["c/good-c|c/good-c|"] });
+});
+
+test("a restart is a clean end, and counting goes on with diagnostics off", async () => {
+  await gateway.stop();
+  assert.deepEqual(rows("SELECT DISTINCT state FROM workers"), ["stopped"]);
   gateway.edit((config) => {
-    Object.assign(config.plugins.entries, plugins.entries);
     config.diagnostics = { enabled: false };
     config.gateway.reload = { mode: "off" };
     config.agents.defaults.model = { primary: "a/e500", fallbacks: ["a/good"] };
   });
   await start();
-  assert.equal((await gateway.send("/health/deep")).status, 401);
   await assertTurn({}, 200, { errors: ["a/e500|server"], decisions: ["a/good|a/e500|server"] });
 });
 
