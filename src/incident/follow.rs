@@ -109,7 +109,7 @@ impl Follower {
         self.told.insert(key, told);
         let moment = Moment { at: entry.at, seq: entry.seq };
         let mut further = Entry::errors(moment, entry.model_id.as_deref(), entry.reason.as_deref()?, more, 0);
-        further.message += " more in that minute";
+        further.message += ", later in that minute";
         Some(further)
     }
 }

@@ -112,7 +112,8 @@ impl Teller<'_> {
             0 if !self.report.knows_routing => return vec!["unknown".into()],
             0 => "no fallback answered".into(),
             _ => {
-                let sent = |(model, n): (&String, &i64)| format!("{} to {}", number(*n), visible(model));
+                let sent =
+                    |(model, n): (&String, &i64)| format!("{} to {}", counted(*n, "request"), visible(model));
                 let reasons = fallbacks_by_reason.keys().map(|reason| match reason.as_str() {
                     DRIFT => "no reason given".into(),
                     reason => reason.to_owned(),

@@ -17,6 +17,7 @@ const MOST_CURVES: usize = 7;
 const MOST_MARKS: usize = 300;
 /// The height of the plot in its own units.
 const HEIGHT: f64 = 1000.0;
+const TRACE: f64 = 8.0;
 
 /// The time that the charts cover, cut into bars.
 struct Axis<'a> {
@@ -37,7 +38,9 @@ pub(super) fn charts(report: &Report) -> Markup {
     let axis = Axis::new(report);
     let errors = axis.layers(&report.errors_by_reason, usize::MAX, |_, reason| format!("reason-{reason}"));
     let answers = axis.layers(&report.answers_by_model, MOST_CURVES, |place, _| format!("model-{place}"));
-    let top = round_up(axis.sums(&errors).into_iter().max().unwrap_or(0));
+    let highest = |layers| axis.sums(layers).into_iter().max().unwrap_or(0);
+    // The scale reaches a tenth of the traffic, so that background errors look as small as they are.
+    let top = round_up(highest(&errors).max(highest(&answers) / 10));
     let per = if axis.step == MINUTE { "minute".into() } else { length(axis.step) };
     html! {
         section.card.charts {
@@ -86,7 +89,8 @@ fn round_step(length: Micros, most: i64) -> Micros {
 /// To a number whose half is round too.
 fn round_up(most: i64) -> i64 {
     let magnitude = 10_i64.pow(most.max(1).ilog10());
-    [2, 4, 6, 8, 10].into_iter().map(|n| n * magnitude).find(|&top| top >= most).unwrap_or(most)
+    let tops = [12, 16, 20, 30, 40, 50, 60, 80, 100].into_iter().map(|tenths| tenths * magnitude / 10);
+    tops.into_iter().find(|&top| top >= most && top % 2 == 0).unwrap_or(most)
 }
 
 impl<'a> Axis<'a> {
@@ -145,9 +149,11 @@ impl<'a> Axis<'a> {
             let mut path = String::new();
             for (bar, &n) in layer.bars.iter().enumerate().filter(|(_, n)| **n > 0) {
                 let unit = HEIGHT / top.unwrap_or(sums[bar]) as f64;
+                let [floor, ceiling] =
+                    [floors[bar], floors[bar] + n].map(|n| (HEIGHT - n as f64 * unit).round());
                 // Even one event leaves a trace.
-                let (floor, height) = (HEIGHT - floors[bar] as f64 * unit, (n as f64 * unit).max(8.0));
-                let _ = write!(path, "M{bar} {:.0}h1v-{height:.0}h-1z", floor.max(height));
+                let ceiling = ceiling.min(floor - TRACE).max(0.0);
+                let _ = write!(path, "M{bar} {}h1V{ceiling}h-1z", floor.max(TRACE));
                 floors[bar] += n;
             }
             (layer, path)

@@ -1,0 +1,250 @@
+//! `models`, `errors`, `decisions`, `workers` and `timeline`.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::incidents::{T, every, healthy, staged, started, storm};
+use crate::support::*;
+
+pub fn rows(store: &Store, arguments: &[&str]) -> Vec<Value> {
+    let lines = store.run(&[arguments, &["--json"]].concat()).ok();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn column(store: &Store, arguments: &[&str], key: &str) -> Vec<String> {
+    rows(store, arguments).iter().map(|row| row[key].to_string().replace('"', "")).collect()
+}
+
+#[test]
+fn filters_and_limits_agree_with_sql_across_pages() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let events = (0..20_000).map(|_| {
+        // Many share a time, so that pages end in the midst of one.
+        let (at, model) = (T + f64::from(random.u8(..200)), [PRIMARY, BACKUP][random.usize(..2)]);
+        let mut event = [error(model, [429, 500][random.usize(..2)], at), answer(model, at), fallback(at)]
+            [random.usize(..3)]
+        .take();
+        event["worker"] = ["w1", "w2"][random.usize(..2)].into();
+        event
+    });
+    let store = staged(events.collect());
+    for (arguments, source) in [
+        ("errors", "errors"),
+        ("errors --model acme/large --status 429", "errors WHERE model_id = 'acme/large' AND status = 429"),
+        ("errors --reason server --worker w2", "errors WHERE reason = 'server' AND worker = 'w2'"),
+        ("decisions", "decisions"),
+        ("decisions --provider backup", "decisions WHERE provider = 'backup'"),
+        ("decisions --fallbacks --requested-model acme/large", "decisions WHERE fallback_reason NOT NULL"),
+        (
+            "decisions --since 2026-04-22T05:01:00Z --until 2026-04-22T05:02:00Z",
+            "decisions WHERE at >= '2026-04-22 05:01' AND at < '2026-04-22 05:02'",
+        ),
+    ] {
+        let arguments: Vec<_> = arguments.split(' ').collect();
+        let expected =
+            store.sql(&format!("SELECT replace(at, ' ', 'T') || 'Z' FROM {source} ORDER BY at_us"));
+        assert!(column(&store, &arguments, "timestamp").join("\n") == expected, "{arguments:?}");
+        let all = rows(&store, &arguments);
+        for limit in [1, 5000] {
+            let newest = rows(&store, &[&arguments[..], &["--limit", &limit.to_string()]].concat());
+            assert!(newest == all[all.len().saturating_sub(limit)..], "{arguments:?} {limit}");
+        }
+    }
+}
+
+#[test]
+fn an_error_is_listed_with_its_whole_diagnostic() {
+    let event = json!({
+        "type": "error", "modelId": PRIMARY, "status": 400, "stage": "follow_up", "endpoint": "responses", "stream": true,
+        "body": { "error": { "type": "invalid_request_error", "code": "context_length_exceeded", "param": "input" } },
+        "request": { "tools": [{}, {}], "tool_choice": "required", "input": [{ "type": "reasoning", "encrypted_content": "x" }, { "type": "function_call" }] },
+    });
+    let store = staged(vec![event.clone()]);
+    let diagnostic: Value =
+        serde_json::from_str(&run(&mut store.command(&["diagnose"]), lines([event])).ok()).unwrap();
+    let row = &rows(&store, &["errors"])[0];
+    for (key, value) in diagnostic
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(key, _)| !["provider", "model"].contains(&key.as_str()))
+    {
+        assert_eq!(&row[key], value, "{key}");
+    }
+}
+
+#[test]
+fn names_stay_text_in_every_format() {
+    let names = ["=1+1", "a,\"b\"", "模型/大", "x\u{202e}y"];
+    let store = staged(names.iter().map(|name| answer(name, T)).collect());
+    let listed: Vec<_> = rows(&store, &["decisions"]).iter().map(|row| row["modelId"].clone()).collect();
+    assert_eq!(listed, names);
+    let csv = store.run(&["decisions", "--csv"]).ok();
+    assert!(csv.contains(",'=1+1,") && csv.contains(r#","a,""b""","#), "{csv}");
+    let table = r#"TIME                     WORKER  ANSWERED BY  REQUESTED  FALLBACK REASON
+2026-04-22 05:00:00 UTC  -       =1+1         -          -
+2026-04-22 05:00:00 UTC  -       a,"b"        -          -
+2026-04-22 05:00:00 UTC  -       模型/大      -          -
+2026-04-22 05:00:00 UTC  -       x\u{202e}y   -          -
+"#;
+    assert_eq!(store.run(&["decisions"]).ok(), table);
+}
+
+#[test]
+fn a_terminal_gets_colour_and_the_newest_rows() {
+    let store = staged(storm());
+    let on_terminal = |no_colour: &str| {
+        let mut script = Command::new("script");
+        script.args(["-qec", &format!("'{GWHEALTH}' errors"), "/dev/null"]).env_clear();
+        run(script.env("GWHEALTH_DB", &store.db).env("TERM", "xterm").env("NO_COLOR", no_colour), "").ok()
+    };
+    let shown = on_terminal("");
+    assert!(shown.matches("\x1b[31mrate_limit").count() == 50 && shown.contains("newest 50"), "{shown}");
+    assert!(!on_terminal("1").contains('\x1b'));
+}
+
+#[test]
+fn times_are_read_and_shown_in_the_local_zone() {
+    let store = staged(healthy(60, 0..600));
+    let in_berlin =
+        |arguments: &[&str]| run(store.command(arguments).env("TZ", "CET-1CEST,M3.5.0,M10.5.0/3"), "");
+    let table = in_berlin(&["decisions", "--since", "2026-04-22 07:03", "--until", "2026-04-22 07:04"]).ok();
+    assert!(table.lines().count() == 2 && table.contains("2026-04-22 07:03:00 UTC+02:00"), "{table}");
+    assert!(in_berlin(&["report"]).ok().contains("to 2026-04-22 07:10 UTC+02:00"));
+    assert!(in_berlin(&["errors", "--since", "2026-03-29 02:30"]).stderr.contains("skipped"));
+    assert!(in_berlin(&["errors", "--since", "soon"]).stderr.contains("2h ago"));
+    assert!(
+        in_berlin(&["errors", "--since", "1h", "--until", "2h"]).stderr.contains("ends before it starts")
+    );
+    for command in ["report", "timeline", "models", "workers", "decisions"] {
+        store.run(&[command, "--since", "100000years", "--until", "9999-12-31"]).ok();
+    }
+}
+
+#[test]
+fn a_pager_pins_nothing_and_a_closed_pipe_is_no_error() {
+    let store = staged(healthy(1, 0..20_000));
+    for format in [&["--json"][..], &["--csv"], &[]] {
+        let mut command = store.command(&[&["decisions"], format].concat());
+        let mut listing = Process::spawn_with(command.stdout(Stdio::piped()).stderr(Stdio::piped()));
+        listing.read_line();
+        store.record([answer(PRIMARY, T)]);
+        let checkpoint =
+            ["-cmd", ".timeout 30000", store.db.to_str().unwrap(), "PRAGMA wal_checkpoint(TRUNCATE)"];
+        assert_eq!(run(Command::new("sqlite3").args(checkpoint), "").ok(), "0|0|0\n");
+        drop(listing.0.stdout.take());
+        let mut complaints = String::new();
+        listing.0.stderr.take().unwrap().read_to_string(&mut complaints).unwrap();
+        assert_eq!((listing.wait(), complaints.as_str()), (Some(0), ""));
+    }
+}
+
+#[test]
+fn models_are_the_same_by_command_and_by_route() {
+    let store = Store::new();
+    let (_worker, now) = (store.worker("w1"), now());
+    store.record((0..1500).flat_map(|_| [error(PRIMARY, 429, now - 20.0), fallback(now - 19.0)]));
+    store.record([
+        answer(PRIMARY, now - 600.0),
+        answer(PRIMARY, now - 7200.0),
+        error("lone/model", 500, now - 5.0),
+    ]);
+    let listed = rows(&store, &["models"]);
+    let brief = |row: &Value| {
+        json!(["modelId", "role", "state", "answers", "errors", "fallbacks"].map(|key| &row[key]))
+    };
+    let expected = [
+        json!([PRIMARY, "default", "failing", 1, 1500, 1500]),
+        json!([BACKUP, "fallback", "ok", 1500, 0, 0]),
+        json!(["lone/model", null, "unknown", 0, 1, 0]),
+    ];
+    assert_eq!(listed.iter().map(brief).collect::<Vec<_>>(), expected);
+    assert_eq!(column(&store, &["models", "--since", "3h", "--provider", "acme"], "answers"), ["2"]);
+
+    let served = store.serve(&[]);
+    assert_eq!(served.get("/health/models").json()["models"], json!(listed));
+    assert_eq!(served.get("/health/models?since=soon").status, 400);
+    let refused = request(served.address, "GET /health/models", &["Host: example.com"], "");
+    assert_eq!((refused.status, refused.body.as_str()), (401, ""));
+}
+
+#[test]
+fn workers_are_listed_by_life() {
+    let store = staged(vec![started("w1", PRIMARY, T), started("w1", BACKUP, T + 60.0)]);
+    let _worker = store.worker("w2");
+    assert_eq!(column(&store, &["workers"], "state"), ["lost", "stopped", "live"]);
+    assert_eq!(column(&store, &["workers", "--state", "lost"], "modelId"), [PRIMARY]);
+    assert_eq!(column(&store, &["workers", "--since", "now"], "name"), ["w2"]);
+}
+
+#[test]
+fn the_timeline_merges_routes_bursts_and_workers() {
+    let blip = vec![fallback(T + 2002.0), started("w1", BACKUP, T + 4000.0)];
+    let store =
+        staged([storm(), blip, every(60, 4020..4200).map(|at| answer("odd/one", at)).collect()].concat());
+    let expected = "TIME                     EVENT       WHAT HAPPENED
+2026-04-22 04:00:00 UTC  started     w1 started with acme/large
+2026-04-22 04:00:00 UTC  lost        w1 was lost
+2026-04-22 05:03:20 UTC  errors      acme/large: 196 rate_limit errors in 17m
+2026-04-22 05:03:21 UTC  fallback    acme/large → backup/small (rate_limit)
+2026-04-22 05:19:40 UTC  recovered   acme/large answers again
+2026-04-22 05:33:22 UTC  fallback    acme/large → backup/small (rate_limit)
+2026-04-22 05:33:25 UTC  recovered   acme/large answers again
+2026-04-22 06:06:40 UTC  started     w1 started with backup/small (was acme/large)
+2026-04-22 06:07:00 UTC  drift       backup/small → odd/one (no reason given)
+";
+    assert_eq!(store.run(&["timeline", "--until", "2026-04-23"]).ok(), expected);
+    assert_eq!(column(&store, &["timeline", "--limit", "2"], "type"), ["drift", "stopped"]);
+    assert_eq!(column(&store, &["timeline", "--model", "odd/one"], "type"), ["drift"]);
+}
+
+#[test]
+fn a_flood_shows_amid_a_trickle() {
+    let request = |at: f64| match (T + 600.0..T + 1200.0).contains(&at) || at as i64 % 60 == 59 {
+        true => vec![error(PRIMARY, 429, at), fallback(at)],
+        false => vec![answer(PRIMARY, at)],
+    };
+    let expected = [
+        "acme/large: 10 rate_limit errors in 10m",
+        "acme/large → backup/small (rate_limit)",
+        "acme/large → backup/small (rate_limit), now 100% of its requests",
+        "acme/large: 600 rate_limit errors in 10m",
+        "acme/large → backup/small (rate_limit), now 1.7% of its requests",
+        "acme/large: 10 rate_limit errors in 10m",
+    ];
+    assert_eq!(
+        column(&staged(every(1, 0..1800).flat_map(request).collect()), &["timeline"], "message"),
+        expected
+    );
+}
+
+#[test]
+fn follow_shows_late_commits_once_and_outlives_the_store() {
+    let now = now().floor();
+    let store = staged(vec![error(PRIMARY, 500, now - 1.0)]);
+    let mut follow = Process::spawn(
+        Command::new("timeout")
+            .args(["60", GWHEALTH, "timeline", "--follow", "--json", "--db"])
+            .arg(&store.db),
+    );
+    let mut next = || {
+        let entry: Value = serde_json::from_str(&follow.read_line()).unwrap();
+        json!([entry["type"], entry["reason"], entry["count"]])
+    };
+    assert_eq!(next(), json!(["errors", "server", 1]));
+    store.record([fallback(now - 600.0)]);
+    assert_eq!(next(), json!(["fallback", "rate_limit", null]));
+    store.record([answer(PRIMARY, now - 590.0)]);
+    assert_eq!(next(), json!(["recovered", null, null]));
+    store.record([fallback(now - 580.0)]);
+    assert_eq!(next()[0], "fallback");
+    store.record([error(PRIMARY, 500, now - 1.0)]);
+    assert_eq!(next(), json!(["errors", "server", 1]));
+    store.file_names().iter().for_each(|name| std::fs::remove_file(store.file(name)).unwrap());
+    store.record([error(PRIMARY, 402, now)]);
+    assert_eq!(next(), json!(["errors", "billing", 1]));
+    drop(follow.0.stdout.take());
+    assert_eq!(follow.wait(), Some(0));
+}
