@@ -140,8 +140,9 @@ impl Roll<'_> {
         if let Some(Kept { life: old, last_event }) = self.roster.kept.remove(worker) {
             self.lock.set_beacon(old.id, false);
             // It cannot have outlived its successor, whatever heartbeats a replayed history gave it.
-            let mut rewind =
-                self.sql.prepare_cached("UPDATE _lives SET seen_us = ? WHERE id = ? AND seen_us >= ?")?;
+            let mut rewind = self.sql.prepare_cached(
+                "UPDATE _lives SET seen_us = ?1 WHERE id = ?2 AND (seen_us >= ?3 OR seen_us < ?1)",
+            )?;
             rewind.execute((last_event, old.id, life.started))?;
         }
         if matches!(self.roster.sender, Sender::Local(_)) {
