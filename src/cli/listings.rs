@@ -212,18 +212,20 @@ impl EventOptions {
             worker: self.worker.as_deref(),
             status,
         };
-        // Also fails before a header is printed, should there be no store.
-        let counted = reader.view(|view| counted_at_least(view, &listing))?;
+        let first_seq = reader.view(|view| Ok::<_, StoreError>(view.head.seq))?;
         let mut printer = self.output.printer(columns)?;
         reader.list(&listing, |event| anyhow::Ok(printer.row(cells(&event)).map(|()| true)?))?;
         let rows = printer.rows;
         printer.finish(what)?;
-        if listing.limit != Some(rows) && counted > rows as i64 {
-            let missing = number(counted - rows as i64);
-            complain(format!(
-                "at least {missing} more {what} were shed or pruned; `report` and `models` still count them"
-            ));
-        } else if listing.limit == Some(rows) && self.output.limit.is_none() {
+        if listing.limit != Some(rows) {
+            let missing = reader.view(|view| counted_at_least(view, &listing, first_seq))? - rows as i64;
+            if missing > 0 {
+                let missing = number(missing);
+                complain(format!(
+                    "at least {missing} more {what} were shed or pruned; `report` still counts them"
+                ));
+            }
+        } else if self.output.limit.is_none() {
             complain(format!("these are the newest {rows}; --since or --limit shows more"));
         }
         Ok(0)
@@ -231,7 +233,7 @@ impl EventOptions {
 }
 
 /// How many rows the listing would have at least if no details were gone, or 0 where that is not in doubt or not known.
-fn counted_at_least(view: &View<'_>, listing: &Listing<'_>) -> Result<i64, StoreError> {
+fn counted_at_least(view: &View<'_>, listing: &Listing<'_>, first_seq: i64) -> Result<i64, StoreError> {
     if view.has_all_details()? || listing.worker.is_some() || listing.status.is_some() {
         return Ok(0);
     }
@@ -239,7 +241,8 @@ fn counted_at_least(view: &View<'_>, listing: &Listing<'_>) -> Result<i64, Store
     series.retain(|_, series| {
         listing.tables.contains(&Details::of(&series.label)) && (listing.wants_label)(&series.label)
     });
-    let mut counted = 0;
+    // Whatever was committed since the listing began may be among the counts.
+    let mut counted = first_seq - view.head.seq;
     view.counts(&(listing.span.start + MINUTE - 1..listing.span.end), |count| {
         counted += if series.contains_key(&count.series) { count.n } else { 0 };
     })?;

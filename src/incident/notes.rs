@@ -61,7 +61,7 @@ pub(super) fn notes(view: &View<'_>, legend: &Legend, report: &Report) -> Result
         note(
             "ends_early",
             format!(
-                "Nothing was recorded in the {} after this period.",
+                "No traffic was recorded in the {} after this period.",
                 length(report.present - report.until)
             ),
         );

@@ -186,7 +186,7 @@ impl Report {
 
     fn add_workers(&mut self) {
         let around = |incident: &Incident| {
-            incident.start - AROUND..incident.recovered_at.unwrap_or(Micros::MAX - AROUND) + AROUND
+            incident.start - AROUND..incident.recovered_at.unwrap_or(incident.end) + AROUND
         };
         for losses in workers::losses(&self.lives, &(self.since..self.until), self.present) {
             let crashes = Incident::of_losses(&losses);
@@ -211,14 +211,21 @@ impl Report {
     }
 }
 
-/// By default the 24 hours up to the store's last event, and on to any worker that was lost since.
+/// By default the 24 hours up to the store's last event. A worker that starts long after the last traffic
+/// must not push that traffic out of sight, and one that was lost since is news.
 fn period(view: &View<'_>, Question { asked, present, .. }: Question<'_>) -> Result<Span> {
-    let last = view.last_event(present + SKEW)?.filter(|&last| asked.since <= Some(last)).unwrap_or(present);
+    let [traffic, workers] = view.last_events(present + SKEW)?;
+    let last = traffic.or(workers).filter(|&last| asked.since <= Some(last)).unwrap_or(present);
     let mut span = asked.minutes(DAY, last);
     if asked.until.is_none() {
-        let lost =
-            view.lives(&(last..present))?.into_iter().filter(|life| life.state(present) == LifeState::Lost);
-        span.end = lost.map(|life| minute_of(life.seen.min(present)) + MINUTE).fold(span.end, Micros::max);
+        let lives = view.lives(&(last..present))?;
+        let losses = lives
+            .iter()
+            .filter(|life| life.state(present) == LifeState::Lost)
+            .map(|life| life.seen.min(present));
+        let is_near = |&at: &Micros| asked.since.is_some() || at < last + DAY;
+        let later = losses.chain(workers.filter(is_near));
+        span.end = later.map(|at| minute_of(at) + MINUTE).fold(span.end, Micros::max);
     }
     Ok(span)
 }

@@ -85,18 +85,18 @@ impl View<'_> {
         Ok(first.zip(last).map(|(first, last)| first * MINUTE..(last + 1) * MINUTE))
     }
 
-    /// The newest error, decision, start or announcement up to a time.
-    pub(crate) fn last_event(&self, limit: Micros) -> Result<Option<Micros>> {
-        let columns = Details::ALL.map(|details| (details.table(), "at_us"));
-        let mut last = None;
-        for (table, time) in
-            columns.into_iter().chain([("_announcements", "at_us"), ("_lives", "started_us")])
-        {
-            let mut query =
-                self.sql.prepare_cached(&format!("SELECT max({time}) FROM {table} WHERE {time} <= ?"))?;
-            last = last.max(query.query_one([limit], |row| row.get(0))?);
-        }
-        Ok(last)
+    /// Up to a time, the newest error or decision, and the newest start or announcement.
+    pub(crate) fn last_events(&self, limit: Micros) -> Result<[Option<Micros>; 2]> {
+        let newest = |columns: &[(&str, &str)]| {
+            columns.iter().try_fold(None, |last: Option<Micros>, (table, time)| -> Result<_> {
+                let query = format!("SELECT max({time}) FROM {table} WHERE {time} <= ?");
+                Ok(last.max(self.sql.prepare_cached(&query)?.query_one([limit], |row| row.get(0))?))
+            })
+        };
+        Ok([
+            newest(&Details::ALL.map(|details| (details.table(), "at_us")))?,
+            newest(&[("_announcements", "at_us"), ("_lives", "started_us")])?,
+        ])
     }
 
     /// Whether there are signs that the gateway reports its decisions.

@@ -76,6 +76,10 @@ fn a_storm_is_told_with_its_fallback_recovery_and_workers() {
     let text = store.run(&["report"]).ok();
     assert!(text.contains(story) && text.contains("2026-04-21 05:59 to 2026-04-22 06:00 UTC"), "{text}");
 
+    // A worker that starts months later does not hide it.
+    store.worker("w2").finish();
+    assert_eq!(told(&store, &[]).len(), 1);
+
     let cut = ["--since", "2026-04-22 05:10", "--until", "2026-04-22 05:15"];
     assert_eq!(
         told(&store, &cut),
