@@ -12,7 +12,7 @@ use tower_service::Service;
 
 use crate::support::*;
 
-const READS: &[&str] = &["/health/deep", "/metrics"];
+const READS: &[&str] = &["/health/deep", "/health/models", "/health/ui", "/metrics"];
 const BEARER: &str = "Authorization: Bearer sesame";
 const NDJSON: &str = "Content-Type: application/x-ndjson";
 const EVENT: &str = r#"{"type":"error"}"#;
