@@ -8,7 +8,7 @@ CREATE TABLE _store (
   id            TEXT NOT NULL,               -- random; a store that replaces this one has another
   created_us    INTEGER NOT NULL,
   committed_us  INTEGER NOT NULL,            -- the last write
-  active_us     INTEGER NOT NULL DEFAULT 0,  -- the newest event or change of policy; history ages up to here
+  active_us     INTEGER NOT NULL DEFAULT 0,  -- the newest event, heartbeat or change of policy; history ages up to here
   reset_us      INTEGER,                     -- when it replaced a deleted or corrupt store
   snapshot_us   INTEGER,                     -- set in a snapshot: when it was taken
   seq           INTEGER NOT NULL DEFAULT 0,  -- the next event's number; never reused
@@ -37,6 +37,7 @@ CREATE TABLE _series (
 );
 CREATE INDEX _series_by_names ON _series (model_id, reason, requested_model_id, provider, is_error);
 CREATE INDEX _series_in_use ON _series (id) WHERE in_use;
+CREATE INDEX _series_retired ON _series (used_us) WHERE NOT in_use;
 
 CREATE TABLE _worker_names (
   id       INTEGER PRIMARY KEY,

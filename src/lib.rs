@@ -53,6 +53,10 @@ pub use health::{
 pub use recorder::{Recorder, RecorderBuilder};
 pub use store::{StoreError, Table, default_path};
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct ManualCompiles;
+
 /// For hosts that `fork` without `exec`. No connection may be open at a fork, and a child needs its own
 /// [`Recorder`] and [`Health`].
 pub mod fork {

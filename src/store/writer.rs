@@ -89,9 +89,14 @@ impl Writer {
     /// Stores all of a batch or none of it.
     pub(crate) fn commit(&mut self, batch: &Batch, pulse: Pulse) -> Result<()> {
         let pulse = if pulse == Pulse::None && self.heartbeat_is_due() { Pulse::Heartbeat } else { pulse };
+        // The first heartbeat also comes with a replayed history, and does not show a gateway that is running.
+        let is_running = pulse == Pulse::Heartbeat && self.last_heartbeat.is_some();
         // Changed on a copy, in case the write is rolled back.
         let mut roster = self.roster.clone();
         self.write(|Write { sql, lock, head, guard, now }| {
+            if is_running {
+                head.active = now;
+            }
             Roll { sql, lock, roster: &mut roster, head, guard, now }.write(batch, pulse)?;
             Traffic { sql, batch, guard, own_name: roster.own_name().map(|name| &**name), now }.write(head)
         })?;

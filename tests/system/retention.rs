@@ -69,11 +69,13 @@ fn age_takes_details_and_dead_workers_first_and_counts_last() {
 }
 
 #[test]
-fn a_silent_gateway_keeps_its_last_days() {
+fn a_dead_gateway_keeps_its_last_days_and_a_quiet_one_does_not() {
     let store = Store::new();
     store.record(repeat_n(answer(PRIMARY, now() - 200.0 * DAY), 50));
     store.record([json!({ "type": "heartbeat" })]);
     assert_eq!(store.number("SELECT count(*) FROM decisions"), 50);
+    let _worker = store.worker_with(json!({ "type": "started", "timestamp": now() - 200.0 * DAY }));
+    eventually("pruning", || store.number("SELECT count(*) FROM decisions") == 1);
 }
 
 #[test]
