@@ -1,0 +1,188 @@
+import logging
+import sqlite3
+import threading
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+from support import blocks, column, count, eventually, shell, states, write_lock_held
+
+import gwhealth
+
+
+def test_the_manuals_example(python):
+    assert python(blocks("python")[0]).stdout == blocks("text")[0]
+    assert states() == ["stopped"]
+
+
+def test_every_field_reaches_the_store():
+    with gwhealth.Recorder(
+        model_id="m", provider="p", fallbacks=["f"], worker="w", auth_mode="token"
+    ) as recorder:
+        recorder.record_decision("a", provider="b", requested_model_id="c", fallback_reason="d")
+        recorder.record_error("e", provider="f", status=500, stage="follow_up")
+        recorder.announce("n", fallbacks=("g", "h"))
+    assert (
+        shell("SELECT worker, model_id, provider, requested_model_id, fallback_reason FROM decisions")
+        == "w|a|b|c|d"
+    )
+    assert shell("SELECT model_id, provider, reason, stage FROM errors") == "e|f|server|follow_up"
+    assert shell("SELECT model_id, fallbacks FROM announcements ORDER BY at_us") == 'm|["f"]\nn|["g","h"]'
+    assert column("SELECT auth_mode FROM workers") == ["token"]
+
+    at = datetime.now(timezone.utc).replace(microsecond=0, second=0)
+    with recorder:
+        recorder.record_decision("then", timestamp=at)
+        recorder.record_error("then", timestamp=at.timestamp())
+    for view in ("decisions", "errors"):
+        assert column(f"SELECT at_us FROM {view} WHERE model_id = 'then'") == [at.timestamp() * 1e6]
+
+
+def test_tracks_set_the_wired_flags():
+    with gwhealth.Recorder(tracks=["errors"], model_id="a/b"):
+        report = gwhealth.Health().deep()
+    assert (report["recentErrorTrackingWired"], report["lastRoutingDecisionWired"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        (lambda: gwhealth.Recorder(tracks=["decisions"]), "errors.*routing"),
+        (lambda: gwhealth.Recorder(tracks="errors"), "tracks"),
+        (lambda: gwhealth.Recorder(model_id="a", fallbacks="b"), "fallbacks"),
+        (lambda: gwhealth.Recorder(fallbacks=["b"]), "need a model_id"),
+        (lambda: gwhealth.Recorder().record_error(code=500), "'code'"),
+        (lambda: gwhealth.Recorder().record_decision("a", timestamp=float("nan")), "timestamp"),
+    ],
+)
+def test_a_programmers_mistake_is_named(mistake, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        mistake()
+
+
+@pytest.mark.parametrize("name", ["\ud800", b"bytes", 7, object(), "x" * 201, "two\nlines"], ids=type)
+def test_an_unfit_name_is_counted_as_other(name):
+    with gwhealth.Recorder() as recorder:
+        recorder.record_decision(name, provider=name, requested_model_id=name, fallback_reason=name)
+        recorder.record_error(name, provider=name, status=429)
+    assert shell("SELECT model_id, provider, requested_model_id, fallback_reason FROM decisions") == (
+        "other|other|other|unrecognized"
+    )
+    assert shell("SELECT model_id, provider, reason FROM errors") == "other|other|rate_limit"
+
+
+def test_threads_count_exactly():
+    def work():
+        for _ in range(2000):
+            recorder.record_decision("a/b")
+
+    with gwhealth.Recorder() as recorder:
+        threads = [threading.Thread(target=work) for _ in range(8)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert recorder.flush(60)
+    assert count("decisions") == 16000
+
+
+def test_a_closed_recorder_ignores_events_until_it_is_started():
+    recorder = gwhealth.Recorder()
+    assert recorder.close(60)
+    recorder.record_decision("ignored")
+    recorder.announce("new/model")
+    recorder.start()
+    recorder.record_decision("kept")
+    del recorder
+    assert column("SELECT model_id FROM decisions") == ["kept"]
+    assert shell("SELECT state, model_id FROM workers ORDER BY started_at") == "stopped|\nstopped|new/model"
+
+
+def test_starting_is_logged(caplog):
+    with caplog.at_level(logging.INFO), gwhealth.Recorder(model_id="a/b", auth_mode="token"):
+        [entry] = caplog.records
+    assert entry.getMessage().startswith("gateway.started ")
+    assert entry.gwhealth == {"modelId": "a/b", "provider": "a", "authMode": "token"}
+
+
+def test_a_store_fault_is_logged_and_raises_nothing(caplog, tmp_path):
+    Path("health.db").write_text("my notes\n" * 100)
+    recorder = gwhealth.Recorder()
+    recorder.record_decision("a/b")
+    assert not recorder.flush(0.05)
+    assert "not a gwhealth store" in recorder.fault
+    assert "not a gwhealth store" in caplog.text
+    assert not recorder.close(0)
+    assert str(tmp_path) not in caplog.text
+
+
+def test_other_threads_run_while_a_flush_waits():
+    with gwhealth.Recorder() as recorder:
+        outcomes = []
+        flusher = threading.Thread(target=lambda: outcomes.append(recorder.flush(60)))
+        with write_lock_held():
+            recorder.record_decision("a/b")
+            flusher.start()
+            eventually(lambda: recorder.fault)
+            assert not outcomes
+        flusher.join()
+    assert (outcomes, count("decisions")) == ([True], 1)
+
+
+def test_the_hosts_own_sqlite_hides_no_commit():
+    with gwhealth.Recorder() as recorder:
+        for expected in range(100, 600, 100):
+            for _ in range(100):
+                recorder.record_decision("a/b")
+            assert recorder.flush(60)
+            # Each of these would delete the WAL on closing, if it believed itself the last user.
+            assert shell("SELECT count(*) FROM decisions") == str(expected)
+            connection = sqlite3.connect("health.db", timeout=60)
+            assert connection.execute("SELECT count(*) FROM decisions").fetchall() == [(expected,)]
+            connection.close()
+            for file in ("health.db", "health.db-shm"):
+                Path(file).read_bytes()
+        assert "store_reset" not in str(gwhealth.Health().deep())
+    assert shell("SELECT count(*) FROM decisions; PRAGMA integrity_check") == "500\nok"
+
+
+def test_the_hosts_own_sqlite_may_read_while_two_processes_write(python):
+    python("""
+        import os, sqlite3, threading
+        import gwhealth
+
+        recorder = gwhealth.Recorder()
+        os.fork()
+
+        def write():
+            for _ in range(300):
+                for _ in range(10):
+                    recorder.record_decision("a/b")
+                assert recorder.flush(60)
+
+        writer = threading.Thread(target=write)
+        writer.start()
+        while writer.is_alive():
+            connection = sqlite3.connect("health.db", timeout=60)
+            connection.execute("SELECT count(*) FROM decisions").fetchall()
+            connection.close()
+        """)
+    assert shell("SELECT count(*) FROM decisions; PRAGMA integrity_check") == "6000\nok"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["DELETE FROM errors", "ATTACH 'other.db' AS other", "SELEC 1", "SELECT ?", "SELECT 1 AS a, 2 AS a"],
+)
+def test_a_query_can_only_read(sql):
+    with gwhealth.Recorder(), pytest.raises(gwhealth.StoreError):
+        gwhealth.Health().query(sql)
+
+
+def test_reading_creates_no_store():
+    Path("gateway.json").write_text('{agents: {defaults: {model: "a/b"}}, models: {providers: {a: {}}}}')
+    health = gwhealth.Health(config="gateway.json")
+    assert (health.deep()["status"], health.deep()["modelId"]) == ("degraded", "a/b")
+    with pytest.raises(gwhealth.StoreError, match="no store yet"):
+        health.query("SELECT 1")
+    assert not health.path.exists()
