@@ -105,8 +105,11 @@ impl<T: Held> Slot<T> {
 
 impl<T> Drop for Slot<T> {
     fn drop(&mut self) {
-        // A child must not even close what it inherited.
-        if self.pid != process::id() {
+        if self.pid == process::id() {
+            // Closed while the registry can still reach it, so that a pause waits for the close.
+            *lock(&self.held) = None;
+        } else {
+            // A child must not even close what it inherited.
             mem::forget(self.held.clone());
         }
     }
