@@ -16,7 +16,8 @@ pub(super) fn configure(sql: &Connection) -> Result<()> {
     ))?)
 }
 
-/// Copies what it can into the main file and holds nobody up.
+/// Copies what it can into the main file, and waits for no reader. The caller holds the turn: a host that
+/// closes its own SQLite drops the lock that keeps two checkpoints apart, and two at once lose commits.
 pub(super) fn copy_back(sql: &Connection) {
     checkpoint(sql, "PRAGMA wal_checkpoint(PASSIVE)");
 }

@@ -151,10 +151,12 @@ impl Writer {
             self.must_prune = more && pruned.is_ok();
             pruned?;
         }
-        if self.first_uncopied.take_if(|first| first.elapsed() >= COPY_BACK).is_some() {
+        if self.first_uncopied.is_some_and(|first| first.elapsed() >= COPY_BACK) {
             self.connected(|link, _| {
+                let _turn = link.lock.take_turn(TURN_PATIENCE)?;
                 link.survey().map(|_| wal::copy_back(&link.open.sql)).ok_or(StoreError::Busy)
             })?;
+            self.first_uncopied = None;
         }
         Ok(self.must_prune)
     }
