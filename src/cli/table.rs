@@ -1,5 +1,6 @@
 //! Prints rows as they come: as an aligned table, as JSON Lines or as CSV.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, StdoutLock, Write};
 use std::num::NonZeroUsize;
 
@@ -72,17 +73,14 @@ impl Serialize for Cell<'_> {
 }
 
 impl Cell<'_> {
-    fn for_table(&self, colours: bool) -> Option<String> {
+    fn for_table(&self, colours: bool) -> Option<Cow<'_, str>> {
         Some(match *self {
-            Self::Styled(text, style) if colours => format!("{style}{}{style:#}", visible(text?)),
+            Self::Styled(text, style) if colours => format!("{style}{}{style:#}", visible(text?)).into(),
             Self::Text(text) | Self::Styled(text, _) => visible(text?),
-            Self::Number(n) => n?.to_string(),
-            Self::Flag(flag) => flag.to_string(),
-            Self::Time(at) => {
-                let zone = Zone::at(at?);
-                format!("{} {zone}", zone.format(at?, "%F %T"))
-            }
-            Self::List(ref items) => visible(&items.first().map(|_| items.join(", "))?),
+            Self::Number(n) => n?.to_string().into(),
+            Self::Flag(flag) => flag.to_string().into(),
+            Self::Time(at) => Zone::at(at?).second(at?).into(),
+            Self::List(ref items) => visible(&items.first().map(|_| items.join(", "))?).into_owned().into(),
         })
     }
 
@@ -150,10 +148,15 @@ impl<const N: usize> Printer<N> {
                 .map_err(csv_cause),
             Format::Table { aligner, colours } => {
                 let mut line = |cells: &[Cell<'_>; N]| {
-                    let shown =
-                        cells.iter().zip(self.columns).filter(|(_, (_, heading))| !heading.is_empty());
-                    let texts = shown.map(|(cell, _)| cell.for_table(*colours).unwrap_or_else(|| "-".into()));
-                    writeln!(aligner, "{}", texts.collect::<Vec<_>>().join("\t"))
+                    let mut line = String::with_capacity(256);
+                    for (cell, _) in
+                        cells.iter().zip(self.columns).filter(|(_, (_, heading))| !heading.is_empty())
+                    {
+                        line.extend([cell.for_table(*colours).as_deref().unwrap_or("-"), "\t"]);
+                    }
+                    line.pop();
+                    line.push('\n');
+                    aligner.write_all(line.as_bytes())
                 };
                 if self.rows == 1 {
                     line(&self.columns.map(|(_, heading)| Cell::Styled(Some(heading), BOLD)))?;

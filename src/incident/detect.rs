@@ -20,6 +20,8 @@ const LOW: f64 = 0.1;
 /// Trouble is over after a calm this long with three answers, or a long calm with one.
 const CALM: Micros = 5 * MINUTE;
 const LONG_CALM: Micros = 30 * MINUTE;
+/// A run of answers that is less likely than this, amid an incident, shows that it is over.
+const CHANCE: f64 = 0.05;
 /// With no decisions to compare with, up to this many errors an hour can pass for background.
 const MOST_BACKGROUND: i64 = 120;
 /// Rows of details that one report reads at most. Past this, times are right to the minute.
@@ -137,11 +139,9 @@ impl Detector<'_> {
         }
         let mut answers = self.minutes[end + 1..start].iter().map(|minute| minute.answers).sum();
         if !self.is_calm(end, start, answers) {
-            let is_answer = |step: &&Step| !step.1;
             answers += match (self.steps(end)?, self.steps(start)?) {
                 (Some(before), Some(after)) => {
-                    (before.iter().rev().take_while(is_answer).count()
-                        + after.iter().take_while(is_answer).count()) as i64
+                    leading_answers(before.iter().rev()) + leading_answers(after.iter())
                 }
                 _ => self.minutes[end].answers + self.minutes[start].answers,
             };
@@ -189,12 +189,30 @@ impl Detector<'_> {
         let (last, end) = self.edge(*stretch.end(), 1, bar, background)?;
         let whole = |position: usize| Moment { at: self.minutes[position].at, seq: -1 };
         let times = [start.unwrap_or(whole(first)), end.unwrap_or(whole(last))];
+        let recovered = match self.has_ended(first, last)? {
+            true => self.recovery(last, end.map(|end| end.max(times[0])))?,
+            false => None,
+        };
         Ok(Run {
             start: times[0].min(times[1]).at,
             end: times[0].max(times[1]).at,
-            recovered: self.recovery(last, end.map(|end| end.max(times[0])))?.map(|at| at.max(times[0].at)),
+            recovered: recovered.map(|at| at.max(times[0].at)),
             is_exact: start.is_some() && end.is_some(),
         })
+    }
+
+    /// A model that failed only some requests answered others all along, so a few answers at the very end of the
+    /// period are no recovery. It takes more in a row than chance would give.
+    fn has_ended(&self, first: usize, last: usize) -> Result<bool> {
+        let (inside, later) =
+            (self.minutes.get(first + 1..last).unwrap_or_default(), &self.minutes[last + 1..]);
+        if inside.is_empty() || later.last().is_some_and(|minute| minute.at - self.minutes[last].at > CALM) {
+            return Ok(true);
+        }
+        let closing =
+            self.steps(last)?.map_or(self.minutes[last].answers, |steps| leading_answers(steps.iter().rev()));
+        let answers = closing + later.iter().map(|minute| minute.answers).sum::<i64>();
+        Ok((1.0 - share(inside.iter())).powf(answers as f64) < CHANCE)
     }
 
     /// The minute of an incident's outermost failure, which may be the next one out, and its moment if details tell.
@@ -273,6 +291,10 @@ impl Detector<'_> {
         steps.sort_unstable();
         Ok((steps.len() as i64 == events).then_some(steps))
     }
+}
+
+fn leading_answers<'a>(steps: impl Iterator<Item = &'a Step>) -> i64 {
+    steps.take_while(|(_, is_failure)| !is_failure).count() as i64
 }
 
 fn share<'a>(minutes: impl Iterator<Item = &'a Minute>) -> f64 {

@@ -138,7 +138,7 @@ impl Teller<'_> {
             return match () {
                 () if self.is_about_workers() => format!("no lasting worker had started by {end}"),
                 () if !self.report.knows_routing => "unknown".into(),
-                () => format!("none: the model had not answered again by {end}"),
+                () => format!("none: the model was not serving normally by {end}"),
             };
         };
         let what = if self.is_about_workers() { "a worker started" } else { "answering again" };

@@ -136,6 +136,11 @@ impl Zone {
         self.format(at, "%F %R")
     }
 
+    /// With the zone. Listings print it for every row, so it spares the parsing of a pattern.
+    pub(crate) fn second(self, at: Micros) -> String {
+        format!("{} {self}", self.local(at - at.rem_euclid(SECOND)).naive_local())
+    }
+
     /// Leaves out the date when it is that of `beside`.
     pub(super) fn beside(self, at: Micros, beside: Micros, clock: &str) -> String {
         let is_same_day = self.local(at).date_naive() == self.local(beside).date_naive();

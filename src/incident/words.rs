@@ -1,5 +1,7 @@
 //! Numbers, spans and names in sentences.
 
+use std::borrow::{Borrow, Cow};
+
 use thousands::Separable;
 
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND, duration};
@@ -39,14 +41,14 @@ pub(super) fn length(span: Micros) -> String {
     }
 }
 
-pub(super) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+pub(super) fn listed(items: impl ExactSizeIterator<Item = impl Borrow<str>>) -> String {
     let more = items.len().saturating_sub(MOST_LISTED);
     let shown = items.take(MOST_LISTED).collect::<Vec<_>>().join(", ");
     if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
 /// Spells out the characters that would reorder or hide the text around them.
-pub(crate) fn visible(text: &str) -> String {
+pub(crate) fn visible(text: &str) -> Cow<'_, str> {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return text.into();
     }
@@ -58,7 +60,7 @@ pub(crate) fn visible(text: &str) -> String {
     pieces.collect()
 }
 
-pub(super) fn model_name(model: Option<&str>) -> String {
+pub(super) fn model_name(model: Option<&str>) -> Cow<'_, str> {
     visible(model.unwrap_or("an unnamed model"))
 }
 

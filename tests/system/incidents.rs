@@ -228,3 +228,11 @@ fn a_partial_outage_on_a_busy_gateway_is_found() {
         "{found:?}"
     );
 }
+
+#[test]
+fn an_answer_amid_a_partial_outage_is_no_recovery() {
+    let store = staged([failing(503, 10, 0..600), healthy(10, 5..600)].concat());
+    assert_eq!(told(&store, &[]), ["errors acme/large 05:00:00-05:09:50 60 server [] never"]);
+    store.record(healthy(5, 600..660));
+    assert_eq!(told(&store, &[]), ["errors acme/large 05:00:00-05:09:50 60 server [] 05:09:55"]);
+}
