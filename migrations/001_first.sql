@@ -158,9 +158,11 @@ CREATE VIEW decisions AS SELECT
   model_id,            -- the model that answered
   provider,
   requested_model_id,  -- the model that was meant to; null for the configured default
-  reason AS fallback_reason
-FROM (SELECT at_us, series, worker FROM _answers UNION ALL SELECT at_us, series, worker FROM _fallbacks)
-CROSS JOIN _series ON _series.id = series;
+  fallback_reason      -- the constant NULL below lets a search for fallbacks skip all other answers
+FROM (SELECT at_us, worker, model_id, provider, requested_model_id, reason AS fallback_reason
+        FROM _fallbacks CROSS JOIN _series ON _series.id = series
+      UNION ALL SELECT at_us, worker, model_id, provider, requested_model_id, CAST(NULL AS TEXT)
+        FROM _answers CROSS JOIN _series ON _series.id = series);
 
 CREATE VIEW workers AS SELECT
   -- One row for each life of a worker. It is live while heard from in the last 15 s, stopped after a clean end,
