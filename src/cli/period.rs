@@ -3,7 +3,8 @@
 use clap::Args;
 
 use crate::clock::Clock;
-use crate::incident::{Asked, When};
+use crate::incident::{Asked, Question, When};
+use crate::store::Reader;
 
 #[derive(Args)]
 pub(super) struct PeriodOptions {
@@ -18,5 +19,13 @@ pub(super) struct PeriodOptions {
 impl PeriodOptions {
     pub(super) fn asked(&self) -> anyhow::Result<Asked> {
         Ok(Asked::new(self.since, self.until, Clock::default().now())?)
+    }
+
+    pub(super) fn question<'a>(
+        &self,
+        reader: &Reader,
+        configured: Option<&'a str>,
+    ) -> anyhow::Result<Question<'a>> {
+        Ok(Question { asked: self.asked()?, present: reader.present(&Clock::default())?, configured })
     }
 }

@@ -11,8 +11,7 @@ use super::Outcome;
 use super::options::ConfigOptions;
 use super::period::PeriodOptions;
 use super::table::{BAD, BOLD, DIM, DOUBTFUL};
-use crate::clock::Clock;
-use crate::incident::{self, Question, page};
+use crate::incident::{self, page};
 use crate::store::Reader;
 
 /// Tell what happened, as incidents
@@ -38,13 +37,8 @@ pub(super) struct Report {
 
 impl Report {
     pub(super) fn run(self, db: &Path) -> Outcome {
-        let (asked, configured) = (self.period.asked()?, self.config.default_model()?);
-        let reader = Reader::inspecting(db.into());
-        let question = Question {
-            asked,
-            present: reader.present(&Clock::default())?,
-            configured: configured.as_deref(),
-        };
+        let (reader, configured) = (Reader::inspecting(db.into()), self.config.default_model()?);
+        let question = self.period.question(&reader, configured.as_deref())?;
         let report = reader.view(|view| incident::Report::read(view, question))?;
         match self.html {
             Some(file) if file == Path::new("-") => io::stdout().write_all(page(&report, None).as_bytes())?,

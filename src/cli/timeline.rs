@@ -45,13 +45,9 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub(super) fn run(self, db: &Path) -> Outcome {
-        let (asked, configured) = (self.period.asked()?, self.config.default_model()?);
-        let reader = Reader::inspecting(db.into());
-        let question = Question {
-            asked,
-            present: reader.present(&Clock::default())?,
-            configured: configured.as_deref(),
-        };
+        let (reader, configured) = (Reader::inspecting(db.into()), self.config.default_model()?);
+        let question = self.period.question(&reader, configured.as_deref())?;
+        let asked = question.asked;
         let mut printer = self.output.printer([
             ("timestamp", "TIME"),
             ("type", "EVENT"),

@@ -1,7 +1,7 @@
 //! Finds the sustained runs of failures in one model's track.
 //!
-//! The counts decide whether there is an incident, so the answer is the same once the details are gone.
-//! Details only say where in a minute it began and ended.
+//! The counts decide whether there is an incident, so it is still found once the details are gone.
+//! Details only say how its first and last minutes went.
 
 use std::cell::Cell;
 use std::ops::RangeInclusive;
@@ -54,7 +54,7 @@ type Step = (Moment, bool);
 
 impl Detector<'_> {
     pub(super) fn runs(&self) -> Result<Vec<Run>> {
-        let cores = self.join(self.cores().into_iter())?;
+        let cores = self.join(self.cores()?.into_iter())?;
         let background = self.background(&cores);
         let widened = cores.iter().enumerate().map(|(number, core)| {
             let first = number.checked_sub(1).map_or(0, |before| cores[before].end() + 1);
@@ -67,7 +67,7 @@ impl Detector<'_> {
     }
 
     /// The shortest stretches that show a sign. A weaker sign cannot borrow the failures of a stronger one.
-    fn cores(&self) -> Vec<Stretch> {
+    fn cores(&self) -> Result<Vec<Stretch>> {
         let (mut cores, mut is_taken) = (Vec::<Stretch>::new(), vec![false; self.minutes.len()]);
         for sign in SIGNS {
             let found: Vec<_> =
@@ -75,12 +75,24 @@ impl Detector<'_> {
             found.iter().for_each(|core| is_taken[core.clone()].fill(true));
             cores.extend(found);
         }
-        // Three failures within a minute are one request's retries, unless the model has not answered since.
-        if self.minutes.last().is_some_and(|last| last.answers == 0 && last.failures() >= SIGNS[0].1) {
-            cores.push(self.minutes.len() - 1..=self.minutes.len() - 1);
+        if let Some(last) = self.minutes.len().checked_sub(1)
+            && self.ends_failing(last)?
+        {
+            cores.push(last..=last);
         }
         cores.sort_by_key(|core| *core.start());
-        cores
+        Ok(cores)
+    }
+
+    /// Three failures within a minute are one request's retries, unless the model has not answered since.
+    fn ends_failing(&self, last: usize) -> Result<bool> {
+        let (minute, least) = (self.minutes[last], SIGNS[0].1);
+        if minute.failures() < least || minute.answers == 0 {
+            return Ok(minute.failures() >= least);
+        }
+        let closing =
+            self.steps(last)?.map_or(0, |steps| steps.iter().rev().take_while(|step| step.1).count());
+        Ok(closing as i64 * minute.failures() >= least * (minute.errors + minute.strays))
     }
 
     fn core(

@@ -152,6 +152,8 @@ fn a_crash_loop_is_an_incident() {
 fn few_requests_that_all_fail_are_an_incident_and_retries_are_not() {
     let quiet = [healthy(1800, -7200..0), failing(500, 2400, 0..7201), healthy(1800, 9000..12000)].concat();
     assert_eq!(told(&staged(quiet), &[]), ["errors acme/large 05:00:00-07:00:00 4 server [] 07:30:00"]);
+    let just_begun = [healthy(1, -600..30), failing(402, 1, 30..33)].concat();
+    assert_eq!(told(&staged(just_begun), &[]), ["errors acme/large 05:00:30-05:00:32 3 billing [] never"]);
     let retried = [healthy(600, -3600..0), failing(500, 2, 0..6), healthy(600, 70..3600)].concat();
     assert_eq!(told(&staged(retried), &[]), [""; 0]);
 }

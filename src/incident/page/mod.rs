@@ -52,6 +52,11 @@ pub(crate) fn page(report: &Report, live: Option<&Live>) -> String {
         @if !report.active.is_empty() {
             (figures(report))
             (chart::charts(report))
+        } @else {
+            section.card.empty {
+                h2 { "There is nothing to chart" }
+                p.quiet { "Errors and answers appear here once a gateway records them, or " code { "gwhealth record" } " does." }
+            }
         }
         @if !report.incidents.is_empty() {
             section {
