@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Serialize;
 
@@ -17,6 +18,8 @@ use crate::store::{Count, Life, LifeState, OwnedLabel, View};
 
 /// Workers' events this near an incident are told with it.
 const AROUND: Micros = 10 * MINUTE;
+/// Of those, so many are listed. A crash loop beside many incidents would otherwise multiply.
+const MOST_AROUND: usize = 50;
 /// Stands for the reason of a request that another model answered with none given.
 pub(super) const DRIFT: &str = "drift";
 
@@ -105,7 +108,11 @@ pub(super) struct Incident {
     /// What the model itself still answered in those minutes.
     pub answers: i64,
     pub workers_lost: i64,
+    /// The first of those in `around`.
     pub worker_events: Vec<WorkerEvent>,
+    /// Positions in the report's worker events.
+    #[serde(skip)]
+    pub around: Range<usize>,
     /// Whether it was already going on when the period began, for all one can tell.
     #[serde(skip)]
     pub is_cut: bool,
@@ -201,9 +208,11 @@ impl Report {
             let Span { start, end } = around(incident);
             let [first, end] =
                 [start, end].map(|at| self.worker_events.partition_point(|event| event.at < at));
-            incident.worker_events = self.worker_events[first..end].to_vec();
+            let events = &self.worker_events[first..end];
+            incident.worker_events = events.iter().take(MOST_AROUND).cloned().collect();
+            incident.around = first..end;
             if !matches!(incident.kind, IncidentKind::CrashLoop | IncidentKind::WorkersLost) {
-                let lost = incident.worker_events.iter().filter(|event| event.change == Change::Lost);
+                let lost = events.iter().filter(|event| event.change == Change::Lost);
                 incident.workers_lost = lost.count() as i64;
             }
         }

@@ -49,7 +49,11 @@ impl Report {
     }
 
     pub(crate) fn stories(&self) -> impl Iterator<Item = Story> {
-        self.incidents.iter().map(|incident| Teller { report: self, incident }.story())
+        self.incidents.iter().map(|incident| self.story(incident))
+    }
+
+    pub(super) fn story(&self, incident: &Incident) -> Story {
+        Teller { report: self, incident }.story()
     }
 }
 
@@ -149,7 +153,7 @@ impl Teller<'_> {
     }
 
     fn workers(&self) -> Vec<String> {
-        let events = &self.incident.worker_events;
+        let events = &self.report.worker_events[self.incident.around.clone()];
         let time = |event: &WorkerEvent| self.report.zone.beside(event.at, self.incident.start, "%T");
         let line = |event: &WorkerEvent| format!("{} {}", time(event), event.sentence());
         if events.len() <= MOST_EVENTS {

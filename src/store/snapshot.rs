@@ -7,16 +7,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
-use tempfile::NamedTempFile;
+use tempfile::{Builder, NamedTempFile, TempDir};
 
 use super::Result;
 use super::files::{FILE_MODE, suffixed};
 use super::reader::{Reader, View};
 use crate::clock::Micros;
 
-/// A snapshot under a name of its own, which is removed unless the snapshot is published.
+/// A snapshot in the making, in a hidden folder beside its target that is removed whatever happens.
 pub(crate) struct Draft {
     file: NamedTempFile,
+    /// Takes SQLite's journal with it.
+    _folder: TempDir,
     target: PathBuf,
 }
 
@@ -28,13 +30,11 @@ impl Draft {
         {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
-        let file = tempfile::Builder::new()
-            .prefix(".gwhealth-snapshot-")
-            .permissions(Permissions::from_mode(FILE_MODE))
-            .tempfile_in(target.parent().unwrap_or(&target))
-            // Its message would hold the path.
+        // The errors' messages would hold the path.
+        let folder = TempDir::with_prefix_in(".gwhealth-snapshot-", target.parent().unwrap_or(&target))
             .map_err(|error| error.kind())?;
-        Ok(Self { file, target })
+        let file = Builder::new().permissions(Permissions::from_mode(FILE_MODE)).tempfile_in(&folder);
+        Ok(Self { file: file.map_err(|error| error.kind())?, _folder: folder, target })
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -238,3 +238,16 @@ fn an_answer_amid_a_partial_outage_is_no_recovery() {
     store.record(healthy(5, 600..660));
     assert_eq!(told(&store, &[]), ["errors acme/large 05:00:00-05:09:50 60 server [] 05:09:55"]);
 }
+
+#[test]
+fn a_long_crash_loop_is_summed_up_with_the_incident_around_it() {
+    let restarts = every(5, 300..900).map(|at| started("w2", PRIMARY, at)).collect();
+    let store = staged([storm(), restarts].concat());
+    let found = report(&store, &[]);
+    let [incident] = &found["incidents"].as_array().unwrap()[..] else { panic!("{found}") };
+    assert_eq!(
+        (&incident["workersLost"], incident["workerEvents"].as_array().unwrap().len()),
+        (&json!(119), 50)
+    );
+    assert!(store.run(&["report"]).ok().contains("119 lost from 05:05:00 to 05:14:50: w2"));
+}

@@ -65,8 +65,8 @@ pub(crate) fn page(report: &Report, live: Option<&Live>) -> String {
                 @if skipped > 0 {
                     p.quiet { "These are the newest " (MOST_INCIDENTS) ". " code { "gwhealth report" } " tells them all." }
                 }
-                @for (number, (incident, story)) in (1..).zip(report.incidents.iter().zip(report.stories())).skip(skipped) {
-                    (card(number, incident, &story, live.is_some()))
+                @for (number, incident) in (1..).zip(&report.incidents).skip(skipped) {
+                    (card(number, incident, &report.story(incident), live.is_some()))
                 }
             }
         }
