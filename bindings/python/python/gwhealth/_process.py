@@ -34,7 +34,7 @@ def _before_fork() -> None:
         for worker in list(workers):
             patience = FAULTY_FORK_SECONDS if worker.fault else FORK_SECONDS
             if worker._flush(patience) and is_master:
-                worker._stop(patience, close=False)
+                worker._stop(EXIT_SECONDS, close=False)
     finally:
         _native.pause()
 
