@@ -43,10 +43,12 @@ class Recorder(_native.Worker):
         auth_mode: str | None = None,
     ) -> None:
         """Starts the worker, and waits up to two seconds to learn whether the store opens."""
+        if isinstance(tracks, str):
+            raise TypeError('tracks must be a list, such as ["errors", "routing"]')
         if not model_id and (provider or fallbacks):
             raise ValueError("provider and fallbacks need a model_id")
         chain = _chain(model_id, provider, fallbacks) if model_id else None
-        self.path = self._open(db or _native.default_path(), tracks, chain, worker, auth_mode)
+        self.path = self._open(db or _native.default_path(), list(tracks), chain, worker, auth_mode)
         _process.workers.add(self)
 
     def record_error(
