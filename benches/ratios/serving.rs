@@ -67,16 +67,19 @@ pub fn deep_under_load() {
 
 pub fn gateway() {
     let body = [r#"{"messages":[{"role":"user","content":"ping"}]}"#.to_owned()];
-    let throughput = |flags: &[&str]| {
+    let start = |flags: &[&str]| {
         let example = Path::new(GWHEALTH).with_file_name("examples/gateway");
         let mut gateway = Process::spawn(Command::new(example).arg("--calm").args(flags));
         let url = gateway.read_line().split(' ').nth(2).unwrap().to_owned() + "/v1/chat/completions";
-        std::thread::sleep(Duration::from_millis(400));
-        let rate = wrk(&url, 2, &body);
+        (gateway, url)
+    };
+    let mut gateways = [start(&[]), start(&["--no-recording"])];
+    std::thread::sleep(Duration::from_secs(1));
+    // The difference is far smaller than the noise between runs, so the sides take many short turns.
+    let [on, off] = medians(31, || gateways.each_ref().map(|(_, url)| wrk(url, 1, &body)));
+    for (gateway, _) in &mut gateways {
         gateway.signal(Signal::SIGINT);
         gateway.wait();
-        rate
-    };
-    let [on, off] = medians(11, || [throughput(&[]), throughput(&["--no-recording"])]);
+    }
     compare("The example gateway", on, ("recording off", off), "0.98x");
 }

@@ -39,7 +39,7 @@ pub fn run(role: &str, target: &str, number: usize) {
                 Recorder::builder().db(target).model(ModelChain::new(MODELS[0])).tracks(Tracks::ALL).start();
             recorder.flush(PATIENCE).unwrap();
             if role == "recorder-paced" {
-                return perform(|| paced(number, |_, sample| sample.record(&recorder)));
+                return perform_paced(number, |_, sample| sample.record(&recorder));
             }
             perform(|| {
                 samples()
@@ -67,7 +67,7 @@ pub fn run(role: &str, target: &str, number: usize) {
         "redis-paced" => {
             let mut redis = client(target).get_connection().unwrap();
             redis::cmd("HSET").arg("workers").arg(pid).arg(MODELS[0]).exec(&mut redis).unwrap();
-            perform(|| paced(number, |index, sample| zadd(sample, pid, index).exec(&mut redis).unwrap()));
+            perform_paced(number, |index, sample| zadd(sample, pid, index).exec(&mut redis).unwrap());
         }
         _ => {
             let sql = plain_database(target);
@@ -100,14 +100,20 @@ fn perform(work: impl FnOnce() -> f64) {
     let _ = io::read_to_string(io::stdin());
 }
 
-/// Makes `rate` calls a second, and returns their p99 in seconds.
-fn paced(rate: usize, mut call: impl FnMut(usize, Sample)) -> f64 {
-    let start = Instant::now();
-    let times = samples().take(rate * PACED_SECONDS).enumerate().map(|(index, sample)| {
-        thread::sleep(Duration::from_secs_f64(index as f64 / rate as f64).saturating_sub(start.elapsed()));
-        let before = Instant::now();
-        call(index, sample);
-        before.elapsed().as_secs_f64()
-    });
-    percentile(times.collect(), 0.99)
+/// Makes `rate` calls a second, after a second to warm up. The figure is their p99, in seconds.
+fn perform_paced(rate: usize, mut call: impl FnMut(usize, Sample)) {
+    let mut paced = |seconds: usize| {
+        let start = Instant::now();
+        let times = samples().take(rate * seconds).enumerate().map(|(index, sample)| {
+            thread::sleep(
+                Duration::from_secs_f64(index as f64 / rate as f64).saturating_sub(start.elapsed()),
+            );
+            let before = Instant::now();
+            call(index, sample);
+            before.elapsed().as_secs_f64()
+        });
+        times.collect()
+    };
+    paced(1);
+    perform(|| percentile(paced(PACED_SECONDS), 0.99));
 }

@@ -71,7 +71,8 @@ fn visibility() -> f64 {
     let mut team = workers::start(4, "recorder-paced", store.db.to_str().unwrap(), 1000);
     let sql = Connection::open_with_flags(&store.db, OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
     let mut newer = sql.prepare("SELECT seq, at_us FROM _answers WHERE at_us > ? AND seq > ?").unwrap();
-    let (mut delays, mut last_seq, start) = (Vec::new(), 0, Instant::now());
+    let mut last_seq = store.number("SELECT seq FROM _store") + 100;
+    let (mut delays, start) = (Vec::new(), Instant::now());
     workers::go(&mut team);
     while start.elapsed().as_secs() < PACED_SECONDS as u64 {
         let since = ((now() - 0.25) * 1e6) as i64;

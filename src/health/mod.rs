@@ -111,6 +111,8 @@ impl Health {
 
     #[cfg(feature = "http")]
     pub(crate) async fn answer_async(&self) -> Arc<Answer> {
+        // Lets the other probes that have arrived catch up, so that they share a read.
+        tokio::task::yield_now().await;
         let round = self.0.prober.join_round();
         tokio::time::timeout(DEADLINE, round.answer()).await.unwrap_or_else(|_| self.0.prober.overdue())
     }

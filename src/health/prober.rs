@@ -133,12 +133,21 @@ impl Drop for Prober {
 
 impl Desk {
     fn serve(&self, reader: &Reader, mut source: ModelSource, clock: &Clock) {
+        let mut last: Option<Arc<Answer>> = None;
         while let Some(round) = self.next_round() {
             let start = Instant::now();
             let configured = Arc::new(source.read());
-            lock(&self.state).configured = configured.clone();
+            let is_same_config =
+                std::mem::replace(&mut lock(&self.state).configured, configured.clone()) == configured;
             let reading = reader.probe(clock);
-            round.answer.get_or_init(|| Answer::new(&configured, reading, clock, start.elapsed()));
+            let is_same = |last: &Arc<Answer>| match (&last.reading, &reading) {
+                (Ok(last), Ok(reading)) => is_same_config && reading.repeats(last),
+                _ => false,
+            };
+            let answer = last
+                .filter(is_same)
+                .unwrap_or_else(|| Answer::new(&configured, reading, clock, start.elapsed()));
+            last = Some(round.answer.get_or_init(|| answer).clone());
             round.answered.notify(usize::MAX);
         }
     }

@@ -24,6 +24,8 @@ use crate::recorder::Intake;
 const LARGEST_BODY: usize = 64 << 20;
 /// For all bodies in memory at once.
 const BODY_BUDGET: usize = 2 * LARGEST_BODY;
+/// Parsing a larger one on the server's thread would hold up the probes.
+const QUICK_BODY: usize = 64 << 10;
 const BODY_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -83,10 +85,11 @@ async fn events(_: Authorised, State(ingest): State<Ingest>, request: Request) -
     let upload = tokio::time::timeout(BODY_TIME, Upload::read(request.into_body(), &ingest.budget)).await;
     let mut upload =
         upload.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body took longer than 30 s"))??;
-    if is_json {
-        // Parsing a large body here would hold up the probes.
+    if is_json && upload.bytes.len() > QUICK_BODY {
         let joined = tokio::task::spawn_blocking(|| upload.join_pretty_printed()).await;
         upload = joined.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"))?;
+    } else if is_json {
+        upload = upload.join_pretty_printed();
     }
     let receipt =
         ingest.intake.deliver(upload).await.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error))?;

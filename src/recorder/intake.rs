@@ -72,6 +72,8 @@ impl Intake {
         &self,
         lines: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<Receipt, StoreError> {
+        // Lets the other requests that have arrived catch up, so that they share a commit.
+        tokio::task::yield_now().await;
         let (reply, mut receipt) = oneshot::channel();
         let lines: Lines = Arc::new(Mutex::new(Some(Box::new(lines))));
         self.0.try_send(Delivery { lines: lines.clone(), reply }).map_err(|_| StoreError::Busy)?;

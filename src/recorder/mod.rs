@@ -3,6 +3,7 @@
 mod builder;
 #[cfg(feature = "http")]
 mod intake;
+mod pace;
 mod queue;
 mod thread;
 
@@ -26,7 +27,7 @@ const DROP_PATIENCE: Duration = Duration::from_secs(2);
 /// One worker's way into the store. Cloning is cheap, and all clones are the same worker.
 ///
 /// Recording only puts a few small values in a bounded queue, so it is safe in sync and async code alike:
-/// it does no I/O, never waits for the store and never fails. A thread commits the queue every few milliseconds.
+/// it does no I/O, never waits for the store and never fails. A thread commits the queue every 7 to 50 ms.
 /// Dropping the last clone flushes for up to two seconds and marks the worker as stopped.
 #[derive(Clone)]
 pub struct Recorder(Arc<Handle>);

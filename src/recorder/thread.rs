@@ -5,14 +5,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::pace::{IDLE, Pace};
 use super::queue::Queue;
 use crate::clock::{Clock, duration};
 use crate::store::{Batch, Pulse, STALLED_AFTER, Sender, StoreError, Writer};
 
-/// Between two commits while events flow.
-const INTERVAL: Duration = Duration::from_millis(5);
-/// After this long with no event the thread parks, and then wakes this often to look after the store.
-const IDLE: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_millis(250);
 /// For pruning, once everything is committed.
 const CLOSING_TIME: Duration = Duration::from_millis(200);
@@ -39,17 +36,15 @@ impl Drop for Owner {
 
 fn run(queue: &Queue, mut writer: Writer) {
     let mut batch = Batch::shedding();
-    let mut last_event: Option<Instant> = None;
-    let (mut last_take, mut last_check) = (Instant::now(), Instant::now());
-    let mut is_untidy = false;
+    let (mut pace, mut last_check, mut is_untidy) = (Pace::new(), None::<Instant>, false);
     loop {
-        let park = !is_untidy && last_event.is_none_or(|last| last.elapsed() > IDLE);
-        let patience = if park { IDLE } else { INTERVAL.saturating_sub(last_take.elapsed()) };
+        let park = !is_untidy && pace.is_idle();
+        let patience = if park { IDLE } else { pace.until_next(is_untidy) };
         let closing = queue.take(&mut batch, patience, park);
-        last_take = Instant::now();
-        let is_check_due = last_event.is_none() || last_check.elapsed() >= IDLE;
-        if !batch.is_empty() {
-            last_event = Some(last_take);
+        pace.took(batch.len());
+        let is_check_due = last_check.is_none_or(|last| last.elapsed() >= IDLE);
+        if is_check_due {
+            last_check = Some(Instant::now());
         }
         if is_check_due || !batch.is_empty() || closing.is_some() {
             let pulse = closing.map_or(Pulse::None, |closing| closing.pulse);
@@ -65,9 +60,7 @@ fn run(queue: &Queue, mut writer: Writer) {
             }
             batch.clear();
         }
-        if is_check_due {
-            last_check = last_take;
-        }
+
         is_untidy = writer.tidy() == Ok(true);
     }
 }

@@ -81,8 +81,10 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// The room for its rows takes no memory until it is used, and no caller has to wait while they are moved.
     pub(crate) fn shedding() -> Self {
-        Self { sheds: true, ..Self::default() }
+        let (answers, fallbacks) = (Rows::with_capacity(MOST_ANSWERS), Rows::with_capacity(MOST_FALLBACKS));
+        Self { sheds: true, answers, fallbacks, errors: Rows::with_capacity(MOST_ERRORS), ..Self::default() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -150,7 +152,7 @@ impl Batch {
 
     pub(crate) fn clear(&mut self) {
         if self.labels.len().max(self.workers.len()) > KEPT_NAMES || self.events > 2 * ROOM {
-            *self = Self { sheds: self.sheds, ..Self::default() };
+            *self = if self.sheds { Self::shedding() } else { Self::default() };
         }
         (self.events, self.changes) = (0, 0);
         self.answers.clear();
@@ -163,6 +165,10 @@ impl Batch {
     }
 
     fn worker_index(&mut self, worker: &str) -> usize {
+        // Comparing empty strings is slow on some processors, and most events name no worker.
+        if worker.is_empty() && self.workers.first().is_some_and(|(first, _)| first.is_empty()) {
+            return 0;
+        }
         self.workers.get_index_of(worker).unwrap_or_else(|| {
             let is_full =
                 self.workers.len() >= if self.sheds { MOST_WORKERS } else { usize::from(u16::MAX) - 1 };

@@ -1,6 +1,6 @@
 //! A connection, together with what proves that its files are still the store.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -25,6 +25,9 @@ const MAIN_IN_USE: Bytes = Bytes(0x4000_0002, 510);
 const SHM_IN_USE: Bytes = Bytes(128, 1);
 const SHM_WRITING: Bytes = Bytes(120, 1);
 const SHM_READING: Bytes = Bytes(123, 5);
+
+/// With these blank, SQLite builds the index anew from the WAL.
+const SHM_HEADER_BYTES: usize = 136;
 
 /// What the first bytes of a main file say it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,6 +139,19 @@ impl Open {
         if lock(&main.0.shm).upgrade().is_some_and(|shm| Some(shm.id) != before.shm) {
             return Err(StoreError::Replaced);
         }
+        let is_shared = matches!(mode, Mode::Write | Mode::Read | Mode::Inspect);
+        let pin_shm =
+            |found: Identity| found.shm.filter(|_| is_shared).map(|id| Pin::open(&files.shm, id)).transpose();
+        // SQLite cannot see another copy of itself in the process. Without these locks ours would reset a `-shm`
+        // that the host's is using, and the host's would delete the WAL as it closes.
+        let is_guarded = is_shared && mode != Mode::Inspect;
+        let earlier_shm = pin_shm(before)?;
+        if is_guarded && main.header()? != Header::Snapshot {
+            MAIN_IN_USE.share(&main.0.file);
+            if let Some(shm) = &earlier_shm {
+                guard_shm(shm, &files);
+            }
+        }
         let sql = open(&files, mode)?;
         sql.busy_timeout(patience)?;
         // Keeps `-wal` and `-shm` in place, so that no other user's shell gets to create them.
@@ -151,13 +167,11 @@ impl Open {
             schema::use_wal(&sql)?;
             identity = files.survey().identity;
         }
-        let shared = matches!(mode, Mode::Write | Mode::Read | Mode::Inspect);
-        let shm = identity.shm.filter(|_| shared).map(|id| Pin::open(&files.shm, id)).transpose()?;
+        let shm = pin_shm(identity)?;
         if let Some(shm) = &shm {
             *lock(&main.0.shm) = Arc::downgrade(shm);
         }
-        // Should the host drop SQLite's locks by closing one of the files, these still show that they are in use.
-        if let Some(shm) = shm.as_ref().filter(|_| mode != Mode::Inspect) {
+        if let Some(shm) = shm.as_ref().filter(|_| is_guarded) {
             MAIN_IN_USE.share(&main.0.file);
             SHM_IN_USE.share(&shm.file);
         }
@@ -188,6 +202,19 @@ impl Open {
     /// Whether some reader is in a transaction, which keeps the WAL from starting afresh.
     pub(super) fn is_pinned(&self) -> bool {
         self.shm.as_ref().is_some_and(|shm| SHM_READING.are_held(&shm.file))
+    }
+}
+
+/// Marks `-shm` as in use. Its first user must also discard what a crash left in it, which SQLite will now not do.
+fn guard_shm(shm: &Pin, files: &Files) {
+    if SHM_IN_USE.are_held(&shm.file) {
+        SHM_IN_USE.share(&shm.file);
+    } else if let Ok(file) = File::options().read(true).write(true).open(&files.shm)
+        && SHM_IN_USE.claim(&file)
+        && file.write_all_at(&[0; SHM_HEADER_BYTES], 0).is_ok()
+    {
+        SHM_IN_USE.share(&file);
+        SHM_IN_USE.share(&shm.file);
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, OptionalExtension};
 
+use super::Result;
 use super::head::Head;
 use super::label::OwnedLabel;
 use super::life::{LIVE_FOR, Life};
 use super::series::{Moment, Series};
-use super::{Result, in_one_view};
+use super::transaction::in_one_view;
 use crate::clock::{HOUR, MINUTE, Micros, SECOND, SKEW};
 
 /// Where the counts of the last hour stop.

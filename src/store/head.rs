@@ -10,7 +10,6 @@ use crate::clock::{Micros, duration};
 #[derive(Clone, Debug)]
 pub(crate) struct Head {
     pub id: String,
-    pub created: Micros,
     pub committed: Micros,
     pub active: Micros,
     pub reset: Option<Micros>,
@@ -26,27 +25,26 @@ pub(crate) struct Head {
 impl Head {
     pub(super) fn read(sql: &Connection) -> Result<Self> {
         let mut query = sql.prepare_cached(
-            "SELECT id, created_us, committed_us, active_us, reset_us, snapshot_us, seq, shed, shed_us,
+            "SELECT id, committed_us, active_us, reset_us, snapshot_us, seq, shed, shed_us,
                     details_us, counts_us, max_bytes, maintained_us, aged_us FROM _store",
         )?;
         Ok(query.query_one([], |row| {
             Ok(Self {
                 id: row.get(0)?,
-                created: row.get(1)?,
-                committed: row.get(2)?,
-                active: row.get(3)?,
-                reset: row.get(4)?,
-                snapshot: row.get(5)?,
-                seq: row.get(6)?,
-                shed: row.get(7)?,
-                last_shed: row.get(8)?,
+                committed: row.get(1)?,
+                active: row.get(2)?,
+                reset: row.get(3)?,
+                snapshot: row.get(4)?,
+                seq: row.get(5)?,
+                shed: row.get(6)?,
+                last_shed: row.get(7)?,
                 policy: Policy {
-                    details: duration(row.get(9)?),
-                    counts: duration(row.get(10)?),
-                    max_bytes: row.get(11)?,
+                    details: duration(row.get(8)?),
+                    counts: duration(row.get(9)?),
+                    max_bytes: row.get(10)?,
                 },
-                maintained: row.get(12)?,
-                aged: row.get(13)?,
+                maintained: row.get(11)?,
+                aged: row.get(12)?,
             })
         })?)
     }

@@ -33,6 +33,10 @@ impl Bytes {
         self.set(file, libc::F_RDLCK)
     }
 
+    pub(super) fn claim(self, file: &File) -> bool {
+        self.set(file, libc::F_WRLCK)
+    }
+
     /// Whether anything but `file` itself holds a lock on them.
     pub(super) fn are_held(self, file: &File) -> bool {
         let mut request = self.request(libc::F_WRLCK);
@@ -88,8 +92,7 @@ impl LockFile {
     }
 
     pub(super) fn take_turn(&self, patience: Duration) -> Result<Turn<'_>> {
-        poll(patience, || TURN.set(&self.file, libc::F_WRLCK).then(|| Turn(&self.file)))
-            .ok_or(StoreError::Busy)
+        poll(patience, || TURN.claim(&self.file).then(|| Turn(&self.file))).ok_or(StoreError::Busy)
     }
 
     pub(super) fn turn_is_taken(&self) -> bool {

@@ -21,6 +21,7 @@ mod schema;
 mod series;
 mod snapshot;
 mod traffic;
+mod transaction;
 mod wal;
 mod writer;
 
@@ -43,10 +44,3 @@ pub(crate) use snapshot::Draft;
 pub(crate) use writer::Writer;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
-
-/// Runs reads against one state of the store.
-#[allow(clippy::disallowed_methods, reason = "a transaction that only reads may be deferred")]
-fn in_one_view<T>(sql: &rusqlite::Connection, read: impl FnOnce() -> Result<T>) -> Result<T> {
-    let _transaction = sql.unchecked_transaction()?;
-    read()
-}

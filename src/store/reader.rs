@@ -13,7 +13,8 @@ use super::files::{Files, Survey};
 use super::head::Head;
 use super::locks::LockFile;
 use super::process::{self, Held, Slot};
-use super::{Result, StoreError, in_one_view, schema, wal};
+use super::transaction::in_one_view;
+use super::{Result, StoreError, schema, wal};
 use crate::clock::{Clock, Micros, SECOND};
 use crate::sync::poll;
 
@@ -68,6 +69,14 @@ pub(crate) struct Reading {
     /// Of the main file and the WAL.
     pub bytes: u64,
     pub now: Micros,
+}
+
+impl Reading {
+    /// Whether it found the same as an earlier one, within the same millisecond.
+    pub(crate) fn repeats(&self, earlier: &Self) -> bool {
+        let rest = |reading: &Self| (reading.stalled, reading.replaced, reading.now / 1000);
+        Arc::ptr_eq(&self.facts, &earlier.facts) && rest(self) == rest(earlier)
+    }
 }
 
 impl Reader {

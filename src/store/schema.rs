@@ -3,10 +3,11 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::Connection;
 
 use super::files::{FILE_MODE, Files, remove, suffixed};
 use super::retention::Policy;
+use super::transaction::Transaction;
 use super::{Result, StoreError};
 use crate::clock::{Micros, micros};
 
@@ -31,11 +32,6 @@ pub(super) fn check_version(user_version: i32) -> Result<usize> {
 
 pub(super) fn version(sql: &Connection) -> Result<usize> {
     check_version(sql.prepare_cached("PRAGMA user_version")?.query_one([], |row| row.get(0))?)
-}
-
-/// The one way to begin a write: a deferred transaction could fail halfway, whatever the busy timeout.
-pub(super) fn begin_write(sql: &Connection) -> Result<Transaction<'_>> {
-    Ok(Transaction::new_unchecked(sql, TransactionBehavior::Immediate)?)
 }
 
 pub(super) fn use_wal(sql: &Connection) -> Result<()> {
@@ -86,11 +82,11 @@ pub(super) fn migrate(sql: &Connection) -> Result<()> {
     if version(sql)? >= MIGRATIONS.len() {
         return Ok(());
     }
-    let transaction = begin_write(sql)?;
+    let transaction = Transaction::write(sql)?;
     // Read again, now that nobody else can be migrating.
     for (number, migration) in (1..).zip(MIGRATIONS).skip(version(sql)?) {
         sql.execute_batch(migration)?;
         sql.pragma_update(None, "user_version", FORMAT + number)?;
     }
-    Ok(transaction.commit()?)
+    transaction.commit()
 }

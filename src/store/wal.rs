@@ -1,13 +1,25 @@
-//! Keeps the write-ahead log short.
+//! Keeps the write-ahead log short, and the main file nearly whole.
+//!
+//! Every checkpoint holds the turn: a host that closes its own SQLite drops the lock that keeps two of them apart.
+
+use std::fs::File;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::Connection;
 
-use super::Result;
+use super::files::Survey;
+use super::{Result, StoreError};
 
-/// Past this a writer starts the log afresh. Under steady traffic no passive checkpoint ever catches up by itself.
-pub(super) const RESTART_BYTES: u64 = 8 << 20;
+/// Past this a writer starts the log afresh.
+const RESTART_BYTES: u64 = 8 << 20;
 /// Past this writers stop committing, until the reader that pins the log ends.
 pub(super) const BUDGET_BYTES: u64 = 64 << 20;
+/// How soon new events reach the main file and the disk.
+const COPY_BACK: Duration = Duration::from_secs(2);
+/// A pinned reader fails every restart, so there is no use in trying at each commit.
+const RESTART_RETRY: Duration = Duration::from_millis(200);
 
 pub(super) fn configure(sql: &Connection) -> Result<()> {
     // The limit cuts the file back at each restart, so its size tells when the next one is due.
@@ -16,23 +28,80 @@ pub(super) fn configure(sql: &Connection) -> Result<()> {
     ))?)
 }
 
-/// Copies what it can into the main file, and waits for no reader. The caller holds the turn: a host that
-/// closes its own SQLite drops the lock that keeps two checkpoints apart, and two at once lose commits.
-pub(super) fn copy_back(sql: &Connection) {
-    checkpoint(sql, "PRAGMA wal_checkpoint(PASSIVE)");
+/// Decides when one writer checkpoints.
+#[derive(Default)]
+pub(super) struct Checkpoints {
+    /// Since when this writer has events in the log that no checkpoint is known to have copied.
+    uncopied: Option<Instant>,
+    main_modified: Option<SystemTime>,
+    is_long: bool,
+    failed_restart: Option<Instant>,
+    syncing: Option<JoinHandle<()>>,
 }
 
-/// Makes the next commit start the log afresh. The caller holds the turn.
-pub(super) fn restart(sql: &Connection) -> bool {
-    checkpoint(sql, "PRAGMA wal_checkpoint(RESTART)")
+impl Checkpoints {
+    pub(super) fn committed_events(&mut self) {
+        self.uncopied.get_or_insert_with(Instant::now);
+    }
+
+    /// Lets a write go ahead, unless the log is over its budget and cannot start afresh.
+    pub(super) fn admit(&mut self, sql: &Connection, survey: &Survey) -> Result<()> {
+        self.observe(survey);
+        if survey.wal_bytes > BUDGET_BYTES && !checkpoint(sql, "RESTART") {
+            Err(StoreError::WalFull)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a pending checkpoint will now be quick. Most of one is waiting for the log to reach the disk,
+    /// so that is done first, on a thread that holds up no commit.
+    pub(super) fn prepare(&mut self, wal: &Path) -> bool {
+        if self.syncing.is_some() {
+            return self.syncing.take_if(|sync| sync.is_finished()).is_some();
+        }
+        let wal = wal.to_owned();
+        let sync = move || drop(File::open(wal).and_then(|wal| wal.sync_data()));
+        self.syncing = thread::Builder::new().name("gwhealth-sync".into()).spawn(sync).ok();
+        self.syncing.is_none()
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        self.syncing.is_some() || self.is_due()
+    }
+
+    /// Checkpoints, unless another writer just did.
+    pub(super) fn run(&mut self, sql: &Connection, survey: &Survey) {
+        self.observe(survey);
+        if !self.is_due() {
+            return;
+        }
+        let is_done = checkpoint(sql, if self.is_long { "RESTART" } else { "PASSIVE" });
+        self.failed_restart = (self.is_long && !is_done).then(Instant::now);
+        (self.uncopied, self.is_long) = (None, false);
+    }
+
+    fn observe(&mut self, survey: &Survey) {
+        // Only a checkpoint changes the main file.
+        if std::mem::replace(&mut self.main_modified, survey.main_modified) != survey.main_modified {
+            self.uncopied = self.uncopied.map(|_| Instant::now());
+        }
+        self.is_long = survey.wal_bytes > RESTART_BYTES;
+    }
+
+    fn is_due(&self) -> bool {
+        self.is_long && self.failed_restart.is_none_or(|failed| failed.elapsed() >= RESTART_RETRY)
+            || self.uncopied.is_some_and(|since| since.elapsed() >= COPY_BACK)
+    }
 }
 
-/// Leaves the main file whole by itself. The caller holds the turn.
+/// Leaves the main file whole by itself.
 pub(super) fn empty(sql: &Connection) {
-    checkpoint(sql, "PRAGMA wal_checkpoint(TRUNCATE)");
+    checkpoint(sql, "TRUNCATE");
 }
 
 /// A checkpoint that fails loses nothing, and the next commit reports what is wrong.
-fn checkpoint(sql: &Connection, pragma: &str) -> bool {
-    sql.query_one(pragma, [], |row| row.get(0)).is_ok_and(|blocked: bool| !blocked)
+fn checkpoint(sql: &Connection, mode: &str) -> bool {
+    sql.query_one(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get(0))
+        .is_ok_and(|blocked: bool| !blocked)
 }

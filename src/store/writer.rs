@@ -15,14 +15,12 @@ use super::recovery::{Link, Memory, TURN_PATIENCE};
 use super::retention::{self, Policy, SizeGuard};
 use super::roster::{Pulse, Roll, Roster, Sender};
 use super::traffic::Traffic;
-use super::{Result, StoreError, schema, wal};
+use super::transaction::Transaction;
+use super::wal::Checkpoints;
+use super::{Result, StoreError, schema};
 use crate::clock::{Clock, Micros, SECOND, duration};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// How soon new events reach the main file and the disk.
-const COPY_BACK: Duration = Duration::from_secs(2);
-/// A pinned reader fails every restart of the log, so there is no use in trying at each commit.
-const RESTART_RETRY: Duration = Duration::from_millis(100);
 /// Between two rounds of pruning, and two looks for corruption, by whichever writer gets to them.
 const UPKEEP: Micros = 5 * SECOND;
 
@@ -36,8 +34,7 @@ pub(crate) struct Writer {
     guard: SizeGuard,
     /// `None` when the store may not know this process's workers.
     last_heartbeat: Option<Instant>,
-    first_uncopied: Option<Instant>,
-    failed_restart: Option<Instant>,
+    checkpoints: Checkpoints,
     last_read: Option<Instant>,
     must_prune: bool,
 }
@@ -79,8 +76,7 @@ impl Writer {
             roster: Roster::new(sender),
             guard: SizeGuard::default(),
             last_heartbeat: None,
-            first_uncopied: None,
-            failed_restart: None,
+            checkpoints: Checkpoints::default(),
             last_read: None,
             must_prune: false,
         }
@@ -105,7 +101,7 @@ impl Writer {
             self.last_heartbeat = Some(Instant::now());
         }
         if !batch.is_empty() {
-            self.first_uncopied.get_or_insert_with(Instant::now);
+            self.checkpoints.committed_events();
         }
         Ok(())
     }
@@ -142,6 +138,20 @@ impl Writer {
 
     /// Does a little of the work that is due. Says whether more is waiting.
     pub(crate) fn tidy(&mut self) -> Result<bool> {
+        if self.checkpoints.is_pending() {
+            self.connected(|link, checkpoints| {
+                if checkpoints.prepare(&link.open.files.wal) {
+                    let _turn = link.lock.take_turn(TURN_PATIENCE)?;
+                    let Some(survey) = link.survey() else { return link.abandon() };
+                    checkpoints.run(&link.open.sql, &survey);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(self.prune()? || self.checkpoints.is_pending())
+    }
+
+    fn prune(&mut self) -> Result<bool> {
         if self.must_prune {
             let mut more = false;
             let pruned = self.write(|Write { sql, head, now, .. }| {
@@ -150,13 +160,6 @@ impl Writer {
             });
             self.must_prune = more && pruned.is_ok();
             pruned?;
-        }
-        if self.first_uncopied.is_some_and(|first| first.elapsed() >= COPY_BACK) {
-            self.connected(|link, _| {
-                let _turn = link.lock.take_turn(TURN_PATIENCE)?;
-                link.survey().map(|_| wal::copy_back(&link.open.sql)).ok_or(StoreError::Busy)
-            })?;
-            self.first_uncopied = None;
         }
         Ok(self.must_prune)
     }
@@ -175,7 +178,7 @@ impl Writer {
     /// and leaves the main file whole by itself.
     pub(crate) fn close(mut self, patience: Duration) {
         let start = Instant::now();
-        while self.tidy() == Ok(true) && start.elapsed() < patience {}
+        while self.prune() == Ok(true) && start.elapsed() < patience {}
         if let Ok(slot) = self.link.enter()
             && let Some(link) = slot.as_ref()
             && let Ok(_turn) = link.lock.take_turn(TURN_PATIENCE)
@@ -186,19 +189,12 @@ impl Writer {
 
     fn write(&mut self, mut work: impl FnMut(Write<'_>) -> Result<()>) -> Result<()> {
         let (clock, mut guard) = (self.clock.clone(), std::mem::take(&mut self.guard));
-        let written = self.connected(|link, failed_restart| {
+        let written = self.connected(|link, checkpoints| {
             let sql = &link.open.sql;
             let _turn = link.lock.take_turn(TURN_PATIENCE)?;
             let Some(survey) = link.survey() else { return link.abandon() };
-            let over_budget = survey.wal_bytes > wal::BUDGET_BYTES;
-            if over_budget || survey.wal_bytes > wal::RESTART_BYTES && is_due(*failed_restart, RESTART_RETRY)
-            {
-                *failed_restart = (!wal::restart(sql)).then(Instant::now);
-                if over_budget && failed_restart.is_some() {
-                    return Err(StoreError::WalFull);
-                }
-            }
-            let transaction = schema::begin_write(sql)?;
+            checkpoints.admit(sql, &survey)?;
+            let transaction = Transaction::write(sql)?;
             schema::version(sql)?;
             let (mut head, now) = (Head::read(sql)?, clock.now());
             guard.max_bytes = head.policy.max_bytes;
@@ -217,7 +213,7 @@ impl Writer {
     }
 
     /// Runs `work` on an open store, and closes one that must be opened anew.
-    fn connected<T>(&mut self, work: impl FnOnce(&Link, &mut Option<Instant>) -> Result<T>) -> Result<T> {
+    fn connected<T>(&mut self, work: impl FnOnce(&Link, &mut Checkpoints) -> Result<T>) -> Result<T> {
         let mut slot = self.link.enter()?;
         let link = match slot.take() {
             Some(link) => link,
@@ -226,7 +222,7 @@ impl Writer {
                 Link::establish(&self.path, &mut self.memory, self.clock.now())?
             }
         };
-        let outcome = work(&link, &mut self.failed_restart);
+        let outcome = work(&link, &mut self.checkpoints);
         match outcome {
             Err(StoreError::Replaced) => {}
             Err(StoreError::Corrupt) => self.memory.suspect = true,

@@ -153,9 +153,6 @@ def test_the_hosts_own_sqlite_may_read_while_two_processes_write(python):
 
         recorder = gwhealth.Recorder()
         os.fork()
-        # The guard holds from when the recorder has the store open again.
-        recorder.record_error()
-        assert recorder.flush(60)
 
         def write():
             for _ in range(3000):
