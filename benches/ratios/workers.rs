@@ -115,5 +115,5 @@ fn perform_paced(rate: usize, mut call: impl FnMut(usize, Sample)) {
         times.collect()
     };
     paced(1);
-    perform(|| percentile(paced(PACED_SECONDS), 0.99));
+    perform(|| if rate == 0 { 0.0 } else { percentile(paced(PACED_SECONDS), 0.99) });
 }

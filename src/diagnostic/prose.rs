@@ -43,7 +43,9 @@ static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
     }
     let automaton = AhoCorasick::builder()
         .ascii_case_insensitive(true)
-        .kind(Some(AhoCorasickKind::DFA))
+        // A full DFA would take 5 MiB in every worker.
+        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .dense_depth(4)
         .build(last_pieces)
         .expect("the phrase tables are far below the automaton's limits");
     Matcher { automaton, phrases }

@@ -114,7 +114,8 @@ impl Health {
         // Lets the other probes that have arrived catch up, so that they share a read.
         tokio::task::yield_now().await;
         let round = self.0.prober.join_round();
-        tokio::time::timeout(DEADLINE, round.answer()).await.unwrap_or_else(|_| self.0.prober.overdue())
+        let _ = tokio::time::timeout(DEADLINE, round.wait()).await;
+        self.0.prober.collect(&round)
     }
 
     /// A reader for work that may take longer than a probe.

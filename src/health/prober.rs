@@ -45,13 +45,10 @@ pub(super) struct Round {
 
 impl Round {
     #[cfg(feature = "http")]
-    pub(super) async fn answer(&self) -> Arc<Answer> {
-        loop {
-            event_listener::listener!(self.answered => answered);
-            match self.answer.get() {
-                Some(answer) => return answer.clone(),
-                None => answered.await,
-            }
+    pub(super) async fn wait(&self) {
+        event_listener::listener!(self.answered => answered);
+        if self.answer.get().is_none() {
+            answered.await;
         }
     }
 }
@@ -109,10 +106,18 @@ impl Prober {
         if round.answer.get().is_none() {
             answered.wait_timeout(DEADLINE);
         }
-        round.answer.get().cloned().unwrap_or_else(|| self.overdue())
+        self.collect(&round)
     }
 
-    pub(super) fn overdue(&self) -> Arc<Answer> {
+    /// For a probe that has waited. The thread wakes only one of a round, and that one wakes the rest:
+    /// within an async runtime this takes no system call.
+    pub(super) fn collect(&self, round: &Round) -> Arc<Answer> {
+        let Some(answer) = round.answer.get() else { return self.overdue() };
+        round.answered.notify(usize::MAX);
+        answer.clone()
+    }
+
+    fn overdue(&self) -> Arc<Answer> {
         let configured = lock(&self.desk.state).configured.clone();
         Answer::new(&configured, Err(StoreError::Timeout), &self.clock, DEADLINE)
     }
@@ -148,7 +153,7 @@ impl Desk {
                 .filter(is_same)
                 .unwrap_or_else(|| Answer::new(&configured, reading, clock, start.elapsed()));
             last = Some(round.answer.get_or_init(|| answer).clone());
-            round.answered.notify(usize::MAX);
+            round.answered.notify(1);
         }
     }
 

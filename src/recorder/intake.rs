@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use serde::Serialize;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::clock::Clock;
@@ -48,6 +49,7 @@ type Lines = Arc<Mutex<Option<Box<dyn AsRef<[u8]> + Send>>>>;
 struct Delivery {
     lines: Lines,
     reply: Reply,
+    runtime: Handle,
 }
 
 #[derive(Clone)]
@@ -76,7 +78,8 @@ impl Intake {
         tokio::task::yield_now().await;
         let (reply, mut receipt) = oneshot::channel();
         let lines: Lines = Arc::new(Mutex::new(Some(Box::new(lines))));
-        self.0.try_send(Delivery { lines: lines.clone(), reply }).map_err(|_| StoreError::Busy)?;
+        let delivery = Delivery { lines: lines.clone(), reply, runtime: Handle::current() };
+        self.0.try_send(delivery).map_err(|_| StoreError::Busy)?;
         let outcome = match tokio::time::timeout(TURN_PATIENCE, &mut receipt).await {
             Ok(outcome) => outcome,
             Err(_) if lock(&lines).take().is_some() => return Err(StoreError::Timeout),
@@ -93,8 +96,8 @@ fn run(deliveries: &Receiver<Delivery>, mut writer: Writer, clock: &Clock) {
         match deliveries.recv_timeout(patience) {
             Ok(first) => {
                 // Those that wait together share one commit.
-                let (mut next, mut receipts) = (Some(first), Vec::new());
-                while let Some(Delivery { lines, reply }) = next {
+                let (runtime, mut next, mut receipts) = (first.runtime.clone(), Some(first), Vec::new());
+                while let Some(Delivery { lines, reply, .. }) = next {
                     // A sender that has hung up will send again.
                     let lines = lock(&lines).take().filter(|_| !reply.is_closed());
                     if let Some(lines) = lines {
@@ -105,12 +108,15 @@ fn run(deliveries: &Receiver<Delivery>, mut writer: Writer, clock: &Clock) {
                 let outcome =
                     if batch.is_empty() { Ok(()) } else { patiently(|| writer.commit(&batch, Pulse::None)) };
                 batch.clear();
-                for (reply, mut receipt) in receipts {
-                    if outcome.is_ok() {
-                        receipt.steps.drain(..).for_each(|step| Event::from(step).log_start());
-                    }
-                    let _ = reply.send(outcome.clone().map(|()| receipt));
+                for (_, receipt) in receipts.iter_mut().filter(|_| outcome.is_ok()) {
+                    receipt.steps.drain(..).for_each(|step| Event::from(step).log_start());
                 }
+                // From this thread, each reply would wake the server with a system call of its own.
+                runtime.spawn(async move {
+                    for (reply, receipt) in receipts {
+                        let _ = reply.send(outcome.clone().map(|()| receipt));
+                    }
+                });
             }
             // A fault that this finds shows in the deep report.
             Err(RecvTimeoutError::Timeout) => drop(patiently(|| writer.check())),
