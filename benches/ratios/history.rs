@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::events::{MODELS, samples};
 use crate::serving::wrk;
 use crate::support::{PATIENCE, Store, memory, now, time};
@@ -14,6 +16,7 @@ const WEEK: f64 = 7.0 * 86_400.0 - 3600.0;
 
 fn week_of(events: usize) -> Store {
     let (store, start) = (Store::new(), now() - WEEK);
+    store.record([json!({ "type": "started", "modelId": MODELS[0], "timestamp": start })]);
     let recorder = store.recorder().model(gwhealth::ModelChain::new(MODELS[0])).start();
     for (index, sample) in samples().take(events).enumerate() {
         recorder
@@ -75,8 +78,10 @@ pub fn scale() {
     for (path, target) in [("/health/ui", "under 300 ms"), ("/metrics", "flat")] {
         at_both_sizes(path, target, &|store| assert_eq!(servers[store].get(path).status, 200));
     }
-    let peak = format!("{:.1} MiB", servers[2].process.memory("VmHWM") as f64 / 1024.0);
-    row("serve's peak memory, after all that", peak, String::new(), None, "under 20 MiB");
+    let peak = || format!("{:.1} MiB", servers[2].process.memory("VmHWM") as f64 / 1024.0);
+    row("serve's peak memory, after all that", peak(), String::new(), None, "under 20 MiB");
+    assert_eq!(servers[2].get("/health/ui?since=7d").status, 200);
+    row("serve's peak memory, after a page of 7 days", peak(), String::new(), None, "under 20 MiB");
 }
 
 pub fn footprint() {

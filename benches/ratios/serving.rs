@@ -45,7 +45,7 @@ pub fn ingest() {
     let (store, bodies) = (Store::new(), samples().take(500).map(|sample| sample.line()).collect::<Vec<_>>());
     let served = store.serve(&[]);
     let (_rival, url) = rival("insert", store.file("plain.db").to_str().unwrap(), "/v1/events");
-    let [ours, theirs] = medians(3, || [wrk(&served.url("/v1/events"), 3, &bodies), wrk(&url, 3, &bodies)]);
+    let [ours, theirs] = medians(5, || [wrk(&served.url("/v1/events"), 2, &bodies), wrk(&url, 2, &bodies)]);
     compare("POST /v1/events, single events", ours, ("axum, one INSERT a request", theirs), "2x");
 }
 
@@ -58,7 +58,7 @@ pub fn deep_under_load() {
         workers::go(&mut team);
         wrk(url, PACED_SECONDS - 1, &[])
     };
-    let [ours, theirs] = medians(3, || {
+    let [ours, theirs] = medians(5, || {
         let ours = while_writing("recorder-paced", store.db.to_str().unwrap(), &served.url("/health/deep"));
         [ours, while_writing("redis-paced", &redis.socket, &url)]
     });

@@ -13,10 +13,10 @@ use super::options::ConfigOptions;
 use super::period::PeriodOptions;
 use super::table::{BAD, Cell, Column, DIM, DOUBTFUL, GOOD, OutputOptions};
 use super::{Outcome, complain};
-use crate::clock::{Clock, MINUTE, duration};
+use crate::clock::{Clock, duration};
 use crate::diagnostic::Reason;
 use crate::incident::{ModelRow, ModelState, Zone, models, number};
-use crate::store::{Details, LIVE_FOR, LifeState, Listed, Listing, OwnedLabel, Reader, StoreError, View};
+use crate::store::{Details, LIVE_FOR, LifeState, Listed, Listing, OwnedLabel, Reader, StoreError};
 
 /// What a terminal gets when neither a time nor a limit was given.
 const SCREENFUL: usize = 50;
@@ -218,7 +218,7 @@ impl EventOptions {
         let rows = printer.rows;
         printer.finish(what)?;
         if listing.limit != Some(rows) {
-            let missing = reader.view(|view| counted_at_least(view, &listing, first_seq))? - rows as i64;
+            let missing = reader.view(|view| listing.counted_at_least(view, first_seq))? - rows as i64;
             if missing > 0 {
                 let missing = number(missing);
                 complain(format!(
@@ -230,23 +230,6 @@ impl EventOptions {
         }
         Ok(0)
     }
-}
-
-/// How many rows the listing would have at least if no details were gone, or 0 where that is not in doubt or not known.
-fn counted_at_least(view: &View<'_>, listing: &Listing<'_>, first_seq: i64) -> Result<i64, StoreError> {
-    if view.has_all_details()? || listing.worker.is_some() || listing.status.is_some() {
-        return Ok(0);
-    }
-    let mut series = view.series()?;
-    series.retain(|_, series| {
-        listing.tables.contains(&Details::of(&series.label)) && (listing.wants_label)(&series.label)
-    });
-    // Whatever was committed since the listing began may be among the counts.
-    let mut counted = first_seq - view.head.seq;
-    view.counts(&(listing.span.start + MINUTE - 1..listing.span.end), |count| {
-        counted += if series.contains_key(&count.series) { count.n } else { 0 };
-    })?;
-    Ok(counted)
 }
 
 impl Errors {

@@ -95,7 +95,7 @@ impl Probe {
         }
         let mut response = request.call().map_err(|error| match error {
             // Its message would repeat the URL, which may hold a password.
-            ureq::Error::BadUri(_) => {
+            ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
                 anyhow::anyhow!("the URL must be whole, as in http://127.0.0.1:8787/health/deep")
             }
             error => anyhow::Error::new(error).context("cannot reach the URL"),

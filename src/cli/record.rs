@@ -1,21 +1,26 @@
 //! `gwhealth record`.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::{Args, Subcommand};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::{Outcome, complain, runtime, stop_signal};
 use crate::event::EventReader;
 use crate::recorder::Recorder;
 
-/// After a signal to stop.
+/// After a signal to stop: for the input that has already arrived, and then for its commit.
+const LAST_READ: Duration = Duration::from_secs(1);
 const LAST_FLUSH: Duration = Duration::from_secs(5);
+const UNREAD: &str = "stopped before the end of the input; the rest was not recorded";
 
 /// Record event lines from standard input, or one event from flags
 #[derive(Args)]
@@ -56,6 +61,15 @@ enum FlagEvent {
         /// How the request failed
         #[arg(long, value_parser = ["http", "stream", "transport"])]
         failure: Option<String>,
+        /// Where in a conversation the request was made
+        #[arg(long, value_parser = ["initial", "follow_up", "delegation"])]
+        stage: Option<String>,
+        /// The API that was called
+        #[arg(long, value_parser = ["chat_completions", "responses", "messages", "models"])]
+        endpoint: Option<String>,
+        /// A stream was asked for
+        #[arg(long, num_args = 0, default_missing_value = "true")]
+        stream: Option<bool>,
         /// The reason, if it is known already, such as rate_limit or billing
         #[arg(long)]
         reason: Option<String>,
@@ -106,22 +120,43 @@ impl Record {
             let _ = recorder.close(Duration::ZERO);
             return Err(fault.into());
         }
-        let (relay, (finished, outcome)) = (recorder.clone(), oneshot::channel());
+        let (relay, (finished, mut outcome)) = (recorder.clone(), oneshot::channel());
+        let (stopped, running) = io::pipe()?;
         runtime()?.block_on(async {
             let stop = stop_signal()?;
             // Reading blocks, so it gets a thread that can be left behind.
             thread::spawn(move || {
                 let passed = match line {
                     Some(line) => pass_on(&line[..], &relay),
-                    None => pass_on(BufReader::with_capacity(64 << 10, io::stdin()), &relay),
+                    None => pass_on(BufReader::with_capacity(64 << 10, Input { stopped }), &relay),
                 };
                 let _ = finished.send(close(&relay, self.timeout).and(passed));
             });
             tokio::select! {
-                outcome = outcome => outcome?,
-                () = stop => close(&recorder, LAST_FLUSH),
+                outcome = &mut outcome => return outcome?,
+                () = stop => drop(running),
             }
+            if let Ok(outcome) = timeout(LAST_READ, &mut outcome).await {
+                return outcome?;
+            }
+            close(&recorder, LAST_FLUSH)?;
+            timeout(LAST_READ, outcome).await.ok().context(UNREAD)??
         })
+    }
+}
+
+/// Standard input, which after a signal ends as soon as it has nothing to read.
+struct Input {
+    /// Its other end closes at the signal.
+    stopped: PipeReader,
+}
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stdin = io::stdin();
+        let mut ends = [stdin.as_fd(), self.stopped.as_fd()].map(|end| PollFd::new(end, PollFlags::POLLIN));
+        poll(&mut ends, PollTimeout::NONE)?;
+        if ends[0].any() == Some(false) { Ok(0) } else { Ok(nix::unistd::read(&stdin, buffer)?) }
     }
 }
 
@@ -130,7 +165,7 @@ fn pass_on(input: impl BufRead, recorder: &Recorder) -> Outcome {
     let mut exit_code = 0;
     while let Some(line) = lines.next_event().context("cannot read standard input")? {
         match line {
-            Ok(event) => recorder.record_waiting(event)?,
+            Ok(event) => recorder.record_waiting(event).ok().context(UNREAD)?,
             Err(bad) => {
                 complain(bad);
                 exit_code = 1;

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -11,7 +10,6 @@ use clap::Args;
 
 use super::Outcome;
 use crate::clock::Clock;
-use crate::recorder::patiently;
 use crate::store::{Policy, Reader, Sender, StoreError, Writer};
 
 /// Room for what always stays: the newest errors and fallbacks, and the last hour's counts.
@@ -40,11 +38,12 @@ pub(super) struct Retention {
 
 impl Retention {
     pub(super) fn run(self, db: &Path) -> Outcome {
-        let stored = Reader::inspecting(db.into()).view(|view| Ok::<_, StoreError>(view.head.policy));
-        let policy = match (self.details.or(self.counts), self.max_size) {
-            (None, None) => stored?,
-            // A writer creates the store, or says what is wrong with it.
-            _ => apply(db, self.change(stored.unwrap_or_default())?)?,
+        let policy = if self.details.or(self.counts).is_none() && self.max_size.is_none() {
+            Reader::inspecting(db.into()).view(|view| Ok::<_, StoreError>(view.head.policy))?
+        } else {
+            let mut writer = Writer::new(db.into(), Clock::default(), Sender::Local(None));
+            let policy = self.change(writer.policy()?)?;
+            writer.enforce(policy).map(|()| policy)?
         };
         let size = ByteSize::b(policy.max_bytes as u64)
             .display()
@@ -67,17 +66,6 @@ impl Retention {
         );
         Ok(Policy { details, counts, max_bytes: self.max_size.unwrap_or(policy.max_bytes) })
     }
-}
-
-/// Prunes at once, pausing between steps to let the workers write.
-fn apply(db: &Path, policy: Policy) -> Result<Policy, StoreError> {
-    let mut writer = Writer::new(db.into(), Clock::default(), Sender::Local(None));
-    patiently(|| writer.set_policy(policy))?;
-    while writer.tidy() == Ok(true) {
-        thread::sleep(Duration::from_millis(1));
-    }
-    writer.close(Duration::ZERO);
-    Ok(policy)
 }
 
 fn parse_age(text: &str) -> anyhow::Result<Duration> {

@@ -4,7 +4,7 @@ use super::codes::{self, Numbers};
 use super::json::{Json, Key, within};
 use super::parameter::Field;
 use super::prose::{self, Said};
-use super::verdict::{MODEL, QUOTA, SOME_REQUEST, SOME_SERVER, TOOL_SCHEMA, Verdict};
+use super::verdict::{MODEL, NO_CONNECTION, QUOTA, SOME_REQUEST, SOME_SERVER, TOOL_SCHEMA, Verdict};
 use super::{ErrorClass, MAX_BODY_BYTES, MAX_MESSAGE_UNITS, MAX_WORD_UNITS, Parameter, Reason};
 
 /// How many gateways' wrappings are taken off an upstream's error.
@@ -40,7 +40,9 @@ impl Clues {
             (by_status, named) => by_status.or(named),
         };
         let is_invalid = general.is_some_and(|general| general.reason == Reason::InvalidRequest);
-        self.vague_phrase.filter(|_| !is_invalid).or(general)
+        self.vague_phrase
+            .filter(|&vague| !is_invalid && (vague != NO_CONNECTION || general.is_none()))
+            .or(general)
     }
 
     /// Reads a type that came in a header.

@@ -126,6 +126,12 @@ pub(super) const CLEAR: &[(Verdict, &[&str])] = &[
     ]),
     // These name a model, but the fault lies in what was asked of it.
     (SOME_REQUEST, &["api is not supported for model"]),
+    // One request named something of its own that is gone, which providers answer like a missing model.
+    (SOME_REQUEST, &[
+        "cachedcontent not found", "file not found:", "permission to access the file", "no such file object",
+        "previous response with id … not found", "item with id … not found", "vector store … not found",
+        "container … not found", "no thread found",
+    ]),
     (SOME_SERVER, &["unknown model architecture", "error loading model"]),
     (MODEL, &[
         "model … not found", "models/ … is not found", "model … does not exist", "model not exist",
@@ -178,6 +184,12 @@ pub(super) const VAGUE: &[(Verdict, &[&str])] = &[
         "apitimeouterror", "timeouterror", "readtimeout",
     ]),
     (CREDENTIALS, &["unauthorized", "authentication failed", "invalid token", "not authenticated"]),
+    // Only where no status came back.
+    (NO_CONNECTION, &[
+        "econnrefused", "econnreset", "enotfound", "eai_again", "ehostunreach", "enetunreach", "connection refused",
+        "connection reset", "connection error", "apiconnectionerror", "connecterror", "fetch failed", "socket hang up",
+        "name or service not known", "no such host", "network is unreachable", "certificate verify failed",
+    ]),
 ];
 
 /// What follows one of these is the user's or the model's text, and is not read.

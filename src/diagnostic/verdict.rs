@@ -28,6 +28,7 @@ pub(super) const SOME_REQUEST: Verdict = verdict(ErrorCode::Unrecognized, Reason
 pub(super) const SOME_AUTH: Verdict = verdict(ErrorCode::Unrecognized, Reason::Authentication);
 pub(super) const SOME_ACCESS: Verdict = verdict(ErrorCode::Unrecognized, Reason::ModelAccess);
 pub(super) const SOME_SERVER: Verdict = verdict(ErrorCode::Unrecognized, Reason::Server);
+pub(super) const NO_CONNECTION: Verdict = verdict(ErrorCode::Unrecognized, Reason::Transport);
 
 impl Verdict {
     /// What a status says, if it is that of an error.

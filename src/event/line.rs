@@ -14,6 +14,9 @@ use super::{Change, Event, ModelChain, Tracks, What};
 use crate::clock::{Clock, Micros, SECOND, SKEW};
 use crate::diagnostic::LineEvidence;
 
+/// Parsed, a list takes many times its length.
+const LONGEST_LIST: usize = 1 << 20;
+
 type Parsed<T> = Result<T, String>;
 
 pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) -> Parsed<Event<'a>> {
@@ -51,7 +54,7 @@ fn what<'a>(fields: &Fields<'a>) -> Parsed<What<'a>> {
             model_id: model_id.ok_or("a decision needs modelId")?,
             provider,
             requested_model_id: text(fields.requested_model_id, "requestedModelId")?,
-            fallback_reason: text(fields.fallback_reason, "fallbackReason")?,
+            fallback_reason: reason(fields.fallback_reason),
         },
         "error" => {
             let diagnostic = evidence(fields, model_id.as_deref(), provider.as_deref()).diagnose();
@@ -113,9 +116,18 @@ fn text<'a>(raw: Option<&'a RawValue>, key: &str) -> Parsed<Option<Cow<'a, str>>
     Ok(Some(text).filter(|text| !text.is_empty()))
 }
 
+/// The answer counts whatever was passed as its reason, such as a status or a whole error.
+fn reason(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
+    text(raw, "")
+        .unwrap_or_else(|_| raw.map(RawValue::get).filter(|&raw| raw != "false").map(|raw| word(raw).into()))
+}
+
 fn list<'a>(raw: Option<&'a RawValue>, key: &str) -> Parsed<Vec<Text<'a>>> {
-    serde_json::from_str(raw.map_or("[]", RawValue::get))
-        .map_err(|_| format!("{key} must be a list of strings"))
+    let text = raw.map_or("[]", RawValue::get);
+    if text.len() > LONGEST_LIST {
+        return Err(format!("{key} is longer than 1 MiB"));
+    }
+    serde_json::from_str(text).map_err(|_| format!("{key} must be a list of strings"))
 }
 
 fn timestamp(raw: &RawValue, now: Micros) -> Parsed<Micros> {

@@ -14,6 +14,7 @@ const LONGEST_LINE: usize = 64 << 20;
 /// A buffer that one long line has grown past this is given back.
 const KEPT_BUFFER: usize = 1 << 20;
 const MOST_NAMED_KEYS: usize = 32;
+const SHORTEST_SECRET: usize = 16;
 
 /// A line that was skipped. The cause never repeats the line's values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
@@ -40,7 +41,9 @@ pub(crate) struct IgnoredKeys(BTreeSet<Box<str>>);
 
 impl IgnoredKeys {
     fn name_once(&mut self, key: &str) {
-        let key = word(key);
+        let may_be_secret =
+            key.len() >= SHORTEST_SECRET && key.contains(|letter: char| letter.is_ascii_digit());
+        let key = word(if may_be_secret { "" } else { key });
         if self.0.len() < MOST_NAMED_KEYS && !self.0.contains(key) {
             self.0.insert(key.into());
             tracing::warn!(target: "gwhealth", key, "ignoring an unknown key in event lines");

@@ -82,7 +82,8 @@ impl<'a> Standings<'a> {
         let name = model.unwrap_or("the default model");
         if let Some(Label { model_id, reason, .. }) = stray {
             let reason = reason.unwrap_or("no reason given");
-            return Some(format!("The last request for {name} was answered by {} ({reason}).", model_id?));
+            let answerer = if model_id == model { "a fallback to that same model" } else { model_id? };
+            return Some(format!("The last request for {name} was answered by {answerer} ({reason})."));
         }
         (recent_strays * 5 > *recent_requests).then(|| {
             format!(

@@ -95,9 +95,7 @@ fn judge_config<'a>(
 
 /// Returns the live workers.
 fn judge_workers<'a>(report: &mut DeepReport, reading: &'a Reading) -> Vec<&'a Life> {
-    let facts = &*reading.facts;
-    // No heartbeat gets through a stall, so silence since then says nothing.
-    let as_of = if reading.stalled { facts.head.committed } else { reading.now };
+    let (facts, as_of) = (&*reading.facts, reading.present());
     let (live, mut lost): (Vec<_>, Vec<_>) =
         facts.lives.iter().partition(|life| life.state(as_of) == LifeState::Live);
     lost.retain(|life| (0..HOUR).contains(&(as_of - LIVE_FOR - life.seen)));

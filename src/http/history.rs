@@ -101,8 +101,7 @@ async fn ui(
     let shown = live.clone();
     let page = read(&app.health, turns, answer, move |view, answer| {
         let reading = answer.reading.as_ref().map_err(Clone::clone)?;
-        let present =
-            view.copied().unwrap_or(if reading.stalled { view.head.committed } else { reading.now });
+        let present = view.copied().unwrap_or(reading.present());
         // A range that was picked runs up to now, since a silence is news too.
         asked.until = asked.until.or(asked.since.map(|since| present.max(since) + 1));
         let report =

@@ -9,7 +9,6 @@ use std::ops::RangeInclusive;
 use super::traffic::{Legend, Minute, Model, Outcome, Track};
 use super::{Result, Span};
 use crate::clock::{HOUR, MINUTE, Micros};
-use crate::health::LASTING;
 use crate::store::{Details, Moment, View};
 
 /// A stretch is an incident when at least this share of its requests failed, with so many failures, in so many
@@ -41,6 +40,8 @@ pub(super) struct Detector<'a> {
     pub view: &'a View<'a>,
     pub legend: &'a Legend,
     pub model: Model<'a>,
+    pub track: &'a Track,
+    /// Those of the track that count.
     pub minutes: &'a [Minute],
     pub knows_routing: bool,
     pub budget: &'a Cell<i64>,
@@ -80,6 +81,7 @@ impl Detector<'_> {
         {
             cores.push(last..=last);
         }
+        cores.extend(self.lasting_end());
         cores.sort_by_key(|core| *core.start());
         Ok(cores)
     }
@@ -87,12 +89,23 @@ impl Detector<'_> {
     /// Three failures within a minute are one request's retries, unless the model has not answered since.
     fn ends_failing(&self, last: usize) -> Result<bool> {
         let (minute, least) = (self.minutes[last], SIGNS[0].1);
-        if minute.failures() < least || minute.answers == 0 {
-            return Ok(minute.failures() >= least);
+        let failures = minute.errors.max(minute.strays);
+        if failures < least || minute.answers == 0 {
+            return Ok(failures >= least);
         }
         let closing =
             self.steps(last)?.map_or(0, |steps| steps.iter().rev().take_while(|step| step.1).count());
-        Ok(closing as i64 * minute.failures() >= least * (minute.errors + minute.strays))
+        Ok(closing as i64 * failures >= least * (minute.errors + minute.strays))
+    }
+
+    /// Two failures are enough when they are of a kind that lasts, and the model has not answered since.
+    fn lasting_end(&self) -> Option<Stretch> {
+        let unanswered =
+            (0..self.minutes.len()).rev().take_while(|&position| self.minutes[position].answers == 0);
+        let mut lasting =
+            unanswered.filter(|&position| self.track.has_lasting_error(&self.minutes[position], self.legend));
+        let last = lasting.next().filter(|_| self.knows_routing)?;
+        Some(lasting.next()?..=last)
     }
 
     fn core(
@@ -327,12 +340,9 @@ pub(super) fn above_usual_pace(track: &Track, legend: &Legend, span: &Span) -> V
     let stands_out = |minute: &&Minute| {
         let [first, end] =
             [-2, 3].map(|step| track.minutes.partition_point(|other| other.at < minute.at + step * MINUTE));
-        let is_lasting = track.troubles_in(&(minute.at..minute.at + MINUTE)).iter().any(|count| {
-            let reason = legend.label(count.series).and_then(|label| label.reason.as_deref());
-            LASTING.iter().any(|lasting| Some(lasting.as_str()) == reason)
-        });
         // Four times the usual five minutes, and a margin for chance.
-        is_lasting || sum(&track.minutes[first..end]) > usual.min(&MOST_BACKGROUND) / 3 + 5
+        track.has_lasting_error(minute, legend)
+            || sum(&track.minutes[first..end]) > usual.min(&MOST_BACKGROUND) / 3 + 5
     };
     track.minutes.iter().filter(stands_out).copied().collect()
 }

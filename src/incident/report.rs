@@ -251,7 +251,7 @@ fn model_incidents(
     for (&model, track) in tracks.iter().filter(|(_, track)| !track.troubles.is_empty()) {
         let unusual = (!knows_routing).then(|| above_usual_pace(track, legend, span));
         let minutes = unusual.as_deref().unwrap_or(&track.minutes);
-        for run in (Detector { view, legend, model, minutes, knows_routing, budget }).runs()? {
+        for run in (Detector { view, legend, model, track, minutes, knows_routing, budget }).runs()? {
             let is_cut = has_earlier && run.start < span.start + 2 * MINUTE;
             incidents.push(Incident { is_cut, ..Incident::of_run(legend, model, track, &run) });
         }

@@ -43,6 +43,10 @@ impl FromStr for When {
         if let Ok(age) = humantime::parse_duration(text.strip_suffix("ago").unwrap_or(text).trim_end()) {
             return Ok(Self::Ago(micros(age)));
         }
+        // A shorter number is more likely a date with no dashes, or an age with no unit.
+        if let Ok(seconds @ 1e9..1e10) = text.parse::<f64>() {
+            return Ok(Self::At((seconds * SECOND as f64).round() as Micros));
+        }
         if let Ok(clock) = text.parse() {
             return Ok(Self::Clock(clock));
         }
@@ -176,6 +180,7 @@ mod tests {
         for text in [
             "2026-04-22T05:03:00Z",
             "2026-04-22T05:03Z",
+            "1776834180",
             "2026-04-22T07:03:00.000+02:00",
             "2026-04-22 05:03 UTC",
             "2026-04-22T05:03:00 UTC",
@@ -188,7 +193,7 @@ mod tests {
         for text in ["90m", "1h30m", "90 minutes ago", "1h 30m ago"] {
             assert_eq!(text.parse(), Ok(When::Ago(90 * MINUTE)), "{text}");
         }
-        for text in ["", "ago", "90", "2026-02-30", "25:00", "soon"] {
+        for text in ["", "ago", "90", "20260422", "2026-02-30", "25:00", "soon"] {
             assert_eq!(text.parse::<When>(), Err(BadTime::Unreadable), "{text}");
         }
     }

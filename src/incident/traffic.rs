@@ -8,7 +8,11 @@ use super::defaults::{Defaults, Early};
 use super::time::minute_of;
 use super::{Result, Span};
 use crate::clock::{DAY, MINUTE, Micros};
+use crate::health::LASTING;
 use crate::store::{Announcement, Count, Details, Moment, OwnedLabel, Series, View};
+
+/// The providers' own clients try a request three times.
+const TRIES: i64 = 3;
 
 /// `None` stands for errors that name no model, and for a default that is not known.
 pub(super) type Model<'a> = Option<&'a str>;
@@ -139,9 +143,9 @@ pub(super) struct Minute {
 }
 
 impl Minute {
-    /// A failed request often leaves both an error and a fallback.
+    /// Failed requests. One that fell back has often left an error for each of its tries.
     pub(super) fn failures(self) -> i64 {
-        self.errors.max(self.strays)
+        self.strays + (self.errors - TRIES * self.strays).max(0)
     }
 
     pub(super) fn requests(self) -> i64 {
@@ -177,6 +181,16 @@ impl Track {
         if outcome != Outcome::Answer {
             self.troubles.push(count);
         }
+    }
+
+    /// Whether a minute has an error that trying again cannot help with.
+    pub(super) fn has_lasting_error(&self, minute: &Minute, legend: &Legend) -> bool {
+        let labels = self
+            .troubles_in(&(minute.at..minute.at + MINUTE))
+            .iter()
+            .filter_map(|count| legend.label(count.series));
+        let mut reasons = labels.filter(|label| label.is_error).filter_map(|label| label.reason.as_deref());
+        reasons.any(|reason| LASTING.iter().any(|lasting| lasting.as_str() == reason))
     }
 
     pub(super) fn troubles_in(&self, span: &Span) -> &[Count] {

@@ -14,12 +14,10 @@ use tokio::sync::oneshot;
 
 use crate::clock::Clock;
 use crate::event::{BadLine, Change, Event, EventReader, IgnoredKeys, What};
-use crate::store::{Batch, Pulse, Sender, StoreError, Writer};
-use crate::sync::{lock, poll};
+use crate::store::{Batch, Pulse, Sender, StoreError, Writer, patiently};
+use crate::sync::lock;
 
-/// How long a delivery waits for other writers.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// How long it waits for the deliveries before it, or for a disk that hangs.
+/// How long a delivery waits for the deliveries before it, or for a disk that hangs.
 const TURN_PATIENCE: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(1);
 const MOST_WAITING: usize = 4096;
@@ -61,8 +59,7 @@ impl Intake {
         let mut writer = Writer::new(path, clock.clone(), Sender::Remote);
         match patiently(|| writer.check()) {
             Err(error) if error.is_refusal() => return Err(error),
-            Err(error) => tracing::warn!(target: "gwhealth", %error, "cannot open the store; still trying"),
-            Ok(()) => {}
+            outcome => tell(&mut writer, &outcome),
         }
         let (sender, deliveries) = mpsc::sync_channel(MOST_WAITING);
         let thread = thread::Builder::new().name("gwhealth-intake".into());
@@ -105,8 +102,7 @@ fn run(deliveries: &Receiver<Delivery>, mut writer: Writer, clock: &Clock) {
                     }
                     next = batch.has_room().then(|| deliveries.try_recv().ok()).flatten();
                 }
-                let outcome =
-                    if batch.is_empty() { Ok(()) } else { patiently(|| writer.commit(&batch, Pulse::None)) };
+                let outcome = if batch.is_empty() { Ok(()) } else { commit(&mut writer, &batch) };
                 batch.clear();
                 for (_, receipt) in receipts.iter_mut().filter(|_| outcome.is_ok()) {
                     receipt.steps.drain(..).for_each(|step| Event::from(step).log_start());
@@ -118,11 +114,28 @@ fn run(deliveries: &Receiver<Delivery>, mut writer: Writer, clock: &Clock) {
                     }
                 });
             }
-            // A fault that this finds shows in the deep report.
-            Err(RecvTimeoutError::Timeout) => drop(patiently(|| writer.check())),
+            // Only a write shows that the fault is over.
+            Err(RecvTimeoutError::Timeout) if writer.is_distressed() => drop(commit(&mut writer, &batch)),
+            Err(RecvTimeoutError::Timeout) => {
+                let outcome = patiently(|| writer.check());
+                tell(&mut writer, &outcome);
+            }
             Err(RecvTimeoutError::Disconnected) => return writer.close(Duration::ZERO),
         }
         patience = if writer.tidy() == Ok(true) { Duration::from_millis(5) } else { IDLE };
+    }
+}
+
+fn commit(writer: &mut Writer, batch: &Batch) -> Result<(), StoreError> {
+    let outcome = patiently(|| writer.commit(batch, Pulse::None));
+    tell(writer, &outcome);
+    outcome
+}
+
+/// A fault that may pass is left out, since readers see a held lock for themselves.
+fn tell(writer: &mut Writer, outcome: &Result<(), StoreError>) {
+    if !outcome.as_ref().is_err_and(StoreError::is_passing) {
+        writer.signal_distress(outcome.as_ref().err());
     }
 }
 
@@ -162,13 +175,4 @@ impl Receipt {
             *self.more_rejected.get_or_insert(0) += 1;
         }
     }
-}
-
-pub(crate) fn patiently(mut attempt: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
-    let mut outcome = Ok(());
-    poll(PATIENCE, || {
-        outcome = attempt();
-        (!outcome.as_ref().is_err_and(StoreError::is_passing)).then_some(())
-    });
-    outcome
 }

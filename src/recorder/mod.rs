@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use builder::RecorderBuilder;
 #[cfg(feature = "http")]
-pub(crate) use intake::{Intake, patiently};
+pub(crate) use intake::Intake;
 use queue::Queue;
 
 use crate::clock::Clock;

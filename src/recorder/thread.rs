@@ -72,13 +72,11 @@ fn persist(
     attempt: impl Fn(&mut Writer) -> Result<(), StoreError>,
 ) -> bool {
     let start = Instant::now();
-    let mut warned = false;
+    let mut has_suffered = false;
     while let Err(error) = attempt(writer) {
         if !error.is_passing() || start.elapsed() > duration(STALLED_AFTER) {
-            writer.signal_distress(true);
-            if !std::mem::replace(&mut warned, true) {
-                tracing::warn!(target: "gwhealth", %error, "cannot write to the store; still trying");
-            }
+            writer.signal_distress(Some(&error));
+            has_suffered = true;
         }
         if queue.report(Err(error)) {
             tracing::warn!(target: "gwhealth", "closed before the last events could be written");
@@ -87,12 +85,9 @@ fn persist(
         thread::sleep((start.elapsed() / 20).min(LONGEST_RETRY).mul_f32(fastrand::f32()));
     }
     queue.report(Ok(()));
-    if warned {
-        tracing::info!(target: "gwhealth", "writing to the store again");
-    }
     // What was queued meanwhile is still missing, so readers are told until that is in too.
-    if !warned || queue.is_empty() {
-        writer.signal_distress(false);
+    if !has_suffered || queue.is_empty() {
+        writer.signal_distress(None);
     }
     true
 }

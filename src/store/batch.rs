@@ -7,9 +7,9 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::label::{Label, OwnedLabel};
+use super::packed::pack;
 use super::series::{Moment, Newest};
 use crate::clock::{MINUTE, Micros};
-use crate::diagnostic::Diagnostic;
 use crate::event::name::{OTHER, name};
 use crate::event::{Change, Event, Tracks, What};
 
@@ -255,24 +255,4 @@ fn keep<T: Ord>(rows: &mut Rows<T>, row: Row<T>, limit: Option<usize>) -> Option
     }
     let mut oldest = rows.peek_mut()?;
     Some(if oldest.0 < row { std::mem::replace(&mut oldest.0, row).worker } else { row.worker })
-}
-
-/// The bit fields that the `errors` view reads.
-fn pack(diagnostic: &Diagnostic) -> i64 {
-    let fields = [
-        (0, diagnostic.status.filter(|status| (100..600).contains(status)).unwrap_or(0)),
-        (10, diagnostic.stage as u16),
-        (13, diagnostic.endpoint as u16),
-        (16, diagnostic.stream.into()),
-        (17, diagnostic.tool_count.min(64).into()),
-        (24, diagnostic.item_count.min(256)),
-        (33, diagnostic.tool_choice as u16),
-        (36, diagnostic.item_types.bits().into()),
-        (44, diagnostic.opaque_state.into()),
-        (45, diagnostic.failure as u16),
-        (48, diagnostic.error_class as u16),
-        (52, diagnostic.error_code as u16),
-        (58, diagnostic.parameter as u16),
-    ];
-    fields.iter().map(|&(shift, value)| i64::from(value) << shift).sum()
 }

@@ -1,6 +1,6 @@
 //! A connection, together with what proves that its files are still the store.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -13,21 +13,17 @@ use rusqlite::{Connection, OpenFlags};
 use serde::{Deserialize, Serialize};
 
 use super::files::{FileId, Files, Identity, Survey, is_whole_shm};
-use super::locks::Bytes;
+use super::guard::{self, MAIN_IN_USE};
+use super::locks::{Bytes, Hold};
 use super::process::Pin;
 use super::{Result, StoreError, schema};
 use crate::sync::lock;
 
 /// The first release with the fix for a checkpoint that could skip committed pages.
 const LEAST_SQLITE: i32 = 3_051_003;
-/// Where SQLite locks: "I have this database open", "I use this `-shm`", "I am writing" and "I am reading".
-const MAIN_IN_USE: Bytes = Bytes(0x4000_0002, 510);
-const SHM_IN_USE: Bytes = Bytes(128, 1);
+/// Where SQLite locks to say "I am writing" and "I am reading".
 const SHM_WRITING: Bytes = Bytes(120, 1);
 const SHM_READING: Bytes = Bytes(123, 5);
-
-/// With these blank, SQLite builds the index anew from the WAL.
-const SHM_HEADER_BYTES: usize = 136;
 
 /// What the first bytes of a main file say it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,23 +130,16 @@ impl Open {
         if rusqlite::version_number() < LEAST_SQLITE {
             return Err(StoreError::OldSqlite);
         }
-        let before = files.survey().identity;
+        let is_guarded = matches!(mode, Mode::Write | Mode::Read);
+        // A snapshot leaves its journal mode first, for which SQLite needs the file to itself.
+        let must_guard = is_guarded && main.header()? != Header::Snapshot;
+        let _guard = must_guard
+            .then(|| guard::before_opening(&files, &main.0, mode == Mode::Write, patience))
+            .transpose()?;
+        let mut identity = files.survey().identity;
         // SQLite would hand a new connection the replaced `-shm` that an older one still uses.
-        if lock(&main.0.shm).upgrade().is_some_and(|shm| Some(shm.id) != before.shm) {
+        if lock(&main.0.shm).upgrade().is_some_and(|shm| Some(shm.id) != identity.shm) {
             return Err(StoreError::Replaced);
-        }
-        let is_shared = matches!(mode, Mode::Write | Mode::Read | Mode::Inspect);
-        let pin_shm =
-            |found: Identity| found.shm.filter(|_| is_shared).map(|id| Pin::open(&files.shm, id)).transpose();
-        // SQLite cannot see another copy of itself in the process. Without these locks ours would reset a `-shm`
-        // that the host's is using, and the host's would delete the WAL as it closes.
-        let is_guarded = is_shared && mode != Mode::Inspect;
-        let earlier_shm = pin_shm(before)?;
-        if is_guarded && main.header()? != Header::Snapshot {
-            MAIN_IN_USE.share(&main.0.file);
-            if let Some(shm) = &earlier_shm {
-                guard_shm(shm, &files);
-            }
         }
         let sql = open(&files, mode)?;
         sql.busy_timeout(patience)?;
@@ -162,18 +151,17 @@ impl Open {
         }
         sql.pragma_update(None, "temp_store", "MEMORY")?;
         schema::version(&sql)?;
-        let mut identity = before;
         if mode == Mode::Write {
             schema::use_wal(&sql)?;
             identity = files.survey().identity;
         }
-        let shm = pin_shm(identity)?;
+        let shm = identity.shm.filter(|_| is_guarded || mode == Mode::Inspect);
+        let shm = shm.map(|id| Pin::open(&files.shm, id)).transpose()?;
         if let Some(shm) = &shm {
             *lock(&main.0.shm) = Arc::downgrade(shm);
         }
         if let Some(shm) = shm.as_ref().filter(|_| is_guarded) {
-            MAIN_IN_USE.share(&main.0.file);
-            SHM_IN_USE.share(&shm.file);
+            guard::after_opening(&main.0, shm);
         }
         if identity.main != Some(main.0.id) {
             return Err(StoreError::Replaced);
@@ -195,6 +183,10 @@ impl Open {
         self.shm.as_ref().and_then(|shm| shm.file.metadata().ok()).is_some_and(|shm| is_whole_shm(&shm))
     }
 
+    pub(super) fn bar_rebuilding(&self) -> Result<Hold<'_>> {
+        self.shm.as_ref().and_then(|shm| guard::bar_rebuilding(shm)).ok_or(StoreError::Busy)
+    }
+
     pub(super) fn is_write_locked(&self) -> bool {
         self.shm.as_ref().is_some_and(|shm| SHM_WRITING.are_held(&shm.file))
     }
@@ -202,19 +194,6 @@ impl Open {
     /// Whether some reader is in a transaction, which keeps the WAL from starting afresh.
     pub(super) fn is_pinned(&self) -> bool {
         self.shm.as_ref().is_some_and(|shm| SHM_READING.are_held(&shm.file))
-    }
-}
-
-/// Marks `-shm` as in use. Its first user must also discard what a crash left in it, which SQLite will now not do.
-fn guard_shm(shm: &Pin, files: &Files) {
-    if SHM_IN_USE.are_held(&shm.file) {
-        SHM_IN_USE.share(&shm.file);
-    } else if let Ok(file) = File::options().read(true).write(true).open(&files.shm)
-        && SHM_IN_USE.claim(&file)
-        && file.write_all_at(&[0; SHM_HEADER_BYTES], 0).is_ok()
-    {
-        SHM_IN_USE.share(&file);
-        SHM_IN_USE.share(&shm.file);
     }
 }
 

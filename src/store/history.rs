@@ -67,8 +67,7 @@ impl Reader {
         if let Some(copied) = self.view(|view| Result::<_>::Ok(view.copied()))? {
             return Ok(copied);
         }
-        let reading = self.probe(clock)?;
-        Ok(if reading.stalled { reading.facts.head.committed } else { reading.now })
+        Ok(self.probe(clock)?.present())
     }
 }
 

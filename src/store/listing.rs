@@ -5,15 +5,14 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use rusqlite::OptionalExtension;
-use strum::IntoEnumIterator;
 
 use super::history::Details;
 use super::label::OwnedLabel;
 use super::reader::{Reader, View};
 use super::series::{Moment, Series};
-use super::{Result, StoreError};
-use crate::clock::Micros;
-use crate::diagnostic::*;
+use super::{Result, StoreError, packed};
+use crate::clock::{MINUTE, Micros};
+use crate::diagnostic::Diagnostic;
 
 const PAGE_ROWS: usize = 4096;
 
@@ -89,7 +88,7 @@ impl Cursor<'_> {
                 let event = Listed { moment, worker: self.workers[&worker].as_deref(), label, packed };
                 let is_wanted = moment.seq < self.end_seq
                     && self.listing.worker.is_none_or(|wanted| event.worker == Some(wanted))
-                    && self.listing.status.is_none_or(|wanted| event.status() == Some(wanted));
+                    && self.listing.status.is_none_or(|wanted| packed::status(packed) == Some(wanted));
                 if is_wanted && !visit(event)? {
                     return Ok(());
                 }
@@ -143,42 +142,27 @@ impl Cursor<'_> {
 }
 
 impl Listed<'_> {
-    fn bits(&self, shift: u32, width: u32) -> u16 {
-        (self.packed >> shift & ((1 << width) - 1)) as u16
-    }
-
-    fn status(&self) -> Option<u16> {
-        Some(self.bits(0, 10)).filter(|&status| status != 0)
-    }
-
-    /// An error's diagnostic, less what its label says. The bit fields are those of the `errors` view.
+    /// An error's diagnostic, less what its label says.
     pub(crate) fn diagnostic(&self) -> Diagnostic {
-        macro_rules! word {
-            ($kind:ident, $shift:literal, $width:literal) => {
-                $kind::iter()
-                    .find(|&word| word as u16 == self.bits($shift, $width))
-                    .unwrap_or($kind::Unrecognized)
-            };
+        packed::unpack(self.packed)
+    }
+}
+
+impl Listing<'_> {
+    /// How many rows it would have at least if no details were gone, or 0 where that is not in doubt or not known.
+    pub(crate) fn counted_at_least(&self, view: &View<'_>, first_seq: i64) -> Result<i64> {
+        if view.has_all_details()? || self.worker.is_some() || self.status.is_some() {
+            return Ok(0);
         }
-        let mut item_types = ItemTypes::default();
-        ItemType::iter()
-            .filter(|&kind| self.bits(36 + kind as u32, 1) == 1)
-            .for_each(|kind| item_types.insert(kind));
-        Diagnostic {
-            status: self.status(),
-            stage: word!(Stage, 10, 3),
-            endpoint: word!(Endpoint, 13, 3),
-            stream: self.bits(16, 1) == 1,
-            tool_count: self.bits(17, 7) as u8,
-            item_count: self.bits(24, 9),
-            tool_choice: word!(ToolChoice, 33, 3),
-            item_types,
-            opaque_state: self.bits(44, 1) == 1,
-            failure: word!(Failure, 45, 3),
-            error_class: word!(ErrorClass, 48, 4),
-            error_code: word!(ErrorCode, 52, 6),
-            parameter: word!(Parameter, 58, 4),
-            ..Diagnostic::default()
-        }
+        let mut series = view.series()?;
+        series.retain(|_, series| {
+            self.tables.contains(&Details::of(&series.label)) && (self.wants_label)(&series.label)
+        });
+        // Whatever was committed since the listing began may be among the counts.
+        let mut counted = first_seq - view.head.seq;
+        view.counts(&(self.span.start + MINUTE - 1..self.span.end), |count| {
+            counted += if series.contains_key(&count.series) { count.n } else { 0 };
+        })?;
+        Ok(counted)
     }
 }

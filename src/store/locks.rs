@@ -37,11 +37,24 @@ impl Bytes {
         self.set(file, libc::F_WRLCK)
     }
 
+    pub(super) fn share_briefly(self, file: &File) -> Option<Hold<'_>> {
+        self.share(file).then(|| Hold(self, file))
+    }
+
     /// Whether anything but `file` itself holds a lock on them.
     pub(super) fn are_held(self, file: &File) -> bool {
         let mut request = self.request(libc::F_WRLCK);
         fcntl(file, FcntlArg::F_OFD_GETLK(&mut request)).is_ok()
             && request.l_type != libc::F_UNLCK as libc::c_short
+    }
+}
+
+/// Unlocks when it is dropped.
+pub(super) struct Hold<'a>(Bytes, &'a File);
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.1, libc::F_UNLCK);
     }
 }
 
@@ -56,14 +69,6 @@ const NOTE_BYTES: usize = 512;
 pub(super) struct LockFile {
     file: File,
     id: FileId,
-}
-
-pub(super) struct Turn<'a>(&'a File);
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        TURN.set(self.0, libc::F_UNLCK);
-    }
 }
 
 impl LockFile {
@@ -91,8 +96,8 @@ impl LockFile {
         FileId::at(path) == Some(self.id)
     }
 
-    pub(super) fn take_turn(&self, patience: Duration) -> Result<Turn<'_>> {
-        poll(patience, || TURN.claim(&self.file).then(|| Turn(&self.file))).ok_or(StoreError::Busy)
+    pub(super) fn take_turn(&self, patience: Duration) -> Result<Hold<'_>> {
+        poll(patience, || TURN.claim(&self.file).then(|| Hold(TURN, &self.file))).ok_or(StoreError::Busy)
     }
 
     pub(super) fn turn_is_taken(&self) -> bool {

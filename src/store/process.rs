@@ -16,7 +16,8 @@ use crate::sync::{lock, lock_within};
 const PATIENCE: Duration = Duration::from_secs(2);
 
 static PAUSES: AtomicUsize = AtomicUsize::new(0);
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { pid: 0, slots: Vec::new(), pins: Vec::new() });
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { pid: 0, slots: Vec::new(), pins: Vec::new(), kept: Vec::new() });
 
 /// Closes every connection that gwhealth has in this process, and keeps them closed until [`resume`].
 ///
@@ -24,6 +25,9 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry { pid: 0, slots: Vec::new
 /// If a connection cannot be closed within two seconds, the child refuses that store with [`StoreError::Forked`].
 pub fn pause() {
     PAUSES.fetch_add(1, Ordering::SeqCst);
+    if let Ok(mut registry) = registry() {
+        registry.kept = registry.pins.iter().filter_map(Weak::upgrade).collect();
+    }
     for slot in slots() {
         slot.close_if(PATIENCE, &|_| true);
     }
@@ -32,12 +36,21 @@ pub fn pause() {
 /// Ends a [`pause`]. Call it in both parent and child; the child then starts recorders of its own.
 pub fn resume() {
     let _ = PAUSES.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |pauses| pauses.checked_sub(1));
+    // In a child, this lets go of the parent's files.
+    drop(registry());
+}
+
+/// The files that were open at a pause. Whoever opens the store next holds them meanwhile, so that their locks
+/// guard it against the host's own SQLite without a gap.
+pub(super) fn take_kept() -> Vec<Arc<Pin>> {
+    registry().map(|mut registry| mem::take(&mut registry.kept)).unwrap_or_default()
 }
 
 struct Registry {
     pid: u32,
     slots: Vec<Weak<dyn Closable>>,
     pins: Vec<Weak<Pin>>,
+    kept: Vec<Arc<Pin>>,
 }
 
 fn registry() -> Result<MutexGuard<'static, Registry>> {
@@ -45,6 +58,7 @@ fn registry() -> Result<MutexGuard<'static, Registry>> {
     let mut registry = lock_within(&REGISTRY, PATIENCE).ok_or(StoreError::Forked)?;
     if mem::replace(&mut registry.pid, process::id()) != registry.pid {
         registry.slots.clear();
+        registry.kept.clear();
     }
     Ok(registry)
 }
@@ -122,6 +136,8 @@ pub(super) struct Pin {
     pub id: FileId,
     /// For a main file: the `-shm` that SQLite has tied to it.
     pub shm: Mutex<Weak<Pin>>,
+    /// For a `-shm`: whether this descriptor holds the guard's lock.
+    pub is_marked: Mutex<bool>,
     pid: u32,
 }
 
@@ -137,7 +153,13 @@ impl Pin {
         if FileId::of(&file.metadata()?) != id {
             return Err(StoreError::Replaced);
         }
-        let pin = Arc::new(Self { file, id, shm: Mutex::default(), pid: registry.pid });
+        let pin = Arc::new(Self {
+            file,
+            id,
+            shm: Mutex::default(),
+            is_marked: Mutex::default(),
+            pid: registry.pid,
+        });
         registry.pins.retain(|pin| pin.strong_count() > 0);
         registry.pins.push(Arc::downgrade(&pin));
         Ok(pin)

@@ -72,6 +72,11 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
+    /// The time to judge workers by. No heartbeat gets through a stall, so silence since then says nothing.
+    pub(crate) fn present(&self) -> Micros {
+        if self.stalled { self.facts.head.committed } else { self.now }
+    }
+
     /// Whether it found the same as an earlier one, within the same millisecond.
     pub(crate) fn repeats(&self, earlier: &Self) -> bool {
         let rest = |reading: &Self| (reading.stalled, reading.replaced, reading.now / 1000);
@@ -157,6 +162,7 @@ impl Reader {
 
 impl Session {
     fn open(path: &std::path::Path, shared: Mode) -> Result<(Survey, Self)> {
+        let _kept = process::take_kept();
         process::close_stale(false);
         let files = Files::at(path);
         let main = MainFile::find(&files)?.ok_or(StoreError::Missing)?;

@@ -48,6 +48,7 @@ impl Held for Link {
 
 impl Link {
     pub(super) fn establish(path: &Path, memory: &mut Memory, now: Micros) -> Result<Self> {
+        let _kept = process::take_kept();
         process::close_stale(true);
         let files = Files::at(path);
         // Not even a lock file is left beside what was never ours.
@@ -105,7 +106,11 @@ impl Link {
     /// moved on. The caller holds the turn.
     pub(super) fn salvage(&self) {
         let open = &self.open;
-        if self.lock.noted() == Some(open.mark) && open.main_is_intact() && open.shm_is_intact() {
+        if self.lock.noted() == Some(open.mark)
+            && open.main_is_intact()
+            && open.shm_is_intact()
+            && let Ok(_bar) = open.bar_rebuilding()
+        {
             wal::empty(&open.sql);
         }
     }

@@ -78,7 +78,7 @@ impl Checkpoints {
         }
         let is_done = checkpoint(sql, if self.is_long { "RESTART" } else { "PASSIVE" });
         self.failed_restart = (self.is_long && !is_done).then(Instant::now);
-        (self.uncopied, self.is_long) = (None, false);
+        (self.uncopied, self.is_long) = ((!is_done).then(Instant::now), false);
     }
 
     fn observe(&mut self, survey: &Survey) {
@@ -100,8 +100,8 @@ pub(super) fn empty(sql: &Connection) {
     checkpoint(sql, "TRUNCATE");
 }
 
-/// A checkpoint that fails loses nothing, and the next commit reports what is wrong.
+/// Whether it copied the whole log. One that fails loses nothing, and the next commit reports what is wrong.
 fn checkpoint(sql: &Connection, mode: &str) -> bool {
-    sql.query_one(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get(0))
-        .is_ok_and(|blocked: bool| !blocked)
+    sql.query_one(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())
+        .is_ok_and(|(blocked, frames, copied): (bool, i64, i64)| !blocked && copied == frames)
 }

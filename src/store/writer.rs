@@ -19,7 +19,9 @@ use super::transaction::Transaction;
 use super::wal::Checkpoints;
 use super::{Result, StoreError, schema};
 use crate::clock::{Clock, Micros, SECOND, duration};
+use crate::sync::poll;
 
+const PATIENCE: Duration = Duration::from_secs(2);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Between two rounds of pruning, and two looks for corruption, by whichever writer gets to them.
 const UPKEEP: Micros = 5 * SECOND;
@@ -29,6 +31,7 @@ pub(crate) struct Writer {
     clock: Clock,
     link: Slot<Link>,
     distress: Slot<Distress>,
+    is_distressed: bool,
     memory: Memory,
     roster: Roster,
     guard: SizeGuard,
@@ -65,6 +68,16 @@ fn is_due(since: Option<Instant>, period: Duration) -> bool {
     since.is_none_or(|since| since.elapsed() >= period)
 }
 
+/// For a caller that has someone waiting: tries again for a short while, as long as the fault may pass.
+pub(crate) fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut outcome = Err(StoreError::Busy);
+    poll(PATIENCE, || {
+        outcome = attempt();
+        (!outcome.as_ref().is_err_and(StoreError::is_passing)).then_some(())
+    });
+    outcome
+}
+
 impl Writer {
     pub(crate) fn new(path: PathBuf, clock: Clock, sender: Sender) -> Self {
         Self {
@@ -72,6 +85,7 @@ impl Writer {
             clock,
             link: Slot::new(),
             distress: Slot::new(),
+            is_distressed: false,
             memory: Memory::default(),
             roster: Roster::new(sender),
             guard: SizeGuard::default(),
@@ -110,13 +124,28 @@ impl Writer {
         !self.roster.is_empty() && is_due(self.last_heartbeat, HEARTBEAT)
     }
 
-    pub(crate) fn set_policy(&mut self, policy: Policy) -> Result<()> {
-        self.write(|Write { sql, head, now, .. }| {
-            // An operator who sets a policy means it as of now.
-            (head.policy, head.active, head.aged) = (policy, now, now);
-            policy.save(sql)
+    /// The policy of the store, which is first created or mended if need be.
+    pub(crate) fn policy(&mut self) -> Result<Policy> {
+        patiently(|| self.connected(|link, _| Ok(Head::read(&link.open.sql)?.policy)))
+    }
+
+    /// Sets the policy and prunes to it, pausing between steps to let the workers write.
+    pub(crate) fn enforce(mut self, policy: Policy) -> Result<()> {
+        patiently(|| {
+            self.write(|Write { sql, head, now, .. }| {
+                // An operator who sets a policy means it as of now.
+                (head.policy, head.active, head.aged) = (policy, now, now);
+                policy.save(sql)
+            })
         })?;
-        self.must_prune = true;
+        let mut step = || {
+            self.must_prune = true;
+            self.tidy().map(|_| self.must_prune)
+        };
+        while patiently(&mut step)? {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.close(Duration::ZERO);
         Ok(())
     }
 
@@ -164,14 +193,27 @@ impl Writer {
         Ok(self.must_prune)
     }
 
-    pub(crate) fn signal_distress(&self, distressed: bool) {
+    /// Tells the log and every reader why this writer cannot commit, or with `None` that it can again.
+    pub(crate) fn signal_distress(&mut self, fault: Option<&StoreError>) {
+        match (std::mem::replace(&mut self.is_distressed, fault.is_some()), fault) {
+            (false, None) => return,
+            (false, Some(error)) => {
+                tracing::warn!(target: "gwhealth", %error, "cannot write to the store; still trying")
+            }
+            (true, None) => tracing::info!(target: "gwhealth", "writing to the store again"),
+            (true, Some(_)) => {}
+        }
         let Ok(mut signal) = self.distress.enter() else { return };
-        signal.take_if(|signal| !distressed || signal.is_stale());
-        if distressed && signal.is_none() {
+        signal.take_if(|signal| fault.is_none() || signal.is_stale());
+        if fault.is_some() && signal.is_none() {
             let path = Files::at(&self.path).lock;
             *signal =
                 LockFile::observe(&path).inspect(LockFile::signal_distress).map(|lock| Distress(lock, path));
         }
+    }
+
+    pub(crate) fn is_distressed(&self) -> bool {
+        self.is_distressed
     }
 
     /// Prunes for up to `patience`, since a short-lived process may be the only writer there ever is,
@@ -195,6 +237,7 @@ impl Writer {
             let Some(survey) = link.survey() else { return link.abandon() };
             checkpoints.admit(sql, &survey)?;
             let transaction = Transaction::write(sql)?;
+            let _bar = link.open.bar_rebuilding()?;
             schema::version(sql)?;
             let (mut head, now) = (Head::read(sql)?, clock.now());
             guard.max_bytes = head.policy.max_bytes;

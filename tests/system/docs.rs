@@ -7,7 +7,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::sys::signal::{Signal, killpg};
@@ -117,12 +117,38 @@ fn mistakes(page: &str) -> Vec<String> {
     steps.iter().zip(perform(&steps)).filter_map(judge).collect()
 }
 
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    docs.filter(|page| page.extension().is_some_and(|kind| kind == "md"))
+        .chain([Path::new(ROOT).join("README.md")])
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let anchor = |heading: &str| {
+        heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', '\'', '/'], "")
+    };
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
+            assert!(target.exists() && (wanted.is_empty() || has_heading()), "{page:?}: {link}");
+        }
+    }
+}
+
 #[test]
 fn every_command_in_the_manual_prints_what_it_shows() {
-    let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain([Path::new(ROOT).join("README.md")]);
     let mut found = String::new();
-    for page in pages.filter(|page| page.is_file() && page.extension().is_some_and(|kind| kind == "md")) {
+    for page in pages() {
         for mistake in mistakes(&fs::read_to_string(&page).unwrap()) {
             found += &format!("\n== {}\n{mistake}\n", page.file_name().unwrap().display());
         }

@@ -242,23 +242,31 @@ fn a_replacement_keeps_the_policy() {
 #[test]
 fn a_full_or_read_only_disk_is_a_stall_and_loses_nothing() {
     const SCRIPT: &str = r#"
-        set -e
+        set -e; PATH=$PATH:/usr/sbin; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
         await() { for _ in $(seq 600); do "$GWHEALTH" probe --json --db disk/health.db 2>&1 | grep -q "$1" && return; sleep 0.1; done; echo "no $1"; exit 1; }
-        mkdir disk view && mount -t tmpfs -o size=4m tmpfs disk && mkfifo events
+        ip link set lo up && mkdir disk view && mount -t tmpfs -o size=4m tmpfs disk && mkfifo events
         "$GWHEALTH" record --db disk/health.db <events & exec 3>events
         echo '{"type":"started","modelId":"a/b","tracks":["errors"]}' >&3 && await '"status":"ok"'
         cat /dev/zero >disk/filler 2>/dev/null || true
         yes '{"type":"error"}' | head -900 >&3 && await store_stalled
         rm disk/filler && await '"status":"ok".*"recentErrorCount":900'
+        "$GWHEALTH" serve --db disk/health.db --listen 127.0.0.1:8787 2>serve.log 3>&- & server=$!
+        exec 3>&- && wait %1
+        post() { curl -s --retry-connrefused --retry "$1" --json '{"type":"error"}' 127.0.0.1:8787/v1/events; }
+        post 20 && { cat /dev/zero >disk/filler 2>/dev/null || true; }
+        while post 0 | grep -q accepted; do :; done
+        await store_stalled && grep -q 'cannot write' serve.log
+        rm disk/filler && until grep -q 'writing to the store again' serve.log; do sleep 0.1; done
+        kill $server && wait $server
         mount --bind disk view && mount -o remount,bind,ro view
         "$GWHEALTH" record error --db view/health.db 2>&1 | tail -1
-        exec 3>&- && wait $! && ls disk"#;
+        ls disk"#;
     if run(Command::new("unshare").args(["-rm", "true"]), "").code != 0 {
         return eprintln!("skipped: no mount namespaces here");
     }
     let store = Store::new();
     let mut command = Command::new("unshare");
-    command.args(["-rm", "bash", "-c", SCRIPT]).env("GWHEALTH", GWHEALTH).current_dir(store.folder.path());
+    command.args(["-rmn", "bash", "-c", SCRIPT]).env("GWHEALTH", GWHEALTH).current_dir(store.folder.path());
     let output = run(&mut command, "").ok();
     assert!(output.contains("its disk is read-only") && !output.contains("corrupt"), "{output}");
 }

@@ -159,6 +159,20 @@ fn few_requests_that_all_fail_are_an_incident_and_retries_are_not() {
 }
 
 #[test]
+fn two_requests_that_are_retried_and_fall_back_are_no_incident() {
+    let retried = |at: i32| [failing(500, 2, at..at + 6), vec![fallback(T + f64::from(at + 6))]].concat();
+    let store = staged([healthy(30, -3600..3600), retried(5), retried(65)].concat());
+    assert_eq!(told(&store, &[]), [""; 0]);
+}
+
+#[test]
+fn two_refusals_that_last_are_an_incident() {
+    let events = |status| [healthy(60, -60..0), failing(status, 7200, 0..7201)].concat();
+    assert_eq!(told(&staged(events(402)), &[]), ["errors acme/large 05:00:00-07:00:00 2 billing [] never"]);
+    assert_eq!(told(&staged(events(500)), &[]), [""; 0]);
+}
+
+#[test]
 fn a_recovery_parts_two_storms() {
     let scene = [failing(429, 5, 0..290), healthy(1, 295..296), failing(503, 5, 7200..7500)].concat();
     let expected = [

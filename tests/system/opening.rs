@@ -124,7 +124,11 @@ fn dropping_the_last_handle_flushes_and_stops_the_worker() {
 fn the_main_file_soon_holds_everything_by_itself() {
     let store = Store::new();
     let mut worker = store.worker("w");
+    // A reader that holds the first checkpoint back only delays it.
+    let reader = Shell::pinning_wal(&store.db);
     worker.send([error(PRIMARY, 500, now())]);
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    drop(reader);
     eventually("a checkpoint", || {
         let copy = Store::new();
         fs::copy(&store.db, &copy.db).unwrap();

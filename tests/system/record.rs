@@ -1,9 +1,11 @@
 //! Event lines in, rows of the views out.
 
+use std::io::Write;
 use std::iter::repeat_n;
 
 use gwhealth::diagnostic::*;
 use gwhealth::{ErrorEvent, EventReader};
+use nix::sys::signal::Signal;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
@@ -117,6 +119,39 @@ fn bad_lines_are_named_by_number_and_the_rest_are_kept() {
 }
 
 #[test]
+fn after_a_signal_the_exit_code_still_says_whether_all_was_committed() {
+    for (line, code, errors) in [(r#"{"type":"error"}"#, 0, 1), ("bad", 1, 0)] {
+        let store = Store::new();
+        let mut worker = store.worker("w");
+        worker.write(&format!("{line}\n"));
+        worker.signal(Signal::SIGTERM);
+        assert_eq!((worker.wait(), store.number("SELECT count(*) FROM errors")), (Some(code), errors));
+        assert_eq!(store.sql("SELECT state FROM workers"), "stopped");
+    }
+    let store = Store::new();
+    let (mut worker, lock) = (store.worker("w"), Shell::holding_write_lock(&store.db));
+    let mut input = worker.0.stdin.take().unwrap();
+    std::thread::spawn(move || while input.write_all(b"{\"type\":\"error\"}\n").is_ok() {});
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    worker.signal(Signal::SIGTERM);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    drop(lock);
+    assert_eq!(worker.wait(), Some(1));
+}
+
+#[test]
+fn odd_values_cost_no_answer_no_secret_and_no_memory() {
+    let (store, secret) = (Store::new(), "sk-AbCdEf0123456789");
+    let reasons = [json!(429), json!(false), json!({ "message": "boom" })];
+    let decisions = reasons.map(|reason| json!({ "type": "decision", "modelId": PRIMARY, "fallbackReason": reason, secret: 1, "extra1": 1 }));
+    let long = json!({ "type": "started", "tracks": vec!["errors"; 200_000] });
+    let ran = run(&mut store.command(&["record"]), lines(decisions.into_iter().chain([long])));
+    assert!(ran.stderr.contains("line 4: tracks is longer than 1 MiB"), "{ran:?}");
+    assert!(ran.stderr.contains("extra1") && !ran.stderr.contains(secret), "{ran:?}");
+    assert_eq!(store.sql("SELECT fallback_reason FROM decisions ORDER BY 1"), "\n429\nunrecognized");
+}
+
+#[test]
 fn unfit_names_are_not_stored() {
     let store = Store::new();
     let longest = "é".repeat(100);
@@ -148,6 +183,9 @@ fn flags_record_one_event() {
     );
     assert_eq!(store.sql("SELECT model_id, fallback_reason FROM decisions"), "backup/small|rate_limit");
     assert_eq!(store.number("SELECT count(*) FROM workers"), 0);
+    store.run(&["record", "error", "--stage", "follow_up", "--endpoint", "messages", "--stream"]).ok();
+    let shapes = store.sql("SELECT stage, endpoint, stream FROM errors ORDER BY at_us");
+    assert_eq!(shapes, "initial|unrecognized|0\nfollow_up|messages|1");
 }
 
 #[test]

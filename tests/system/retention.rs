@@ -47,6 +47,19 @@ fn the_policy_is_shown_and_set() {
 }
 
 #[test]
+fn one_setting_keeps_the_others_of_a_restored_snapshot() {
+    let store = Store::new();
+    store.run(&["retention", "--details", "30d", "--counts", "365d"]).ok();
+    store.run(&["snapshot", "copy.db"]).ok();
+    drop(store.worker("killed"));
+    std::fs::rename(store.file("copy.db"), &store.db).unwrap();
+    assert_eq!(
+        store.run(&["retention", "--max-size", "1GiB"]).ok(),
+        "details   30d\ncounts    365d\nmax-size  1GiB\n"
+    );
+}
+
+#[test]
 fn age_takes_details_and_dead_workers_first_and_counts_last() {
     let store = Store::new();
     let at_age = |days: f64| {

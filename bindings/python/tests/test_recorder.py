@@ -171,6 +171,23 @@ def test_the_hosts_own_sqlite_may_read_while_two_processes_write(python):
     assert shell("SELECT count(*) FROM decisions; PRAGMA integrity_check") == "6000\nok"
 
 
+def test_a_fork_leaves_the_hosts_own_sqlite_no_moment_to_delete_the_wal(python):
+    python("""
+        import os, sqlite3
+        import gwhealth
+
+        recorder = gwhealth.Recorder()
+        if os.fork() == 0:
+            os._exit(0)
+        connection = sqlite3.connect("health.db")
+        connection.execute("SELECT count(*) FROM workers").fetchall()
+        connection.close()
+        recorder.record_decision("a/b")
+        assert recorder.flush(60)
+        """)
+    assert shell("SELECT count(*), (SELECT reset_us FROM _store) FROM decisions") == "1|"
+
+
 @pytest.mark.parametrize(
     "sql",
     ["DELETE FROM errors", "ATTACH 'other.db' AS other", "SELEC 1", "SELECT ?", "SELECT 1 AS a, 2 AS a"],
