@@ -76,7 +76,7 @@ pub fn gateway() {
     let mut gateways = [start(&[]), start(&["--no-recording"])];
     std::thread::sleep(Duration::from_secs(1));
     // The difference is far smaller than the noise between runs, so the sides take many short turns.
-    let [on, off] = medians(31, || gateways.each_ref().map(|(_, url)| wrk(url, 1, &body)));
+    let [on, off] = medians(45, || gateways.each_ref().map(|(_, url)| wrk(url, 1, &body)));
     for (gateway, _) in &mut gateways {
         gateway.signal(Signal::SIGINT);
         gateway.wait();

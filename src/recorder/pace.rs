@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 const INTERVAL: Duration = Duration::from_millis(7);
 /// The same for a busy worker, whose processor is better spent on requests. A commit costs about 0.1 ms.
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
+/// Keeps the writer out of step with a host's own timers, whose calls would meet it at the queue every time.
+const JITTER: Duration = Duration::from_millis(1);
 /// A worker is busy above this many events in one window: 1,600 a second.
 const BUSY_EVENTS: usize = 400;
 const WINDOW: Duration = Duration::from_millis(250);
@@ -45,6 +47,6 @@ impl Pace {
     /// Upkeep that is waiting gets the short interval.
     pub(super) fn until_next(&self, has_upkeep: bool) -> Duration {
         let interval = if self.is_busy && !has_upkeep { BUSY_INTERVAL } else { INTERVAL };
-        interval.saturating_sub(self.last_take.elapsed())
+        interval.saturating_sub(self.last_take.elapsed() + JITTER.mul_f32(fastrand::f32()))
     }
 }
