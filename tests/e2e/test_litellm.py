@@ -102,7 +102,7 @@ class Gateway:
             **{f"LITELLM_LOCAL_{name}": "True" for name in OFFLINE},
         }
         # With a shorter health check, uvicorn kills workers that are still starting on a busy machine.
-        options = f"--host 127.0.0.1 --port {PORT} --num_workers 2 --timeout_worker_healthcheck 300"
+        options = f"--host 127.0.0.1 --port {PORT} --num_workers 2 --timeout_worker_healthcheck 90"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [Path(sys.executable).with_name("litellm"), "--config", "config.yaml", *options.split()],
