@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Serialize, Serializer};
@@ -61,4 +61,9 @@ pub(crate) fn serialize_seconds<S: Serializer>(at: &DateTime<Utc>, serializer: S
 
 pub(crate) fn serialize_millis<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
     at.to_rfc3339_opts(SecondsFormat::Millis, true).serialize(serializer)
+}
+
+/// Whether something that last happened at `since`, if ever, is due again.
+pub(crate) fn is_due(since: Option<Instant>, period: Duration) -> bool {
+    since.is_none_or(|since| since.elapsed() >= period)
 }

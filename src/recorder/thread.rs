@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::pace::{IDLE, Pace};
 use super::queue::Queue;
-use crate::clock::{Clock, duration};
+use crate::clock::{Clock, duration, is_due};
 use crate::store::{Batch, Pulse, STALLED_AFTER, Sender, StoreError, Writer};
 
 const LONGEST_RETRY: Duration = Duration::from_millis(250);
@@ -36,13 +36,13 @@ impl Drop for Owner {
 
 fn run(queue: &Queue, mut writer: Writer) {
     let mut batch = Batch::shedding();
-    let (mut pace, mut last_check, mut is_untidy) = (Pace::new(), None::<Instant>, false);
+    let (mut pace, mut last_check, mut is_untidy) = (Pace::new(), None, false);
     loop {
         let park = !is_untidy && pace.is_idle();
         let patience = if park { IDLE } else { pace.until_next(is_untidy) };
         let closing = queue.take(&mut batch, patience, park);
         pace.took(batch.len());
-        let is_check_due = last_check.is_none_or(|last| last.elapsed() >= IDLE);
+        let is_check_due = is_due(last_check, IDLE);
         if is_check_due {
             last_check = Some(Instant::now());
         }

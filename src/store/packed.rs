@@ -2,7 +2,7 @@
 
 use strum::IntoEnumIterator;
 
-use crate::diagnostic::{Diagnostic, ItemType, ItemTypes};
+use crate::diagnostic::*;
 
 /// A shift and a width.
 type Field = (u32, u32);
@@ -42,24 +42,29 @@ pub(super) fn pack(diagnostic: &Diagnostic) -> i64 {
 }
 
 pub(super) fn unpack(packed: i64) -> Diagnostic {
+    macro_rules! word {
+        ($kind:ident, $field:ident) => {
+            $kind::iter().find(|&word| word as u16 == bits(packed, $field)).unwrap_or($kind::Unrecognized)
+        };
+    }
     let mut item_types = ItemTypes::default();
     ItemType::iter()
         .filter(|&kind| bits(packed, ITEM_TYPES) >> kind as u32 & 1 == 1)
         .for_each(|kind| item_types.insert(kind));
     Diagnostic {
         status: status(packed),
-        stage: word(packed, STAGE),
-        endpoint: word(packed, ENDPOINT),
+        stage: word!(Stage, STAGE),
+        endpoint: word!(Endpoint, ENDPOINT),
         stream: bits(packed, STREAM) == 1,
         tool_count: bits(packed, TOOL_COUNT) as u8,
         item_count: bits(packed, ITEM_COUNT),
-        tool_choice: word(packed, TOOL_CHOICE),
+        tool_choice: word!(ToolChoice, TOOL_CHOICE),
         item_types,
         opaque_state: bits(packed, OPAQUE_STATE) == 1,
-        failure: word(packed, FAILURE),
-        error_class: word(packed, ERROR_CLASS),
-        error_code: word(packed, ERROR_CODE),
-        parameter: word(packed, PARAMETER),
+        failure: word!(Failure, FAILURE),
+        error_class: word!(ErrorClass, ERROR_CLASS),
+        error_code: word!(ErrorCode, ERROR_CODE),
+        parameter: word!(Parameter, PARAMETER),
         ..Diagnostic::default()
     }
 }
@@ -70,9 +75,4 @@ pub(super) fn status(packed: i64) -> Option<u16> {
 
 fn bits(packed: i64, (shift, width): Field) -> u16 {
     (packed >> shift & ((1 << width) - 1)) as u16
-}
-
-/// A word that only a newer version knows is the first one, `unrecognized`.
-fn word<T: IntoEnumIterator + Default>(packed: i64, field: Field) -> T {
-    T::iter().nth(bits(packed, field).into()).or_else(|| T::iter().next()).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ use rusqlite::Connection;
 
 use super::files::Survey;
 use super::{Result, StoreError};
+use crate::clock::is_due;
 
 /// Past this a writer starts the log afresh.
 const RESTART_BYTES: u64 = 8 << 20;
@@ -90,7 +91,7 @@ impl Checkpoints {
     }
 
     fn is_due(&self) -> bool {
-        self.is_long && self.failed_restart.is_none_or(|failed| failed.elapsed() >= RESTART_RETRY)
+        self.is_long && is_due(self.failed_restart, RESTART_RETRY)
             || self.uncopied.is_some_and(|since| since.elapsed() >= COPY_BACK)
     }
 }

@@ -18,7 +18,7 @@ use super::traffic::Traffic;
 use super::transaction::Transaction;
 use super::wal::Checkpoints;
 use super::{Result, StoreError, schema};
-use crate::clock::{Clock, Micros, SECOND, duration};
+use crate::clock::{Clock, Micros, SECOND, duration, is_due};
 use crate::sync::poll;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -62,10 +62,6 @@ struct Write<'a> {
     head: &'a mut Head,
     guard: &'a mut SizeGuard,
     now: Micros,
-}
-
-fn is_due(since: Option<Instant>, period: Duration) -> bool {
-    since.is_none_or(|since| since.elapsed() >= period)
 }
 
 /// For a caller that has someone waiting: tries again for a short while, as long as the fault may pass.
