@@ -8,8 +8,10 @@ its first `-`, chooses the behaviour, so `good` and `good-backup` both answer:
     endless     streams content until the caller leaves
     tools       answers with only a tool call
     thinking    answers with only reasoning
+    cached      answers a chat as the dated build of its model, with 4,000 of 5,000 input tokens cached
     e429, e500  that status (any from e400 to e599) with an error body that holds MARKER and the API key
     broke       400, saying that the balance is too low
+    spent       429, saying that the plan's weekly limit is reached, with a Retry-After of three hours
     flaky       500 the first time that it sees a prompt, and then answers
     filtered    200 with no content, and a finish reason that blames the content filter
     empty       200 with no content, and an ordinary finish reason
@@ -23,7 +25,8 @@ its first `-`, chooses the behaviour, so `good` and `good-backup` both answer:
 
 A base URL of `/as/NAME/v1` puts NAME in place of the model's name, so that one model can have several
 deployments that behave differently. So does a key that ends in `/as/NAME`.
-`POST /behave` with `{name: behaviour}` changes what a name does.
+`POST /behave` with `{name: behaviour}` changes what a name does. A list of behaviours is a script for
+each turn, which a prompt names with a word such as `turn-7`: its calls take one each, and the last stays.
 
 `GET /counts` gives `{"answered": {name: n}, "failed": {name: n}}`. A call is counted before its reply.
 
@@ -39,6 +42,7 @@ import select
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple, Self
 
@@ -52,10 +56,16 @@ ERRORS = {
     429: ("rate_limit_error", "rate_limit_exceeded", "rate_limit_error"),
     529: ("server_error", None, "overloaded_error"),
 }
-ANSWERING = ("good", "slow", "endless", "tools", "thinking")
+ANSWERING = ("good", "slow", "endless", "tools", "thinking", "cached")
 BREAKING = ("nofinish", "diesearly", "dieslate", "errorearly", "errorevent", "freeze")
-BEHAVIOURS = (*ANSWERING, *BREAKING, "broke", "filtered", "empty", "hang")
+BEHAVIOURS = (*ANSWERING, *BREAKING, "broke", "spent", "filtered", "empty", "hang")
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+CACHED_USAGE = {
+    "prompt_tokens": 5000,
+    "prompt_tokens_details": {"cached_tokens": 4000},
+    "completion_tokens": 100,
+    "total_tokens": 5100,
+}
 SLOW_SECONDS, KEEP_ALIVE_SECONDS, MAX_SILENT_SECONDS = 2, 1, 900
 
 Json = dict[str, Any]
@@ -71,6 +81,10 @@ class Reply(NamedTuple):
 
 
 def chat_reply(behaviour: str, model: str) -> Reply:
+    usage: Json = USAGE
+    if behaviour == "cached":
+        model, usage = f"{model}-2026-03-05", CACHED_USAGE
+
     def completion(kind: str, choice: Json) -> Json:
         choices = [{"index": 0} | choice]
         return {"id": "chatcmpl-1", "object": kind, "created": 1, "model": model, "choices": choices}
@@ -86,8 +100,8 @@ def chat_reply(behaviour: str, model: str) -> Reply:
         "empty": ({"content": ""}, "stop"),
     }.get(behaviour, ({"content": "pong"}, "stop"))
     message = {"role": "assistant", **content}
-    whole = completion("chat.completion", {"message": message, "finish_reason": finish}) | {"usage": USAGE}
-    return Reply(whole, [], [chunk(message)], [chunk({}, finish) | {"usage": USAGE}, "[DONE]"])
+    whole = completion("chat.completion", {"message": message, "finish_reason": finish}) | {"usage": usage}
+    return Reply(whole, [], [chunk(message)], [chunk({}, finish) | {"usage": usage}, "[DONE]"])
 
 
 def messages_reply(behaviour: str, model: str) -> Reply:
@@ -128,7 +142,8 @@ class MockProvider(ThreadingHTTPServer):
         self._lock = threading.Lock()
         self._counts: dict[str, Counter[str]] = {"answered": Counter(), "failed": Counter()}
         self._seen: set[str] = set()
-        self._behaviours: dict[str, str] = {}
+        self._behaviours: dict[str, str | list[str]] = {}
+        self._steps: Counter[str] = Counter()
         # Set it to drop every silent call's connection.
         self.is_hanging_up = False
 
@@ -144,14 +159,18 @@ class MockProvider(ThreadingHTTPServer):
         with self._lock:
             return {outcome: dict(models) for outcome, models in self._counts.items()}
 
-    def behave(self, behaviours: dict[str, str]) -> None:
+    def behave(self, behaviours: Mapping[str, str | list[str]]) -> None:
         with self._lock:
-            self._behaviours |= behaviours
+            self._behaviours.update(behaviours)
 
     def admit(self, name: str, request: Json) -> str:
         """Counts a call, and says how to behave."""
         with self._lock:
             behaviour = self._behaviours.get(name) or name.partition("-")[0]
+            if isinstance(behaviour, list):
+                turn = " ".join([name, *re.findall(r"\bturn-\d+", json.dumps(request))[-1:]])
+                behaviour = behaviour[min(self._steps[turn], len(behaviour) - 1)]
+                self._steps[turn] += 1
             if behaviour == "flaky":
                 prompt = json.dumps([name, request.get("messages")])
                 behaviour = "good" if prompt in self._seen else "e500"
@@ -199,6 +218,9 @@ class Handler(BaseHTTPRequestHandler):
         elif behaviour == "broke":
             error = {"type": "invalid_request_error", "message": f"Your credit balance is too low. {MARKER}"}
             self.reply(400, {"type": "error", "error": error})
+        elif behaviour == "spent":
+            error = {"type": "rate_limit_error", "message": f"Weekly usage limit reached. {MARKER}"}
+            self.reply(429, {"type": "error", "error": error}, {"Retry-After": "10800"})
         elif behaviour == "hang":
             self.stay_silent()
         elif request.get("stream"):
@@ -219,9 +241,11 @@ class Handler(BaseHTTPRequestHandler):
             return {"type": "error", "error": {"type": anthropic_kind, "message": message}}
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
-    def reply(self, status: int, body: Json) -> None:
+    def reply(self, status: int, body: Json, headers: dict[str, str] | None = None) -> None:
         data = json.dumps(body).encode()
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
