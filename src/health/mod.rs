@@ -128,6 +128,13 @@ impl Health {
         self.answer().report.shortened().into_owned()
     }
 
+    /// Adds a `not_wired` warning to every later report, for an integration that cannot record all of its host's
+    /// traffic. The first message stays. It is shown as given, so it must not quote a request or an exception.
+    pub fn report_unwired(&self, message: &str) {
+        self.0.prober.report_unwired(message);
+        self.host().0.prober.report_unwired(message);
+    }
+
     /// Runs one `SELECT` with `?` parameters, for up to 30 seconds and a million rows.
     ///
     /// Use this in a worker rather than another copy of SQLite, whose `close` would drop the recorder's file locks.

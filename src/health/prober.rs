@@ -17,7 +17,7 @@ use crate::clock::Clock;
 use crate::event::Routing;
 use crate::store::{Reading, StoreError, judging_progress};
 use crate::sync::{lock, wait_until};
-use crate::verdict::Incident;
+use crate::verdict::{Incident, Warning, WarningCode};
 
 /// Leaves time to answer within a second.
 pub(crate) const DEADLINE: Duration = Duration::from_millis(800);
@@ -42,12 +42,16 @@ impl Answer {
     fn new(
         configured: &Configured,
         (reading, coverage): Found,
-        clock: &Clock,
+        queue: &ProbeQueue,
         took: Duration,
         last: Option<&Self>,
     ) -> Arc<Self> {
-        let (mut report, routing) = assess(configured, &reading, clock.now(), took);
+        let (mut report, routing) = assess(configured, &reading, queue.clock.now(), took);
         coverage.amend(&mut report, &reading, configured.config.is_some());
+        if let Some(warning) = queue.unwired.get() {
+            report.warnings.retain(|general| general.code != WarningCode::NotWired);
+            report.warn(warning.clone());
+        }
         last.into_iter().for_each(|last| report.keep_times_of(&last.report));
         let incidents =
             reading.as_ref().map(|reading| reading.judgement.incidents.clone()).unwrap_or_default();
@@ -92,6 +96,8 @@ struct ProbeQueue {
     /// It stays locked for as long as reading the config hangs.
     source: Mutex<ModelSource>,
     clock: Clock,
+    /// Why the host's integration cannot record everything, once it has said so.
+    unwired: OnceLock<Warning>,
 }
 
 #[derive(Default)]
@@ -109,10 +115,16 @@ struct State {
 impl Prober {
     pub(super) fn start(stores: Stores, source: ModelSource, clock: Clock) -> Self {
         let (stores, source) = (Mutex::new(stores), Mutex::new(source));
-        let queue =
-            Arc::new(ProbeQueue { state: Mutex::default(), asked: Condvar::new(), stores, source, clock });
+        let (state, asked, unwired) = (Mutex::default(), Condvar::new(), OnceLock::new());
+        let queue = Arc::new(ProbeQueue { state, asked, stores, source, clock, unwired });
         queue.spawn();
         Self { queue, fork: forkguard::new() }
+    }
+
+    pub(super) fn report_unwired(&self, message: &str) {
+        self.queue
+            .unwired
+            .get_or_init(|| Warning::new(WarningCode::NotWired, self.queue.clock.now(), message));
     }
 
     pub(super) fn join_probe(&self) -> Arc<SharedProbe> {
@@ -120,7 +132,7 @@ impl Prober {
             let answer = Answer::new(
                 &Configured::default(),
                 (Err(StoreError::Forked), Coverage::Host),
-                &self.queue.clock,
+                &self.queue,
                 Duration::ZERO,
                 None,
             );
@@ -169,7 +181,7 @@ impl Prober {
             self.queue.spawn();
         }
         drop(state);
-        Answer::new(&configured, reading, &self.queue.clock, DEADLINE, None)
+        Answer::new(&configured, reading, &self.queue, DEADLINE, None)
     }
 
     fn is_inherited(&self) -> bool {
@@ -203,7 +215,7 @@ impl ProbeQueue {
             let Some((configured, reading)) = self.read() else { return };
             let is_same =
                 |(last, last_config): &&(Arc<Answer>, Arc<Configured>)| match (&last.reading, &reading) {
-                    (Ok(last), (Ok(reading), Coverage::Host)) => {
+                    (Ok(last), (Ok(reading), Coverage::Host)) if self.unwired.get().is_none() => {
                         Arc::ptr_eq(last_config, &configured) && reading.repeats(last)
                     }
                     _ => false,
@@ -213,7 +225,7 @@ impl ProbeQueue {
                 None => Answer::new(
                     &configured,
                     reading,
-                    &self.clock,
+                    self,
                     start.elapsed(),
                     last.as_ref().map(|last| &*last.0),
                 ),

@@ -91,6 +91,11 @@ class Health {
     };
   }
 
+  /** @param {string} message */
+  reportUnwired(message) {
+    this.#native.reportUnwired(message);
+  }
+
   close() {
     this.#native.close();
   }

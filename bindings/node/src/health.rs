@@ -68,6 +68,11 @@ impl Health {
     }
 
     #[napi]
+    pub fn report_unwired(&self, message: String) -> Result<()> {
+        self.open().map(|(health, _)| health.report_unwired(&message))
+    }
+
+    #[napi]
     pub fn close(&mut self) {
         self.0 = None;
     }
