@@ -129,8 +129,8 @@ impl Health {
     }
 
     /// Adds a `not_wired` warning to every later report, for an integration that cannot record all of its host's
-    /// traffic. The first message stays. It is shown as given, so it must not quote a request or an exception.
-    pub fn report_unwired(&self, message: &str) {
+    /// traffic. `None` takes it back. It is shown as given, so it must not quote a request or an exception.
+    pub fn report_unwired(&self, message: Option<&str>) {
         self.0.prober.report_unwired(message);
         self.host().0.prober.report_unwired(message);
     }

@@ -36,6 +36,7 @@ pub(crate) struct Answer {
     pub incidents: Arc<[Incident]>,
     /// The models that the report goes by: the config's, or else those that a live worker announced.
     pub routing: Option<Arc<Routing>>,
+    unwired: Option<Warning>,
 }
 
 impl Answer {
@@ -48,7 +49,9 @@ impl Answer {
     ) -> Arc<Self> {
         let (mut report, routing) = assess(configured, &reading, queue.clock.now(), took);
         coverage.amend(&mut report, &reading, configured.config.is_some());
-        if let Some(warning) = queue.unwired.get() {
+        let unwired =
+            (!matches!(reading, Err(StoreError::Forked))).then(|| lock(&queue.unwired).clone()).flatten();
+        if let Some(warning) = &unwired {
             report.warnings.retain(|general| general.code != WarningCode::NotWired);
             report.warn(warning.clone());
         }
@@ -56,7 +59,7 @@ impl Answer {
         let incidents =
             reading.as_ref().map(|reading| reading.judgement.incidents.clone()).unwrap_or_default();
         let json = serde_json::to_string(&report.shortened()).unwrap_or_default();
-        Arc::new(Self { report, json, reading, incidents, routing })
+        Arc::new(Self { report, json, reading, incidents, routing, unwired })
     }
 
     /// The report on one route, unless there is no such route.
@@ -97,7 +100,7 @@ struct ProbeQueue {
     source: Mutex<ModelSource>,
     clock: Clock,
     /// Why the host's integration cannot record everything, once it has said so.
-    unwired: OnceLock<Warning>,
+    unwired: Mutex<Option<Warning>>,
 }
 
 #[derive(Default)]
@@ -115,16 +118,17 @@ struct State {
 impl Prober {
     pub(super) fn start(stores: Stores, source: ModelSource, clock: Clock) -> Self {
         let (stores, source) = (Mutex::new(stores), Mutex::new(source));
-        let (state, asked, unwired) = (Mutex::default(), Condvar::new(), OnceLock::new());
+        let (state, asked, unwired) = (Mutex::default(), Condvar::new(), Mutex::default());
         let queue = Arc::new(ProbeQueue { state, asked, stores, source, clock, unwired });
         queue.spawn();
         Self { queue, fork: forkguard::new() }
     }
 
-    pub(super) fn report_unwired(&self, message: &str) {
-        self.queue
-            .unwired
-            .get_or_init(|| Warning::new(WarningCode::NotWired, self.queue.clock.now(), message));
+    pub(super) fn report_unwired(&self, message: Option<&str>) {
+        if !self.is_inherited() {
+            let warn = |message| Warning::new(WarningCode::NotWired, self.queue.clock.now(), message);
+            *lock(&self.queue.unwired) = message.map(warn);
+        }
     }
 
     pub(super) fn join_probe(&self) -> Arc<SharedProbe> {
@@ -215,12 +219,16 @@ impl ProbeQueue {
             let Some((configured, reading)) = self.read() else { return };
             let is_same =
                 |(last, last_config): &&(Arc<Answer>, Arc<Configured>)| match (&last.reading, &reading) {
-                    (Ok(last), (Ok(reading), Coverage::Host)) if self.unwired.get().is_none() => {
+                    (Ok(last), (Ok(reading), Coverage::Host)) => {
                         Arc::ptr_eq(last_config, &configured) && reading.repeats(last)
                     }
                     _ => false,
                 };
-            let answer = match last.as_ref().filter(is_same) {
+            let answer = match last
+                .as_ref()
+                .filter(is_same)
+                .filter(|(last, _)| last.unwired == *lock(&self.unwired))
+            {
                 Some((same, _)) => same.clone(),
                 None => Answer::new(
                     &configured,

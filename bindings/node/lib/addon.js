@@ -33,7 +33,7 @@
  * @property {() => Promise<string>} deep
  * @property {(request: CheckedRequest) => Promise<Reply>} respond
  * @property {(sql: string, params: readonly unknown[]) => Promise<string>} query
- * @property {(message: string) => void} reportUnwired
+ * @property {(message: string | null) => void} reportUnwired
  * @property {() => void} close
  *
  * @typedef {{id: string, text: string, finish(failure?: string): void}} Delivery

@@ -91,7 +91,7 @@ class Health {
     };
   }
 
-  /** @param {string} message */
+  /** @param {string | null} message */
   reportUnwired(message) {
     this.#native.reportUnwired(message);
   }

@@ -262,8 +262,8 @@ export class Health {
   query(sql: string, params?: ReadonlyArray<SqlValue | boolean>): Promise<Array<Record<string, SqlValue>>>;
   /** Serves `/health/deep`, `/health/models`, `/health/ui` and `/health/metrics`. Any other path gets the first. */
   handler(options?: HandlerOptions): (request: IncomingMessage, response: ServerResponse) => Promise<void>;
-  /** Adds a `not_wired` warning with this message to later reports, if you cannot record all traffic. */
-  reportUnwired(message: string): void;
+  /** Adds a `not_wired` warning to later reports, for when you cannot record all traffic. `null` takes it back. */
+  reportUnwired(message: string | null): void;
   /** Lets go of the store now, rather than when this object is collected. */
   close(): void;
 }

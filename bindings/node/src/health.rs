@@ -68,8 +68,8 @@ impl Health {
     }
 
     #[napi]
-    pub fn report_unwired(&self, message: String) -> Result<()> {
-        self.open().map(|(health, _)| health.report_unwired(&message))
+    pub fn report_unwired(&self, message: Option<String>) -> Result<()> {
+        self.open().map(|(health, _)| health.report_unwired(message.as_deref()))
     }
 
     #[napi]
