@@ -35,6 +35,8 @@ impl Incident {
             IncidentKind::Fallback => format!("{model} fell back ({reason})"),
             IncidentKind::Drift => format!("{model} drifted: another model answered, with no reason given"),
             IncidentKind::Slow => format!("{model} was slow"),
+            IncidentKind::Substituted => format!("Another model answered as {model}"),
+            IncidentKind::CacheMissed => format!("Prompts to {model} missed the cache"),
             IncidentKind::Stuck => format!("Calls to {model} were stuck"),
             IncidentKind::Rejected => format!("Requests for {model} were refused as invalid"),
             IncidentKind::CrashLoop => format!("Crash loop: {lost} were lost"),

@@ -69,6 +69,10 @@ pub enum WarningCode {
     ProviderUnknown,
     /// Nothing reports errors or decisions.
     NotWired,
+    /// One worker, or one host of a fleet, fails while the others answer.
+    WorkerFailing,
+    /// A route lastingly loses more than 1% of its requests.
+    RequestsLost,
     /// A model answers practically nothing, on any of its deployments.
     ModelFailing,
     /// A lasting share of a model's calls fail.
@@ -77,12 +81,16 @@ pub enum WarningCode {
     DeploymentFailing,
     /// Most of a route's requests are refused as invalid, where few were before.
     RequestsRejected,
-    /// A lasting share of a model's requests go to another model.
+    /// More than 5% of a route's requests lastingly go to a fallback or are lost.
     RoutingDrift,
     /// Calls have been silent far longer than is usual for their model.
     CallsStuck,
     /// A model takes several times as long as is usual for it.
     ModelSlow,
+    /// A lasting share of answers come from another model than is usual there.
+    ModelSubstituted,
+    /// Long prompts that usually hit the provider's cache have stopped hitting it.
+    CacheMissed,
     /// A live worker announced other models than the report's.
     ConfigDrift,
     /// Workers ended without a clean stop.
@@ -97,6 +105,8 @@ pub enum WarningCode {
     StoreReset,
     /// A fallback's provider is unknown.
     FallbackProviderUnknown,
+    /// A route that is seldom idle has had no request for far longer than usual. Only ever a notice.
+    NoTraffic,
     /// There were more errors than the count shows. Only ever a notice.
     ErrorsCapped,
     /// Events were counted without their details in the last hour.

@@ -41,9 +41,12 @@ pub(crate) enum IncidentKind {
     CrashLoop,
     WorkersLost,
     GatewayDown,
+    Substituted,
+    CacheMissed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Incident {
     pub id: String,
     pub state: State,
@@ -65,16 +68,48 @@ pub(crate) struct Incident {
     pub exact_times: bool,
     pub counts: IncidentCounts,
     pub workers_lost: usize,
+    /// The hosts of a fleet that its failures were confined to.
+    pub hosts: Vec<String>,
+    /// How many lost or fallen-back requests each client had. A reader takes these from the details.
+    pub clients: BTreeMap<String, i64>,
+    /// In the order of their starts.
+    pub causes: Vec<Cause>,
+}
+
+/// A model, deployment, worker or host that failed during an incident. With no name, it is the gateway itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cause {
+    pub model_id: Option<String>,
+    pub deployment: Option<String>,
+    pub worker: Option<String>,
+    pub host: Option<String>,
+    /// Its first and last failure.
+    pub start: Micros,
+    pub end: Micros,
+    /// Its failed calls.
+    pub errors: i64,
+    pub errors_by_reason: BTreeMap<String, i64>,
+    /// The word that tells most, such as `timeout` rather than `server`.
+    pub word: String,
+    /// The commonest HTTP status of its errors.
+    pub status: Option<u16>,
+    /// When the provider or the gateway's cooldown last said to try again.
+    pub resets_at: Option<Micros>,
 }
 
 /// A model's events, from the minute of an incident's start through that of its end.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct IncidentCounts {
     pub errors: i64,
     /// Its requests that another model answered.
     pub fallbacks: i64,
     pub unanswered: i64,
+    /// The unanswered requests that were invalid or refused, rather than lost.
+    pub rejected: i64,
     pub answers: i64,
+    /// What the fallbacks' answers cost in billionths of a dollar, if any of them reported a cost.
+    pub fallback_cost: Option<i64>,
     pub errors_by_reason: BTreeMap<String, i64>,
     pub fallbacks_by_model: BTreeMap<String, i64>,
     /// `drift` stands for no reason.

@@ -35,7 +35,8 @@ mod workers;
 
 pub use code::{Verdict, WarningCode};
 pub(crate) use defaults::{Announced, Defaults};
-pub(crate) use incident::{Incident, IncidentCounts, IncidentKind, State};
+#[allow(unused_imports)]
+pub(crate) use incident::{Cause, Incident, IncidentCounts, IncidentKind, State};
 pub(crate) use judge::{Findings, Judge, RULES_VERSION};
 pub(crate) use traffic::{Minute, SilentCalls};
 pub use warning::Warning;

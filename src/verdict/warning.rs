@@ -1,7 +1,7 @@
 //! A warning or a notice, as the deep report lists it.
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::code::WarningCode;
 use crate::clock::{Micros, serialize_seconds, utc};
@@ -28,12 +28,21 @@ pub struct Warning {
     /// The one host of a fleet that it concerns, or that has most of its failures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// The one worker that it concerns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     /// When it began. Where that is not known, when it was first seen.
     #[serde(serialize_with = "serialize_seconds")]
     pub since: DateTime<Utc>,
     /// The id of the incident that it belongs to, as `gwhealth report` gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incident: Option<String>,
+    /// When the provider or the gateway's cooldown says to try again.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "serialize_known")]
+    pub resets_at: Option<DateTime<Utc>>,
+    /// For a muted warning, which is listed as a notice: when its mute ends.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "serialize_known")]
+    pub muted_until: Option<DateTime<Utc>>,
     /// One sentence for people.
     pub message: String,
 }
@@ -48,7 +57,10 @@ impl Warning {
             routes: Vec::new(),
             deployment: None,
             host: None,
+            worker: None,
             since,
+            resets_at: None,
+            muted_until: None,
             incident: None,
             message,
         }
@@ -60,5 +72,12 @@ impl Warning {
 
     pub(crate) fn route<'a>(self, route: impl Into<Option<&'a str>>) -> Self {
         Self { route: route.into().map(Into::into), ..self }
+    }
+}
+
+fn serialize_known<S: Serializer>(time: &Option<DateTime<Utc>>, serializer: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => serialize_seconds(time, serializer),
+        None => serializer.serialize_none(),
     }
 }
