@@ -59,8 +59,8 @@ pub use event::{
 };
 pub use fleet::Fleet;
 pub use health::{
-    Access, DeepReport, Health, HealthBuilder, Hosts, LastDecision, LastError, Peer, Scope, Status, Verdict,
-    Warning, WarningCode, Workers,
+    Access, DeepReport, Health, HealthBuilder, Hosts, LastDecision, LastError, Mute, MuteError, MuteSelector,
+    Peer, Scope, Status, Verdict, Warning, WarningCode, Workers,
 };
 pub use notify::Notification;
 pub use recorder::{Call, Recorder, RecorderBuilder};

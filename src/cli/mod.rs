@@ -4,6 +4,7 @@ mod diagnose;
 mod event_flags;
 mod expectations;
 mod listings;
+mod mute;
 mod options;
 mod period;
 mod probe;
@@ -58,6 +59,8 @@ enum Command {
     Record(Box<record::Record>),
     Probe(Box<probe::Probe>),
     Watch(watch::Watch),
+    Mute(mute::Mute),
+    Unmute(mute::Unmute),
     Diagnose(diagnose::Diagnose),
     Report(report::Report),
     Timeline(timeline::Timeline),
@@ -155,6 +158,8 @@ fn execute(command: Command, named: Option<PathBuf>, db: Source) -> u8 {
         Command::Record(record) => record.run(&db),
         Command::Probe(probe) => Ok(probe.run(&db)),
         Command::Watch(watch) => watch.run(&db),
+        Command::Mute(mute) => mute.run(&db),
+        Command::Unmute(unmute) => unmute.run(&db),
         Command::Diagnose(diagnose) => diagnose.run(),
         Command::Report(report) => report.run(&db),
         Command::Timeline(timeline) => timeline.run(&db),

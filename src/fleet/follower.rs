@@ -29,7 +29,7 @@ const CATCH_UP: Duration = Duration::from_secs(5);
 
 /// A fleet, as a store that can be read.
 pub(crate) struct Follower {
-    link: Arc<Link>,
+    pub(super) link: Arc<Link>,
     path: OnceLock<PathBuf>,
     state: Mutex<State>,
     changed: Condvar,
@@ -217,6 +217,7 @@ impl Task {
         if !pulled.is_complete && !has_present {
             return Ok(Duration::ZERO);
         }
+        follower.pull_mutes()?;
         self.check_hosts_are_back(&pulled)?;
         self.own_pull = Some(pulled.state.pulled);
         let is_done = pulled.is_complete

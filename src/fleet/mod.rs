@@ -8,6 +8,7 @@ mod follower;
 mod judging;
 mod link;
 mod mirror;
+mod mutes;
 mod notify;
 mod packed;
 #[cfg_attr(not(feature = "fleet"), path = "no_postgres.rs")]

@@ -4,6 +4,7 @@ mod access;
 mod assess;
 mod drift;
 mod fleet;
+mod mute;
 mod prober;
 mod report;
 mod route;
@@ -16,6 +17,9 @@ use std::time::Duration;
 pub(crate) use access::header_map;
 pub use access::{Access, Peer};
 use fleet::Stores;
+use mute::Mutes;
+pub use mute::{Mute, MuteError, MuteSelector};
+pub(crate) use mute::{apply_mutes, muted_until};
 use prober::Prober;
 pub(crate) use prober::{Answer, DEADLINE};
 pub use report::{DeepReport, Hosts, LastDecision, LastError, Scope, Status, Workers};
@@ -105,8 +109,8 @@ impl HealthBuilder {
                 if self.inspects { Reader::inspecting(path.clone()) } else { Reader::new(path.clone()) };
             let follower = fleet.as_ref().map(|(follower, _)| follower.clone());
             let clock = follower.as_ref().map_or_else(|| self.clock.clone(), |follower| follower.clock());
-            let prober =
-                Prober::start(Stores::new(reader, follower), self.source.clone(), self.clock.clone());
+            let (mutes, stores) = (Mutes::new(path.clone(), follower.clone()), Stores::new(reader, follower));
+            let prober = Prober::start(stores, self.source.clone(), mutes, self.clock.clone());
             Health(Arc::new(Shared { path: path.clone(), clock, prober, pool: OnceLock::new(), fleet }))
         };
         let (host, fleet) = (start(None), self.fleet.unwrap_or_else(Fleet::from_env));

@@ -10,6 +10,7 @@ use event_listener::{Event, Listener};
 
 use super::assess::assess;
 use super::fleet::{Coverage, Stores};
+use super::mute::{Mute, Mutes, apply_mutes};
 use super::report::DeepReport;
 use super::route::narrow;
 use super::source::{Configured, ModelSource};
@@ -36,6 +37,8 @@ pub(crate) struct Answer {
     pub incidents: Arc<[Incident]>,
     /// The models that the report goes by: the config's, or else those that a live worker announced.
     pub routing: Option<Arc<Routing>>,
+    /// Those that are in force.
+    pub mutes: Vec<Mute>,
     unwired: Option<Warning>,
 }
 
@@ -56,10 +59,13 @@ impl Answer {
             report.warn(warning.clone());
         }
         last.into_iter().for_each(|last| report.keep_times_of(&last.report));
-        let incidents =
+        let incidents: Arc<[Incident]> =
             reading.as_ref().map(|reading| reading.judgement.incidents.clone()).unwrap_or_default();
+        let now = reading.as_ref().map_or_else(|_| queue.clock.now(), |reading| reading.now);
+        let mutes = if matches!(reading, Err(StoreError::Forked)) { Vec::new() } else { queue.mutes.at(now) };
+        apply_mutes(&mut report, &incidents, &mutes);
         let json = serde_json::to_string(&report.shortened()).unwrap_or_default();
-        Arc::new(Self { report, json, reading, incidents, routing, unwired })
+        Arc::new(Self { report, json, reading, incidents, routing, mutes, unwired })
     }
 
     /// The report on one route, unless there is no such route.
@@ -98,6 +104,7 @@ struct ProbeQueue {
     stores: Mutex<Stores>,
     /// It stays locked for as long as reading the config hangs.
     source: Mutex<ModelSource>,
+    mutes: Mutes,
     clock: Clock,
     /// Why the host's integration cannot record everything, once it has said so.
     unwired: Mutex<Option<Warning>>,
@@ -116,10 +123,10 @@ struct State {
 }
 
 impl Prober {
-    pub(super) fn start(stores: Stores, source: ModelSource, clock: Clock) -> Self {
+    pub(super) fn start(stores: Stores, source: ModelSource, mutes: Mutes, clock: Clock) -> Self {
         let (stores, source) = (Mutex::new(stores), Mutex::new(source));
         let (state, asked, unwired) = (Mutex::default(), Condvar::new(), Mutex::default());
-        let queue = Arc::new(ProbeQueue { state, asked, stores, source, clock, unwired });
+        let queue = Arc::new(ProbeQueue { state, asked, stores, source, mutes, clock, unwired });
         queue.spawn();
         Self { queue, fork: forkguard::new() }
     }
@@ -224,9 +231,10 @@ impl ProbeQueue {
                     }
                     _ => false,
                 };
+            let are_mutes_new = self.mutes.refresh(matches!(reading.1, Coverage::Fleet { .. }));
             let answer = match last
                 .as_ref()
-                .filter(is_same)
+                .filter(|last| !are_mutes_new && is_same(last))
                 .filter(|(last, _)| last.unwired == *lock(&self.unwired))
             {
                 Some((same, _)) => same.clone(),

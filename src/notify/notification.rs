@@ -37,6 +37,11 @@ impl Notification {
         Message { id, verdict: Verdict::Ok, timestamp: since, changes, omitted: 0 }
     }
 
+    /// A message that says it is a test, for a host that lets its operator try a target of its own.
+    pub fn sample() -> Self {
+        super::Settings::from_env(&[], false).sample(crate::Clock::default().now())
+    }
+
     /// The same for every attempt to deliver this message.
     pub fn id(&self) -> &str {
         &self.message.id

@@ -2,7 +2,7 @@
 //!
 //! It is not in SQLite, because a store that is locked, corrupt or full is among the things to tell once.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,12 @@ use super::fault::NotifyFault;
 use super::interface::{NotifyStore, Polled};
 use crate::clock::Clock;
 use crate::store::file::lock_file::LockFile;
-use crate::store::file::paths::{FILE_MODE, Files, remove, suffixed};
+use crate::store::file::paths::{FILE_MODE, Files, suffixed};
 use crate::store::file::process::{OpenResource, Slot};
 use crate::store::{Result, StoreError};
 
-const SWAP_TIMEOUT: Duration = Duration::from_secs(1);
+const SUFFIX: &str = "-notify";
+pub(super) const SWAP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct LocalNotifyStore {
     path: PathBuf,
@@ -62,13 +63,7 @@ impl LocalNotifyStore {
         }
         // Not a count, which could start again and pass for one that a process already knows.
         let version = fastrand::i64(1..);
-        let draft = suffixed(&files.main, "-notify-new");
-        remove(&draft)?;
-        let mut file = File::create_new(&draft)?;
-        file.set_permissions(Permissions::from_mode(FILE_MODE))?;
-        files.give_to_folder_owner(&file)?;
-        file.write_all(format!("{version}\n{state}").as_bytes())?;
-        fs::rename(draft, state_path(&files))?;
+        replace(&files, SUFFIX, format!("{version}\n{state}").as_bytes())?;
         Ok(Some(version))
     }
 }
@@ -83,13 +78,18 @@ impl NotifyStore for LocalNotifyStore {
     }
 }
 
-fn state_path(files: &Files) -> PathBuf {
-    suffixed(&files.main, "-notify")
+/// Replaces a file beside the store in one step, so that no reader sees a part of it.
+pub(super) fn replace(files: &Files, suffix: &str, bytes: &[u8]) -> io::Result<File> {
+    let mut draft = tempfile::Builder::new().prefix(".gwhealth-").tempfile_in(files.folder())?;
+    draft.as_file().set_permissions(Permissions::from_mode(FILE_MODE))?;
+    files.give_to_folder_owner(draft.as_file())?;
+    draft.write_all(bytes)?;
+    Ok(draft.persist(suffixed(&files.main, suffix))?)
 }
 
 /// The version on the file's first line, and the rest of it. A file with no version counts as none.
 fn open_state(files: &Files) -> Result<Option<(i64, impl BufRead + use<>)>> {
-    let mut file = match File::open(state_path(files)) {
+    let mut file = match File::open(suffixed(&files.main, SUFFIX)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => BufReader::new(opened?),
     };
@@ -179,7 +179,7 @@ mod tests {
         assert_eq!(second.swap(0, "other"), Ok(None));
         assert_eq!(second.poll(1, 0, None).unwrap().changed, Some((version, "one\ntwo".into())));
         assert_eq!(second.poll(1, version, None).unwrap().changed, None);
-        fs::write(folder.path().join("health.db-notify"), b"\xff\0damaged").unwrap();
+        std::fs::write(folder.path().join("health.db-notify"), b"\xff\0damaged").unwrap();
         assert!(second.swap(version, "three").unwrap().is_some());
     }
 }

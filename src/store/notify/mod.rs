@@ -3,6 +3,7 @@
 mod fault;
 mod interface;
 mod local;
+mod mutes;
 
 pub(crate) use fault::{DeliveryError, NotifyFault};
 pub(crate) use interface::{NotifyStore, Polled};
