@@ -24,7 +24,7 @@ pub(super) struct Serve {
     /// The address and port
     #[arg(long, default_value = "127.0.0.1:8787", value_name = "ADDRESS")]
     listen: String,
-    /// Ask local callers for the token too, as is needed behind a proxy that runs as this user or as root
+    /// Ask local callers for the token too, as is needed behind a tunnel
     /// [also: GWHEALTH_REQUIRE_TOKEN=1]
     #[arg(long)]
     require_token: bool,

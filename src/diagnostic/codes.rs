@@ -28,7 +28,7 @@ const SPECIFIC: &[(Cause, &[&str])] = &[
     (NO_MODEL, &[
         "model_not_found", "model_decommissioned", "model_not_supported", "model_terms_required",
         "model_permission_blocked_org", "model_permission_blocked_project", "DeploymentNotFound", "ModelNotOpen",
-        "InvalidEndpoint.NotFound",
+        "InvalidEndpoint.NotFound", "FTUFormNotFilled",
         "key_model_access_denied", "team_model_access_denied", "unsupported_country_region_territory",
     ]),
     (RATE_LIMITED, &["rate_limit_exceeded", "RATE_LIMIT_EXCEEDED", "slow_down", "limit_burst_rate", "RequestBurstTooFast"]),
@@ -41,7 +41,9 @@ const SPECIFIC: &[(Cause, &[&str])] = &[
     (BAD_CREDENTIALS, &[
         "invalid_api_key", "token_expired", "token_invalidated", "token_not_found_in_db", "invalid_grant",
         "invalid_client", "invalid_authentication_error", "API_KEY_INVALID", "UnrecognizedClientException",
-        "ExpiredTokenException",
+        "ExpiredTokenException", "IncompleteSignature", "IncompleteSignatureException", "InvalidClientTokenId",
+        "InvalidSignatureException", "SignatureDoesNotMatch", "MissingAuthenticationToken",
+        "MissingAuthenticationTokenException",
     ]),
     (OVERLOADED, &[
         "overloaded_error", "engine_overloaded_error", "server_is_overloaded", "provider_overloaded",
@@ -64,6 +66,7 @@ const SPECIFIC: &[(Cause, &[&str])] = &[
     ]),
     (SOME_AUTH, &[
         "ip_not_authorized", "ACCESS_TOKEN_SCOPE_INSUFFICIENT", "CONSUMER_SUSPENDED", "AppIdNoAuthError",
+        "NotAuthorized", "NotAuthorizedException", "RequestExpired", "RequestExpiredException",
     ]),
 ];
 

@@ -19,6 +19,8 @@ pub(super) struct Findings {
     pub parameter: Option<Parameter>,
     /// From a specific code, or else a message that is clear.
     cause: Option<Cause>,
+    /// Whether `cause` is a refusal that its message only hints at.
+    is_hint: bool,
     /// Messages that say something only beside the status and type.
     unclear: Vec<Message>,
     broad_type: Option<Cause>,
@@ -32,14 +34,21 @@ pub(super) struct Findings {
 impl Findings {
     /// Weighs the findings against the response's status, which alone never gives a code.
     pub fn cause(&self, status: Option<u16>) -> Option<Cause> {
-        if let Some(cause) = self.cause {
+        // A refusal warns on a single event, so a hint of one does not overrule a failing server.
+        let blames_server =
+            || self.general_cause(status).is_some_and(|general| general.reason == Reason::Server);
+        if let Some(cause) = self.cause.filter(|_| !(self.is_hint && blames_server())) {
             // A prompt that is too long for what is left of the credit.
             let is_unpaid = status == Some(402) && cause.reason == Reason::InvalidRequest;
             return Some(if is_unpaid { NO_QUOTA } else { cause });
         }
         let general = self.general_cause(status);
         let reason = general.map_or(Reason::Unrecognized, |general| general.reason);
-        let hedged = self.unclear.iter().find_map(|message| message.hedged_cause(reason));
+        let hedged = self.unclear.iter().find_map(|message| {
+            message
+                .hedged_cause(reason)
+                .filter(|&cause| reason != Reason::Server || !message.only_hints_at(cause))
+        });
         let hedged = hedged.filter(|&hedged| self.may_be(hedged));
         // If a status came back, the connection that failed was the gateway's own.
         let hedged = match general {
@@ -139,7 +148,9 @@ impl Findings {
             self.read_field(message.field);
             let said = message.named.specific.or_else(|| message.clear_cause());
             self.cause = self.cause.or(said.filter(|&said| self.may_be(said)));
-            if self.cause.is_none() {
+            self.is_hint = message.named.specific.is_none()
+                && self.cause.is_some_and(|cause| message.only_hints_at(cause));
+            if self.cause.is_none() || self.is_hint {
                 self.unclear.push(message);
             }
         }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::long_read::LongReads;
 use super::request::{Admitted, ROUTES, Request, Route};
-use super::response::{Response, json, retry_after};
+use super::response::{Response, json, redirect, retry_after};
 use super::wait::Wait;
 use super::{metrics, models, page};
 use crate::clock::Micros;
@@ -43,7 +43,7 @@ pub struct Handler {
 }
 
 /// For reading a period from a fleet. That goes on afterwards, so a later request finds it.
-const FLEET_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const FLEET_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// Makes a response from history, given the probe's answer, the query string and the time.
 type Render = fn(&Reader, &Answer, &str, Micros) -> Result<Response, StoreError>;
@@ -105,6 +105,9 @@ impl Handler {
             Route::Models => {
                 history(&self.reads, health, query, wait, models::models, models::unavailable).await
             }
+            // Relative, so that it also works under a proxy's prefix.
+            Route::PageWithSlash if query.is_empty() => redirect("../ui"),
+            Route::PageWithSlash => redirect(&format!("../ui?{query}")),
             Route::Page => history(&self.reads, health, query, wait, page::page, page::unavailable).await,
         }
     }
@@ -119,24 +122,24 @@ impl Handler {
 
 async fn history(
     reads: &Arc<LongReads>,
-    health: &Health,
+    asked: &Health,
     query: String,
     wait: Wait<'_>,
     render: Render,
     on_error: OnError,
 ) -> Response {
-    let answer = wait.probe(health).await;
-    let health = if answer.report.scope == Scope::Host { health.host() } else { health };
+    let answer = wait.probe(asked).await;
+    let health = if answer.report.scope == Scope::Host { asked.host() } else { asked };
     let outcome = match &answer.reading {
         Ok(_) => {
             let (answer, query, now) = (answer.clone(), query.clone(), health.clock().now());
             let fleet = health.clone();
             let read = move |reader: &Reader| {
                 // A bad period is for `render` to refuse.
-                if let Ok(Ok(asked)) =
+                if let Ok(Ok(period)) =
                     serde_urlencoded::from_str::<Query>(&query).map(|period| period.asked(now))
                 {
-                    fleet.reach(asked, FLEET_TIMEOUT).map_err(|_| StoreError::Timeout)?;
+                    fleet.reach(period, FLEET_TIMEOUT).map_err(|_| StoreError::Timeout)?;
                 }
                 render(reader, &answer, &query, now)
             };
@@ -144,10 +147,14 @@ async fn history(
         }
         Err(error) => Err(error.clone()),
     };
-    outcome.unwrap_or_else(|error| match on_error(&answer, &query, &error) {
-        response if response.status().is_success() => response,
-        response => retry_after(5, response),
-    })
+    let error = match outcome {
+        Ok(response) => return response,
+        Err(error) => error,
+    };
+    // The fault may have begun during the read, so the earlier answer would hide it.
+    let answer = if answer.reading.is_ok() { wait.probe(asked).await } else { answer };
+    let response = on_error(&answer, &query, &error);
+    if response.status().is_success() { response } else { retry_after(5, response) }
 }
 
 fn deep(answer: &Answer, query: &str) -> Response {

@@ -5,10 +5,11 @@ use std::mem;
 use foldhash::HashMap;
 use http::StatusCode;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::clock::Clock;
 use crate::event::{BadLine, Change, Event, EventReader, IgnoredKeys, What};
-use crate::log::{self, Once};
+use crate::log;
 use crate::store::{
     Batch, Fingerprint, Heartbeat, Receipt, StoreError, Writer, fingerprint, retry_transient,
 };
@@ -71,7 +72,7 @@ impl PostGroup {
     /// The answer that the post gets if the commit succeeds.
     pub(super) fn add(&mut self, post: &Post, writer: &mut Writer) -> Result<PostAnswer, StoreError> {
         let lines = (*post.body).as_ref();
-        let Some(key) = post.key else { return Ok(self.read(lines)) };
+        let Some(key) = post.key else { return Ok(self.read(lines).answer()) };
         let body = fingerprint(lines);
         if let Some(&index) = self.keys.get(&key) {
             return Ok(repeat(self.receipts[index].clone(), body, false));
@@ -79,14 +80,18 @@ impl PostGroup {
         if let Some(first) = retry_transient(|| writer.receipt(key))? {
             return Ok(repeat(first, body, true));
         }
-        let answer = self.read(lines);
-        self.keys.insert(key, self.receipts.len());
-        self.receipts.push(Receipt {
-            key,
-            body,
-            status: answer.status.as_u16(),
-            answer: answer.json.clone(),
-        });
+        let summary = self.read(lines);
+        let answer = summary.answer();
+        // A post that stores nothing leaves its key free for the corrected one.
+        if summary.accepted > 0 {
+            self.keys.insert(key, self.receipts.len());
+            self.receipts.push(Receipt {
+                key,
+                body,
+                status: answer.status.as_u16(),
+                answer: answer.json.clone(),
+            });
+        }
         Ok(answer)
     }
 
@@ -103,7 +108,7 @@ impl PostGroup {
         outcome
     }
 
-    fn read(&mut self, lines: &[u8]) -> PostAnswer {
+    fn read(&mut self, lines: &[u8]) -> Summary {
         let (mut reader, mut summary, mut steps) = (EventReader::new(lines), Summary::default(), 0);
         mem::swap(&mut reader.ignored, &mut self.ignored);
         while let Ok(Some(line)) = reader.next_event() {
@@ -131,28 +136,33 @@ impl PostGroup {
             self.batch.push(&event, self.clock.now());
         }
         self.ignored = reader.ignored;
-        let is_all_bad = summary.accepted == 0 && !summary.rejected.is_empty();
-        let status = if is_all_bad { StatusCode::BAD_REQUEST } else { StatusCode::OK };
-        let json = serde_json::to_string(&summary).unwrap_or_default();
-        PostAnswer { status, json, is_repeat: false, was_committed: false }
+        summary
     }
 }
 
 fn repeat(first: Receipt, body: Fingerprint, was_committed: bool) -> PostAnswer {
-    static LOGGED: Once = Once::new();
     if first.body != body {
-        LOGGED.defer(|| {
-            tracing::warn!(
-                target: "gwhealth",
-                "an Idempotency-Key came again with another body, which was not stored; give each post its own key"
-            );
-        });
+        let error = "this Idempotency-Key was used with another body; give each post its own key";
+        let json = json!({ "error": error }).to_string();
+        return PostAnswer {
+            status: StatusCode::UNPROCESSABLE_ENTITY,
+            json,
+            is_repeat: false,
+            was_committed,
+        };
     }
     let status = StatusCode::from_u16(first.status).unwrap_or_default();
     PostAnswer { status, json: first.answer, is_repeat: true, was_committed }
 }
 
 impl Summary {
+    fn answer(&self) -> PostAnswer {
+        let is_all_bad = self.accepted == 0 && !self.rejected.is_empty();
+        let status = if is_all_bad { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+        let json = serde_json::to_string(self).unwrap_or_default();
+        PostAnswer { status, json, is_repeat: false, was_committed: false }
+    }
+
     fn reject(&mut self, bad: BadLine) {
         if self.rejected.len() < MAX_LISTED {
             self.rejected.push(bad);

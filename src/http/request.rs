@@ -14,16 +14,18 @@ pub(super) enum Route {
     Deep,
     Models,
     Page,
+    PageWithSlash,
     Metrics,
 }
 
-pub(super) const ROUTES: [(&str, Route); 7] = [
+pub(super) const ROUTES: [(&str, Route); 8] = [
     ("/health", Route::Alive),
     ("/ready", Route::Ready { with_warnings: false }),
     ("/metrics", Route::Metrics),
     ("/health/deep", Route::Deep),
     ("/health/models", Route::Models),
     ("/health/ui", Route::Page),
+    ("/health/ui/", Route::PageWithSlash),
     ("/health/metrics", Route::Metrics),
 ];
 
@@ -98,7 +100,7 @@ impl Request {
     pub fn admit(self, access: &Access) -> Result<Admitted, Refusal> {
         let Self { route, is_get_or_head, query, headers, peer } = self;
         let route = match route.ok_or(Refusal::NotFound)? {
-            Route::Alive => Route::Alive,
+            open @ (Route::Alive | Route::PageWithSlash) => open,
             // Nobody is refused here, so nothing is logged.
             Route::Ready { .. } => Route::Ready { with_warnings: access.check(&peer, &headers).is_ok() },
             Route::Page if access.admits_password(&headers) => Route::Page,

@@ -1,7 +1,7 @@
 //! The kinds of response, with their headers.
 
 use http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, RETRY_AFTER,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION, REFERRER_POLICY, RETRY_AFTER,
     X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderName, HeaderValue, StatusCode};
@@ -43,6 +43,12 @@ pub(super) fn html(status: StatusCode, page: String) -> Response {
     let mut response = response(status, headers, page);
     let policy = HeaderValue::try_from(format!("{}; frame-ancestors 'none'", content_security_policy()));
     response.headers_mut().extend(policy.ok().map(|policy| (CONTENT_SECURITY_POLICY, policy)));
+    response
+}
+
+pub(super) fn redirect(target: &str) -> Response {
+    let mut response = response(StatusCode::TEMPORARY_REDIRECT, [], String::new());
+    response.headers_mut().extend(HeaderValue::from_str(target).ok().map(|target| (LOCATION, target)));
     response
 }
 

@@ -2,13 +2,13 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::pin::pin;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::LOCATION;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -22,7 +22,7 @@ use super::handler::Handler;
 use super::ingest::Ingest;
 use super::intake::Intake;
 use super::request::{Request, Route};
-use super::response::{Response, response};
+use super::response::{Response, json_error, redirect, retry_after};
 use crate::fleet::Shipper;
 use crate::health::{Access, Health, Peer};
 use crate::store::StoreError;
@@ -34,6 +34,8 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this a connection gets time to finish its request and is closed, however slowly the client reads.
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
 const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+/// A client that has shut down its sending side may have gone, or may still wait. A read goes on for this long.
+const HALF_CLOSED_GRACE: Duration = Duration::from_secs(3);
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -50,15 +52,37 @@ struct Routes {
     access: Access,
 }
 
+struct Client {
+    peer: Peer,
+    /// A second handle to the connection, since hyper keeps the first.
+    socket: Option<std::net::TcpStream>,
+}
+
+/// Ends some time after the client has shut down its side, so that a long read for nobody can stop.
+async fn stopped_sending(socket: Option<&std::net::TcpStream>) {
+    loop {
+        sleep(HALF_CLOSED_GRACE).await;
+        if socket.is_some_and(|socket| matches!(socket.peek(&mut [0]), Ok(0))) {
+            return;
+        }
+    }
+}
+
 impl Routes {
-    async fn respond(&self, request: http::Request<Incoming>, peer: &Peer) -> Response {
+    async fn respond(&self, request: http::Request<Incoming>, Client { peer, socket }: &Client) -> Response {
         match request.uri().path() {
             "/v1/events" => self.ingest.respond(request, &self.access, peer).await,
             // Relative, so that it also works under a proxy's prefix.
-            "/" => response(StatusCode::TEMPORARY_REDIRECT, [(LOCATION, "health/ui")], String::new()),
+            "/" => redirect("health/ui"),
             path => {
                 let request = Request::from_parts(Route::at(path), request.into_parts().0, peer.clone());
-                self.handler.admit_and_respond(request, &self.access).await
+                tokio::select! {
+                    biased;
+                    response = self.handler.admit_and_respond(request, &self.access) => response,
+                    () = stopped_sending(socket.as_ref()) => {
+                        retry_after(5, json_error(StatusCode::SERVICE_UNAVAILABLE, StoreError::Timeout))
+                    }
+                }
             }
         }
     }
@@ -130,10 +154,14 @@ async fn serve_requests(
     routes: Arc<Routes>,
     stopped: &mut watch::Receiver<()>,
 ) {
-    let peer = Peer::new(Some(peer), stream.local_addr().ok());
-    let service = service_fn(|request| async { Ok::<_, Infallible>(routes.respond(request, &peer).await) });
+    let client = Client {
+        peer: Peer::new(Some(peer), stream.local_addr().ok()),
+        socket: stream.as_fd().try_clone_to_owned().ok().map(Into::into),
+    };
+    let service = service_fn(|request| async { Ok::<_, Infallible>(routes.respond(request, &client).await) });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    http.half_close(true);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = connection.as_mut() => return,

@@ -39,7 +39,8 @@ fn expect(served: &Served, headers: &[&str], is_admitted: bool) {
 #[test]
 fn a_direct_local_caller_is_admitted_and_any_other_needs_the_token() {
     let store = Store::new();
-    let served = serve(&store, &[]);
+    // Other tests make this process listen, so it would be taken for a relay.
+    let served = serve(&store, &["--trust-local"]);
     let hosts = ["localhost", "LOCALHOST:8787", "127.0.0.1", "127.9.9.9:1", "[::1]:80", "[::ffff:127.0.0.1]"];
     for host in hosts {
         expect(&served, &[&format!("Host: {host}"), &format!("Origin: http://{host}")], true);
@@ -197,7 +198,8 @@ fn the_handler_serves_every_route_without_a_framework() {
     };
     let cancel = Cancel::default();
     for path in Handler::PATHS {
-        assert_eq!(status("GET", path, "", "Bearer sesame", &cancel), 200, "{path}");
+        let served = if path.ends_with('/') { 307 } else { 200 };
+        assert_eq!(status("GET", path, "", "Bearer sesame", &cancel), served, "{path}");
         assert_eq!(status("POST", path, "", "Bearer sesame", &cancel), 405, "{path}");
         for token in ["Bearer wrong", "Bearer sesame\n"] {
             assert_eq!(status("GET", path, "", token, &cancel) == 401, READS.contains(&path), "{path}");
@@ -212,6 +214,9 @@ fn the_handler_serves_every_route_without_a_framework() {
 #[test]
 fn the_root_of_serve_leads_to_the_page() {
     let store = Store::new();
-    let reply = store.serve(&[]).get("/");
+    let served = store.serve(&[]);
+    let reply = served.get("/health/ui/?since=2h");
+    assert!(reply.status == 307 && reply.head.contains("location: ../ui?since=2h"), "{reply:?}");
+    let reply = served.get("/");
     assert!(reply.status == 307 && reply.head.contains("location: health/ui"), "{reply:?}");
 }

@@ -301,9 +301,6 @@ fn a_full_or_read_only_disk_is_a_stall_and_loses_nothing() {
         mount --bind disk view && mount -o remount,bind,ro view
         "$GWHEALTH" record error --db view/health.db 2>&1 | tail -1
         ls disk"#;
-    if run(Command::new("unshare").args(["-rm", "true"]), "").code != 0 {
-        return eprintln!("skipped: no mount namespaces here");
-    }
     let store = Store::new();
     let mut command = Command::new("unshare");
     command.args(["-rmn", "bash", "-c", SCRIPT]).env("GWHEALTH", GWHEALTH).current_dir(store.folder.path());

@@ -229,21 +229,42 @@ fn a_repeated_post_stores_nothing_and_gets_the_first_answer_also_after_a_kill() 
     let (served, body) = (store.serve(&[]), format!("{EVENT}bad\n{EVENT}"));
     let first = post_with_key(&served, "secret-key", &body);
     assert_eq!((first.status, &first.json()["accepted"]), (200, &json!(2)));
-    assert_eq!(post_with_key(&served, "bad", "bad").status, 400);
     drop(served);
     let served = store.serve(&[]);
-    for body in [&body, EVENT] {
-        let again = post_with_key(&served, "secret-key", body);
-        assert_eq!((again.status, &again.body), (200, &first.body));
-        assert!(again.head.contains("idempotent-replayed: true") && !first.head.contains("replayed"));
-    }
-    eventually("the warning", || served.log.lock().unwrap().contains("another body"));
-    assert_eq!(post_with_key(&served, "bad", "bad").status, 400);
+    let other = post_with_key(&served, "secret-key", EVENT);
+    assert!(other.status == 422 && other.body.contains("another body") && !other.head.contains("replayed"));
+    let again = post_with_key(&served, "secret-key", &body);
+    assert_eq!((again.status, &again.body), (200, &first.body));
+    assert!(again.head.contains("idempotent-replayed: true") && !first.head.contains("replayed"));
     assert_eq!(post_with_key(&served, "", EVENT).status, 400);
     assert_eq!(store.number("SELECT count(*) FROM errors"), 2);
     for name in store.file_names() {
         assert!(!String::from_utf8_lossy(&std::fs::read(store.file(&name)).unwrap()).contains("secret-key"));
     }
+}
+
+#[test]
+fn a_post_that_stored_nothing_leaves_its_key_free() {
+    let store = Store::new();
+    let served = store.serve(&[]);
+    let statuses = ["bad", "\n", EVENT, "bad"].map(|body| post_with_key(&served, "key", body).status);
+    assert_eq!(statuses, [400, 200, 200, 422]);
+    assert_eq!(store.number("SELECT count(*) FROM errors"), 1);
+}
+
+#[test]
+fn a_client_that_half_closes_gets_its_response() {
+    let store = Store::new();
+    let served = store.serve(&["--config", &store.config()]);
+    let post = begin_post(&served, &format!("Content-Length: {}\r\n\r\n{EVENT}", EVENT.len()));
+    let mut get = TcpStream::connect(served.address).unwrap();
+    get.write_all(b"GET /health/deep HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    [&post, &get].iter().for_each(|stream| stream.shutdown(std::net::Shutdown::Write).unwrap());
+    for stream in [post, get] {
+        let reply = std::io::read_to_string(stream).unwrap();
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+    }
+    assert_eq!(store.number("SELECT count(*) FROM errors"), 1);
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! A local caller must be the server's own user, or root.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::unix::process::CommandExt;
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
 use gwhealth::{Access, Peer};
 use http::header::HOST;
 use nix::sys::signal::Signal;
+use nix::unistd::geteuid;
 
 use crate::support::*;
 
@@ -17,22 +17,12 @@ const EVENT: &str = r#"{"type":"error"}"#;
 fn status_as(uid: u32, url: &str, options: &[&str]) -> u16 {
     let mut curl = Command::new("curl");
     curl.args(["-qsS", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}", url]).args(options);
-    run(curl.uid(uid).gid(uid), "").ok().parse().unwrap()
-}
-
-/// A shell of another user, with a connection to `address` as its descriptor 3.
-fn connect_as_other(address: SocketAddr) -> Process {
-    let script = format!("exec 3<>/dev/tcp/{}/{}; echo done; read", address.ip(), address.port());
-    let mut shell = Process::spawn(Command::new("bash").args(["-c", &script]).uid(OTHER).gid(OTHER));
-    assert_eq!(shell.read_line(), "done");
-    shell
+    run(as_user(&mut curl, uid), "").ok().parse().unwrap()
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_user_and_a_bare_proxy_need_the_token_and_the_log_says_why_once() {
-    if !can_switch_user() {
-        return;
-    }
     let store = Store::new();
     let served =
         Served::start(store.command(&["serve", "--config", &store.config()]).env("GWHEALTH_TOKEN", "sesame"));
@@ -51,10 +41,8 @@ fn another_user_and_a_bare_proxy_need_the_token_and_the_log_says_why_once() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn trust_local_admits_every_user_but_no_proxy_that_shows_itself() {
-    if !can_switch_user() {
-        return;
-    }
     let store = Store::new();
     let by_variable = Served::start(store.command(&["serve"]).env("GWHEALTH_TRUST_LOCAL", "1"));
     for served in [store.serve(&["--trust-local"]), by_variable] {
@@ -94,10 +82,8 @@ fn a_peer_that_has_already_closed_is_not_taken_for_root() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_router_finds_the_user_with_either_kind_of_connect_info() {
-    if !can_switch_user() {
-        return;
-    }
     let store = Store::new();
     let router = gwhealth::http::router(store.health().build(), Access::default());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -115,19 +101,33 @@ fn the_router_finds_the_user_with_either_kind_of_connect_info() {
 }
 
 #[test]
-fn with_only_an_ip_address_every_connection_from_it_must_be_trusted() {
-    if !can_switch_user() {
-        return;
+fn once_there_is_a_token_a_relay_of_the_servers_own_user_needs_it() {
+    let (store, me) = (Store::new(), geteuid().as_raw());
+    let served =
+        Served::start(store.command(&["serve", "--config", &store.config()]).env("GWHEALTH_TOKEN", "sesame"));
+    let (nginx, port) = (Nginx::bare(&served, me), free_port());
+    // Each connection gets a child, which does not listen.
+    let ends = [format!("TCP-LISTEN:{port},bind=127.0.0.1,fork"), format!("TCP:{}", served.address)];
+    let _socat = Process::spawn(Command::new("socat").args(ends));
+    eventually("socat to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    for port in [nginx.port, port] {
+        let url = |path| format!("http://127.0.0.1:{port}{path}");
+        assert_eq!(status_as(me, &url("/health/deep"), &[]), 401);
+        assert_eq!(status_as(me, &url("/v1/events"), &["--json", EVENT]), 401);
+        assert_eq!(status_as(me, &url("/health/deep"), &["--oauth2-bearer", "sesame"]), 200);
     }
-    // No other test connects from this address.
-    let Ok(listener) = TcpListener::bind("[::1]:0") else { return eprintln!("skipped: there is no IPv6") };
-    let address = listener.local_addr().unwrap();
-    let admits = || Access::default().admits_raw(Some(address.ip()), [("host", "localhost")]);
-    assert!(!admits());
-    let _own = TcpStream::connect(address).unwrap();
-    assert!(admits());
-    let other = connect_as_other(address);
-    assert!(!admits());
-    drop(other);
-    assert!(admits());
+    eventually("the log entry", || served.log.lock().unwrap().contains("as a relay does"));
+    assert_eq!(status_as(me, &served.url("/v1/events"), &["--json", EVENT]), 200);
+    assert_eq!(store.number("SELECT count(*) FROM errors"), 1);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_server_that_is_nobody_in_a_user_namespace_does_not_take_unmapped_users_for_itself() {
+    let store = Store::new();
+    let mut command = Command::new("unshare");
+    command.args(["--map-user=65534", "--map-group=65534", GWHEALTH, "serve", "--db"]).arg(&store.db);
+    let served = Served::start(&mut command);
+    assert_eq!(status_as(OTHER, &served.url("/metrics"), &[]), 401);
+    assert_eq!(status_as(OTHER, &served.url("/health"), &[]), 200);
 }

@@ -23,7 +23,6 @@ mod opening;
 mod page;
 mod probe;
 mod record;
-mod released_rust;
 mod retention;
 mod server;
 mod snapshot;

@@ -182,12 +182,10 @@ fn files_are_private_to_user_and_group() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn no_other_user_locks_the_service_out() {
     const SERVICE: u32 = 61_001;
     const OPERATOR: u32 = 61_002;
-    if !can_switch_user() {
-        return;
-    }
     let store = Store::new();
     chown(store.folder.path(), Some(SERVICE), Some(SERVICE)).unwrap();
     fs::set_permissions(store.folder.path(), Permissions::from_mode(0o770)).unwrap();

@@ -135,11 +135,9 @@ fn share_command(home: &Store) -> std::path::PathBuf {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn what_root_makes_in_a_users_home_is_that_users() {
     const USER: u32 = 61_004;
-    if !can_switch_user() {
-        return;
-    }
     let home = Store::new();
     chown(home.folder.path(), Some(USER), Some(USER)).unwrap();
     run_at_home(&home, &["record", "error"]).ok();
@@ -148,10 +146,8 @@ fn what_root_makes_in_a_users_home_is_that_users() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_user_with_no_home_gets_a_private_folder_and_is_told() {
-    if !can_switch_user() {
-        return;
-    }
     let (work, user) = (Store::new(), 100_000 + std::process::id());
     let (program, private) = (share_command(&work), format!("/var/tmp/gwhealth-{user}"));
     let homeless =

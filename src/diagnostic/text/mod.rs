@@ -19,6 +19,7 @@ use super::parameter::Field;
 
 static CLEAR: LazyLock<Rules> = LazyLock::new(|| Rules::new(rules::CLEAR));
 static HEDGED: LazyLock<Rules> = LazyLock::new(|| Rules::new(rules::HEDGED));
+static PLAIN_REFUSALS: LazyLock<Rules> = LazyLock::new(|| Rules::new(rules::PLAIN_REFUSALS));
 
 // The index has one bit for each rule.
 const _: () = assert!(rules::CLEAR.len() <= 128 && rules::HEDGED.len() <= 128);
@@ -26,6 +27,7 @@ const _: () = assert!(rules::CLEAR.len() <= 128 && rules::HEDGED.len() <= 128);
 pub(super) fn warm_up() {
     LazyLock::force(&CLEAR);
     LazyLock::force(&HEDGED);
+    LazyLock::force(&PLAIN_REFUSALS);
     LazyLock::force(&LEXICON);
 }
 
@@ -95,6 +97,12 @@ impl Message {
     /// The cause that it suggests, given the `reason` of the status and type.
     pub fn hedged_cause(&self, reason: Reason) -> Option<Cause> {
         HEDGED.cause(&self.terms, reason)
+    }
+
+    /// Whether `cause` blames a key or an account that the message only mentions, and finds no plain fault with.
+    pub fn only_hints_at(&self, cause: Cause) -> bool {
+        matches!(cause.reason, Reason::Authentication | Reason::Billing)
+            && PLAIN_REFUSALS.cause(&self.terms, Reason::Unrecognized).is_none()
     }
 
     pub fn names_model(&self) -> bool {

@@ -141,6 +141,18 @@ pub(super) const CLEAR: &[Rule] = &[
     sequence(&[TOO_MANY, REQUEST], 1).means(RATE_LIMITED),
 ];
 
+/// What makes a refusal plain enough to overrule a status that blames the server.
+#[rustfmt::skip]
+pub(super) const PLAIN_REFUSALS: &[Rule] = &[
+    about(KEY | MAYBE_KEY | LOGIN | ACCOUNT, INVALID | EXPIRED | DISABLED | MISSING | EMPTY | NO | REQUIRED | UNKNOWN | BLOCKED | DENIED | ENDED | FLAGGED, 1)
+        .unless(OUTAGE | DOWN | CONNECTION | TIMEOUT | CAPACITY | TEMPORARY).means(SOME_AUTH),
+    about(KEY | ACCOUNT, INVALID | EXPIRED | DISABLED, 3).in_order().means(SOME_AUTH),
+    sequence(&[LOGIN, FAILED], 0).unless(TEMPORARY | OUTAGE | DOWN | CONNECTION | TIMEOUT).means(SOME_AUTH),
+    word(UNAUTHORIZED | FORMALITY | VIOLATES).means(SOME_AUTH),
+    near(MONEY | QUOTA | BILLING | PLAN | LIMIT | PER_DAY, TOO_MUCH | EXPIRED | EMPTY | NO | REQUIRED | DISABLED | ENDED | LIMIT, 12).means(NO_QUOTA),
+    word(OVERDUE | TOP_UP | ZERO_LIMIT | BUY).means(NO_QUOTA),
+];
+
 /// Rules whose words are common, so that they hold only beside what the status and type say.
 #[rustfmt::skip]
 pub(super) const HEDGED: &[Rule] = &[

@@ -165,7 +165,7 @@ terms! {
         access terminated, on hold, blacklisted, suspension, deactivation, ban, turned off, switched off, \
         blocklisted, denylisted, stopped, 禁用, 停用, 封禁, 冻结, 锁定, 暂停, 封号, 拉黑, 注销, 已关闭, 被封, \
         封停, 停止使用, 删除, 停机",
-    MISSING: "missing, no such, nonexistent, absent, notfound, unconfigured, unregistered, unmapped, 不存在, \
+    MISSING: "missing, not supplied, no such, nonexistent, absent, notfound, unconfigured, unregistered, unmapped, 不存在, \
         未找到, 找不到, 缺少, 缺失, 查无, 没找到, 未指定, 未传, 未携带",
     /// Left out of the request, unlike "not found".
     OMITTED: "missing, 缺少, 缺失, 未指定, 未传, 未携带",

@@ -1,6 +1,7 @@
 //! Who may see the details: the bearer of the token, or a direct local caller who could read the store anyway.
 
 mod peer;
+mod relay;
 mod sockets;
 
 use std::net::IpAddr;
@@ -13,7 +14,6 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use peer::Owner;
 pub use peer::Peer;
 use subtle::ConstantTimeEq;
 
@@ -22,6 +22,8 @@ use crate::log;
 const LOG_REFUSALS_EVERY: Duration = Duration::from_secs(60);
 
 /// The access rule. By default it admits only direct local callers that run as this process's user or as root.
+///
+/// Once there is a token, a local process that takes connections itself may be a relay, and needs the token too.
 #[derive(Clone, Default)]
 pub struct Access {
     token: Option<Arc<str>>,
@@ -30,7 +32,7 @@ pub struct Access {
 }
 
 /// Why a loopback caller was refused.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Denial {
     #[error("it is not on this host")]
     Remote,
@@ -44,6 +46,10 @@ pub(crate) enum Denial {
     OtherUser(u32),
     #[error("the owner of its socket cannot be learned; give it the token, or set GWHEALTH_TRUST_LOCAL=1")]
     UnknownUser,
+    #[error("its process takes connections itself, as a relay does, so it needs the token")]
+    Relay,
+    #[error("its process cannot be inspected and may be a relay, so it needs the token")]
+    UnknownProcess,
 }
 
 impl Denial {
@@ -95,23 +101,6 @@ impl Access {
         self.check(peer, headers).map_err(Denial::log).is_ok()
     }
 
-    /// As [`admits_peer`](Self::admits_peer), for a host that knows only the peer's IP address.
-    ///
-    /// That does not name one connection. So a local caller is admitted only while every open connection
-    /// from that address to this process belongs to its user or to root.
-    pub fn admits(&self, peer: Option<IpAddr>, headers: &HeaderMap) -> bool {
-        self.admits_peer(&Peer::new(peer.map(|address| (address, 0).into()), None), headers)
-    }
-
-    /// As [`admits`](Self::admits), for headers that are not in a map. A malformed header refuses the request.
-    pub fn admits_raw<N: AsRef<[u8]>, V: AsRef<[u8]>>(
-        &self,
-        peer: Option<IpAddr>,
-        headers: impl IntoIterator<Item = (N, V)>,
-    ) -> bool {
-        header_map(headers).is_some_and(|headers| self.admits(peer, &headers))
-    }
-
     pub(crate) fn check(&self, peer: &Peer, headers: &HeaderMap) -> Result<(), Denial> {
         if credentials(headers, "bearer").is_some_and(|token| self.is_token(token)) {
             return Ok(());
@@ -121,11 +110,12 @@ impl Access {
         require(!self.token_required, Denial::TokenRequired)?;
         require(!headers.keys().any(is_from_proxy), Denial::Proxied)?;
         require(names_this_host(headers), Denial::ForeignHost)?;
-        match if self.trusts_local { Owner::Trusted } else { peer.owner() } {
-            Owner::Trusted => Ok(()),
-            Owner::Other(uid) => Err(Denial::OtherUser(uid)),
-            Owner::Unknown => Err(Denial::UnknownUser),
+        if self.trusts_local {
+            return Ok(());
         }
+        peer.check_user()?;
+        // With no token, a local scraper that listens too would have no way in.
+        if self.token.is_some() { peer.check_process() } else { Ok(()) }
     }
 
     /// Whether the token is given as a Basic password, which is all that a browser can do.

@@ -14,23 +14,39 @@ use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, InetResponseHe
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 
-/// The users whose socket the peer may be: none if it has closed, and several if the addresses fit several.
-///
-/// Port 0 stands for any port.
-pub(super) fn owners(peer: SocketAddr, local: Option<SocketAddr>) -> io::Result<Vec<u32>> {
+/// The socket at the other end of a connection.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Client {
+    pub uid: u32,
+    pub inode: u32,
+}
+
+/// The sockets that the peer may be: none if it has closed, and several if the addresses fit several.
+pub(super) fn clients(peer: SocketAddr, local: Option<SocketAddr>) -> io::Result<Vec<Client>> {
     let peer = canonical(peer);
     // Only both addresses name one connection, since two may share their source port.
-    let local = local.map(canonical).filter(|local| peer.port() != 0 && !local.ip().is_unspecified());
-    let mut clients = match local {
+    let mut clients = match local.map(canonical).filter(|local| !local.ip().is_unspecified()) {
         Some(local) => find(peer, local)?,
         None => list(StateFlags::ESTABLISHED | StateFlags::FIN_WAIT1 | StateFlags::FIN_WAIT2, peer.port())?,
     };
-    clients.retain(|client| client.is_connected() && client.local.ip() == peer.ip());
-    if peer.port() == 0 || clients.len() > 1 {
+    clients.retain(|client| client.is_connected() && client.local == peer);
+    if clients.len() > 1 {
         let listeners = own_listeners()?;
         clients.retain(|client| listeners.iter().any(|listener| listener.accepts(client.remote)));
     }
-    Ok(clients.iter().map(|client| client.uid).collect())
+    Ok(clients.iter().map(|&TcpSocket { uid, inode, .. }| Client { uid, inode }).collect())
+}
+
+/// Whether one of these sockets listens, or was accepted. A relay that forks leaves its listener with the parent.
+pub(super) fn any_serves(inodes: &HashSet<u32>) -> io::Result<bool> {
+    let listeners = list(StateFlags::LISTEN, 0)?;
+    if listeners.iter().any(|listener| inodes.contains(&listener.inode)) {
+        return Ok(true);
+    }
+    let open =
+        StateFlags::ESTABLISHED | StateFlags::CLOSE_WAIT | StateFlags::FIN_WAIT1 | StateFlags::FIN_WAIT2;
+    let mut held = list(open, 0)?.into_iter().filter(|socket| inodes.contains(&socket.inode));
+    Ok(held.any(|socket| listeners.iter().any(|listener| listener.accepts(socket.local))))
 }
 
 struct TcpSocket {
@@ -144,34 +160,39 @@ mod tests {
 
     use super::*;
 
+    fn owners(peer: SocketAddr, local: Option<SocketAddr>) -> Vec<u32> {
+        clients(peer, local).unwrap().iter().map(|client| client.uid).collect()
+    }
+
+    fn check_open_and_closed(listen: &str, connect: &str) {
+        let me = nix::unistd::geteuid().as_raw();
+        let listener = TcpListener::bind((listen, 0)).unwrap();
+        let client = TcpStream::connect((connect, listener.local_addr().unwrap().port())).unwrap();
+        let (accepted, peer) = listener.accept().unwrap();
+        let local = accepted.local_addr().ok();
+        assert_eq!([owners(peer, local), owners(peer, None)], [[me]; 2], "{listen}");
+        client.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(owners(peer, local), [me], "{listen}");
+        drop(client);
+        assert_eq!([owners(peer, local), owners(peer, None)], [[0; 0]; 2], "{listen}");
+    }
+
     #[test]
     fn finds_the_owner_of_an_open_socket_and_none_for_a_closed_one() {
-        let me = nix::unistd::geteuid().as_raw();
-        for (listen, connect) in
-            [("127.0.0.1", "127.0.0.1"), ("::1", "::1"), ("::ffff:127.0.0.1", "127.0.0.1")]
-        {
-            let Ok(listener) = TcpListener::bind((listen, 0)) else {
-                eprintln!("skipped: cannot listen on {listen}");
-                continue;
-            };
-            let client = TcpStream::connect((connect, listener.local_addr().unwrap().port())).unwrap();
-            let (accepted, peer) = listener.accept().unwrap();
-            let local = accepted.local_addr().ok();
-            assert_eq!(owners(peer, local).unwrap(), [me], "{listen}");
-            assert_eq!(owners(peer, None).unwrap(), [me], "{listen}");
-            assert!(owners((peer.ip(), 0).into(), None).unwrap().contains(&me), "{listen}");
-            client.shutdown(Shutdown::Write).unwrap();
-            assert_eq!(owners(peer, local).unwrap(), [me], "{listen}");
-            drop(client);
-            assert_eq!(owners(peer, local).unwrap(), [0; 0], "{listen}");
-            assert_eq!(owners(peer, None).unwrap(), [0; 0], "{listen}");
-        }
+        check_open_and_closed("127.0.0.1", "127.0.0.1");
+    }
+
+    #[test]
+    #[ignore = "needs IPv6"]
+    fn finds_the_owner_over_ipv6() {
+        check_open_and_closed("::1", "::1");
+        check_open_and_closed("::ffff:127.0.0.1", "127.0.0.1");
     }
 
     #[test]
     fn a_listener_on_the_peers_port_is_not_taken_for_the_peer() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        assert_eq!(owners(address, Some(address)).unwrap(), [0; 0]);
+        assert_eq!(owners(address, Some(address)), [0; 0]);
     }
 }

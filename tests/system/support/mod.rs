@@ -15,6 +15,7 @@ mod web;
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
@@ -205,13 +206,9 @@ pub fn lines(events: impl IntoIterator<Item = Value>) -> String {
     events.into_iter().map(|event| format!("{event}\n")).collect()
 }
 
-/// Whether this test may act as other users. If not, it says that it is skipped.
-pub fn can_switch_user() -> bool {
-    let is_root = nix::unistd::geteuid().is_root();
-    if !is_root {
-        eprintln!("skipped: only root can act as another user");
-    }
-    is_root
+/// Only root may name another user than itself.
+pub fn as_user(command: &mut Command, uid: u32) -> &mut Command {
+    if uid == nix::unistd::geteuid().as_raw() { command } else { command.uid(uid).gid(uid) }
 }
 
 /// Unix seconds.

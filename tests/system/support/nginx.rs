@@ -3,11 +3,10 @@
 use std::fs;
 use std::net::TcpStream;
 use std::os::unix::fs::chown;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Process, ROOT, Served, Store, eventually, free_port, run};
+use super::{Process, ROOT, Served, Store, as_user, eventually, free_port, run};
 
 pub struct Nginx {
     _process: Process,
@@ -35,14 +34,14 @@ impl Nginx {
         Self::start(files, port, &site, Command::new("nginx"))
     }
 
-    /// A bare `proxy_pass`, which adds no header, run as another user. It speaks plain HTTP.
+    /// A bare `proxy_pass`, which adds no header, run as the given user. It speaks plain HTTP.
     pub fn bare(served: &Served, uid: u32) -> Self {
         let (files, port) = (Store::new(), free_port());
         chown(files.folder.path(), Some(uid), None).unwrap();
         let site =
             format!("server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {}; }} }}", served.url(""));
         let mut nginx = Command::new("nginx");
-        nginx.uid(uid).gid(uid);
+        as_user(&mut nginx, uid);
         Self::start(files, port, &site, nginx)
     }
 
