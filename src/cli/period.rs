@@ -29,6 +29,6 @@ impl PeriodOptions {
         reader: &Reader,
         configured: Option<&'a crate::event::Routing>,
     ) -> anyhow::Result<Question<'a>> {
-        Ok(Question { asked: self.asked()?, present: db.present(reader)?, configured })
+        Ok(Question { asked: self.asked()?, present: db.present(reader)?, configured, is_live: false })
     }
 }

@@ -10,12 +10,12 @@ use clap::Args;
 use super::Outcome;
 use super::options::ConfigOptions;
 use super::period::PeriodOptions;
-use super::scope::{JUDGING_TIMEOUT, Source};
+use super::scope::Source;
 use super::table::{BAD, BOLD, DIM, DOUBTFUL};
 use crate::clock::Clock;
 use crate::history::subject::Subject;
 use crate::history::{self, Dashboard, Question, Selection};
-use crate::render::saved_page;
+use crate::render::{Fact, saved_page};
 use crate::store::{Reader, StoreError};
 use crate::verdict::State;
 
@@ -57,16 +57,9 @@ impl Report {
     }
 
     fn page(&self, db: &Source, reader: &Reader, question: Question<'_>) -> Result<String, StoreError> {
-        let answer = self
-            .config
-            .health(db)
-            .clock(question.clock())
-            .inspecting()
-            .build()
-            .answer_within(JUDGING_TIMEOUT);
-        let verdict = &answer.report;
-        let selection = Selection { question, is_live: false, focus: Subject::Gateway, errors_before: None };
-        Dashboard::read(reader, selection, verdict, |data| saved_page(data, verdict, Clock::default().now()))
+        let scope = if db.fleet().is_some() { "the whole fleet" } else { "one host" };
+        let selection = Selection { question, focus: Subject::Gateway, errors_before: None };
+        Dashboard::read(reader, selection, None, |data| saved_page(data, scope, Clock::default().now()))
     }
 }
 
@@ -93,10 +86,13 @@ fn print_json(report: &history::Report) -> io::Result<()> {
 fn print(report: &history::Report) -> io::Result<()> {
     let mut output = anstream::stdout().lock();
     writeln!(output, "{BOLD}{}{BOLD:#}\n{}\n{}", report.headline(), report.period(), report.summary())?;
-    for (number, incident) in (1..).zip(&report.incidents) {
+    if report.is_told_worst_first() {
+        writeln!(output, "The worst incidents come first.")?;
+    }
+    for (number, incident) in (1..).zip(report.in_telling_order()) {
         let style = if incident.state == State::Open { BAD } else { DOUBTFUL }.bold();
-        writeln!(output, "\n{style}{number}. {}{style:#}", incident.title())?;
-        for (heading, lines) in report.facts(incident) {
+        writeln!(output, "\n{style}{number}. {}{style:#}", incident.headline())?;
+        for Fact { heading, lines } in report.story(incident).facts() {
             writeln!(output, "   {DIM}{heading:10}{DIM:#}{}", lines.join(&format!("\n{:13}", "")))?;
         }
     }

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::subject::Subject;
 use super::workers::{WorkerEvent, count_lost};
-use crate::clock::{MINUTE, Micros, Span};
+use crate::clock::{MINUTE, Micros, SECOND, Span};
 use crate::text::time;
 use crate::text::words::{counted, listed, model_name, visible};
-use crate::verdict::{Incident, IncidentKind, State, Verdict, WarningCode};
+use crate::verdict::{Cause, Incident, IncidentKind, State, Verdict, WarningCode};
 
 /// Workers' events this near an incident are told with it.
 const AROUND: Micros = 10 * MINUTE;
@@ -25,6 +25,13 @@ impl Incident {
         let (model, reason) = (model_name(self.model_id.as_deref()), visible(self.top_reason()));
         let lost = counted(self.workers_lost as i64, "worker");
         match self.kind {
+            IncidentKind::Errors if self.model_id.is_none() => {
+                let cause = self.causes.first();
+                let worker = cause.and_then(|cause| Some(format!("Worker {}", visible(cause.worker.as_ref()?))));
+                let host = cause.and_then(|cause| Some(format!("Host {}", visible(cause.host.as_ref()?))));
+                let unnamed = if self.counts.errors > 0 { model.into() } else { "The gateway".into() };
+                format!("{} failed ({reason})", worker.or(host).unwrap_or(unnamed))
+            }
             IncidentKind::Errors | IncidentKind::Fallback if self.is_of_deployments() => {
                 format!(
                     "{model} failed on {} ({reason})",
@@ -127,6 +134,12 @@ impl Incident {
             unanswered: counts.unanswered,
             unanswered_by_reason: ranking(&counts.unanswered_by_reason),
             closed_at: self.closed_at,
+            rejected: counts.rejected,
+            hosts: &self.hosts,
+            clients: ranking(&self.clients),
+            causes: self.causes.iter().map(CauseJson::from).collect(),
+            fallback_cost_usd: counts.fallback_cost.map(|cost| cost as f64 / 1e9),
+            downtime_seconds: self.downtime() / SECOND,
         }
     }
 }
@@ -172,4 +185,47 @@ struct Json<'a> {
     unanswered_by_reason: Ranking<'a>,
     workers_lost: i64,
     worker_events: &'a [WorkerEvent],
+    rejected: i64,
+    hosts: &'a [String],
+    clients: Ranking<'a>,
+    causes: Vec<CauseJson<'a>>,
+    fallback_cost_usd: Option<f64>,
+    downtime_seconds: i64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct CauseJson<'a> {
+    model_id: Option<&'a str>,
+    deployment: Option<&'a str>,
+    worker: Option<&'a str>,
+    host: Option<&'a str>,
+    #[serde(serialize_with = "time::serialize")]
+    start: Micros,
+    #[serde(serialize_with = "time::serialize")]
+    end: Micros,
+    errors: i64,
+    errors_by_reason: Ranking<'a>,
+    reason: &'a str,
+    status: Option<u16>,
+    #[serde(serialize_with = "time::serialize")]
+    resets_at: Option<Micros>,
+}
+
+impl<'a> From<&'a Cause> for CauseJson<'a> {
+    fn from(cause: &'a Cause) -> Self {
+        Self {
+            model_id: cause.model_id.as_deref(),
+            deployment: cause.deployment.as_deref(),
+            worker: cause.worker.as_deref(),
+            host: cause.host.as_deref(),
+            start: cause.start,
+            end: cause.end,
+            errors: cause.errors,
+            errors_by_reason: ranking(&cause.errors_by_reason),
+            reason: &cause.word,
+            status: cause.status,
+            resets_at: cause.resets_at,
+        }
+    }
 }

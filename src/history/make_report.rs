@@ -22,7 +22,7 @@ const MAX_RUNS: i64 = 5000;
 
 impl Report {
     pub(crate) fn read(reader: &Reader, question: Question<'_>) -> Result<Self> {
-        let span = reader.view(|view| question.report_period(view))?;
+        let span = reader.view(|view| question.period(view))?;
         let scan = Scan::new(reader, &span, question.configured)?;
         let step = scan.finest_step(&span)?;
         Ok(Self::scan(&scan, question, span, step, |_, _, _| {})?.0)
@@ -58,7 +58,7 @@ impl Report {
                 notes: Vec::new(),
                 zone: Zone::at(span.end),
                 present,
-                judged_at: if question.is_past() { span.end } else { present },
+                judged_at: if question.is_as_of_then() { span.end } else { present },
                 knows_routing: view.knows_routing()?,
                 workers: Workers::read(view, &(workers_since..span.end), present)?,
                 workers_since,

@@ -5,6 +5,7 @@
 mod bursts;
 pub(crate) mod dashboard;
 mod follow;
+mod harm;
 pub(crate) mod incident;
 mod make_report;
 mod models;

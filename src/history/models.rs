@@ -6,15 +6,15 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::Result;
-use super::scan::{Scan, Source};
-use super::state::SubjectState;
+use super::scan::Scan;
+use super::state::{Latest, States, SubjectState};
 use super::subject::Subject;
 use super::totals::{Percentiles, Table};
 use crate::clock::{HOUR, Micros};
 use crate::event::name::provider_of;
-use crate::event::{Kind, ModelChain, Routing};
-use crate::health::{Answer, DeepReport};
-use crate::store::{Moment, Reader};
+use crate::event::{ModelChain, Routing};
+use crate::health::Answer;
+use crate::store::Reader;
 use crate::text::time::{self, Asked};
 
 #[derive(Serialize)]
@@ -72,15 +72,6 @@ pub(crate) struct Figures {
     pub first_token_ms: Option<Percentiles>,
 }
 
-/// A subject's newest events, however old.
-#[derive(Clone, Copy, Default)]
-struct Latest<'a> {
-    answer: Option<Moment>,
-    /// With its reason.
-    error: Option<(Moment, Option<&'a str>)>,
-    provider: Option<&'a str>,
-}
-
 /// States are as of the probe's answer. Figures are by default those of the hour before it.
 pub(crate) fn overview(reader: &Reader, answer: &Answer, asked: Asked) -> Result<Overview> {
     let (report, now) = (&answer.report, answer.reading.as_ref().map_err(Clone::clone)?.now);
@@ -88,7 +79,8 @@ pub(crate) fn overview(reader: &Reader, answer: &Answer, asked: Asked) -> Result
     let scan = Scan::new(reader, &span, answer.routing.as_deref())?;
     let mut table = Table::new(&scan);
     scan.totals(&span, HOUR, |_, source, tally| table.add(source, tally))?;
-    let rows = Rows { sources: table.subjects(|_| true), latest: latest(&scan, now), table, report };
+    let states = States::new(&scan, report, span.start.min(now - HOUR), now);
+    let rows = Rows { sources: table.subjects(|_| true), table, states };
     Ok(Overview {
         models: rows.models(&scan.routing),
         routes: rows.routes(&scan.routing),
@@ -97,34 +89,16 @@ pub(crate) fn overview(reader: &Reader, answer: &Answer, asked: Asked) -> Result
     })
 }
 
-fn latest<'a>(scan: &'a Scan<'_>, now: Micros) -> BTreeMap<Subject<'a>, Latest<'a>> {
-    let mut subjects = BTreeMap::<_, Latest>::new();
-    for series in scan.series.values() {
-        let (key, Some(newest)) = (&series.key, series.newest.up_to(now).next()) else { continue };
-        for subject in Subject::of(&Source { index: 0, series: series.id, key, meant: None }) {
-            let latest = subjects.entry(subject).or_default();
-            latest.provider = latest.provider.max(key.provider.as_deref());
-            match key.kind {
-                Kind::Decision => latest.answer = latest.answer.max(Some(newest)),
-                Kind::Error => latest.error = latest.error.max(Some((newest, key.reason.as_deref()))),
-                Kind::Unanswered => {}
-            }
-        }
-    }
-    subjects
-}
-
 struct Rows<'a> {
     table: Table<'a>,
     sources: BTreeMap<Subject<'a>, Vec<usize>>,
-    latest: BTreeMap<Subject<'a>, Latest<'a>>,
-    report: &'a DeepReport,
+    states: States<'a>,
 }
 
 impl<'a> Rows<'a> {
     fn models(&self, routing: &Routing) -> Vec<ModelRow> {
-        let configured = self.report.model_id.iter().chain(&self.report.fallbacks).map(String::as_str);
-        let chain: Vec<_> = match self.report.model_id {
+        let configured = self.states.verdict.model_id.iter().chain(&self.states.verdict.fallbacks).map(String::as_str);
+        let chain: Vec<_> = match self.states.verdict.model_id {
             Some(_) => configured.collect(),
             None => routing.chain().into_iter().flat_map(ModelChain::models).collect(),
         };
@@ -135,7 +109,7 @@ impl<'a> Rows<'a> {
                 deployments.entry(model).or_default();
             }
         }
-        for &subject in self.latest.keys() {
+        for &subject in self.states.latest.keys() {
             match subject {
                 Subject::Model(model) => drop(deployments.entry(model).or_default()),
                 Subject::Deployment(model, name) => deployments.entry(model).or_default().push(name),
@@ -145,7 +119,7 @@ impl<'a> Rows<'a> {
         let row = |model: &str, deployment: Option<&str>| {
             let subject = deployment.map_or(Subject::Model(model), |name| Subject::Deployment(model, name));
             let provider =
-                self.latest.get(&subject).and_then(|latest| latest.provider).or(provider_of(model));
+                self.states.latest.get(&subject).and_then(|latest| latest.provider).or(provider_of(model));
             let place = chain.iter().position(|&configured| configured == model);
             ModelRow {
                 model_id: model.into(),
@@ -165,7 +139,7 @@ impl<'a> Rows<'a> {
     }
 
     fn routes(&self, routing: &Routing) -> Vec<RouteRow> {
-        let recorded = self.latest.keys().filter_map(|subject| match subject {
+        let recorded = self.states.latest.keys().filter_map(|subject| match subject {
             Subject::Route(route) => Some((*route, None)),
             _ => None,
         });
@@ -183,9 +157,9 @@ impl<'a> Rows<'a> {
         let sources = self.sources.get(&subject).map_or(&[][..], Vec::as_slice);
         let (totals, latencies) =
             (self.table.totals(subject, sources), self.table.latencies(subject, sources));
-        let Latest { answer, error, .. } = self.latest.get(&subject).copied().unwrap_or_default();
+        let Latest { answer, error, .. } = self.states.latest.get(&subject).copied().unwrap_or_default();
         Figures {
-            state: subject.state(&totals, self.report),
+            state: self.states.of(subject),
             answers: totals.answers,
             errors: totals.errors,
             fallbacks: totals.fallbacks,

@@ -15,12 +15,18 @@ pub(crate) struct Question<'a> {
     pub present: Micros,
     /// Stands in if no worker has ever announced a model.
     pub configured: Option<&'a Routing>,
+    /// Whether it is the served page's, which tells of any period's incidents as they stand now.
+    pub is_live: bool,
 }
 
 impl Question<'_> {
+    pub(super) fn period(self, view: &View<'_>) -> Result<Span> {
+        if self.is_live { self.live_period(view) } else { self.report_period(view) }
+    }
+
     /// A report's: by default the 24 hours up to the store's last event. A worker that starts long after
     /// the last traffic must not push that traffic out of sight.
-    pub(super) fn report_period(self, view: &View<'_>) -> Result<Span> {
+    fn report_period(self, view: &View<'_>) -> Result<Span> {
         let Self { asked, present, .. } = self;
         let [traffic, workers] = view.last_events(present + SKEW)?;
         let last = traffic.or(workers).filter(|&last| asked.since <= Some(last)).unwrap_or(present);
@@ -36,7 +42,7 @@ impl Question<'_> {
 
     /// The served page's: it runs up to now, since a silence is news too, and never further.
     /// By default it starts on the hour, a day before the last event.
-    pub(super) fn live_period(self, view: &View<'_>) -> Result<Span> {
+    fn live_period(self, view: &View<'_>) -> Result<Span> {
         let Self { asked, present, .. } = self;
         let until = asked.until.unwrap_or(Micros::MAX).min(present + 1);
         let [last, _] = view.last_events(present + SKEW)?;
@@ -48,19 +54,19 @@ impl Question<'_> {
         Ok(whole_minutes(&(since..until.max(since + 1))))
     }
 
-    /// Visits the incidents from `since` on, as they stood at the end that was asked for, or else as they stand now.
-    pub(super) fn incidents(self, reader: &Reader, since: Micros, visit: impl FnMut(Incident)) -> Result<()> {
-        let until = whole_minutes(&(since..self.asked.until.unwrap_or(self.present + SKEW))).end;
-        reader.incidents(&(since..until), &self.clock(), self.configured, visit)
+    /// Visits the incidents from `since` on. A command tells them as they stood at the end that was asked for.
+    pub(super) fn incidents(self, reader: &Reader, since: Micros, mut visit: impl FnMut(Incident)) -> Result<()> {
+        let [end, now] = [self.asked.until, None].map(|end| whole_minutes(&(since..end.unwrap_or(self.present + SKEW))).end);
+        let judged_until = if self.is_live { now } else { end };
+        reader.incidents(&(since..judged_until), &Clock::fixed(self.present), self.configured, |incident| {
+            if incident.start < end {
+                visit(incident);
+            }
+        })
     }
 
-    /// Stands still at the present.
-    pub(crate) fn clock(self) -> Clock {
-        Clock::fixed(self.present)
-    }
-
-    /// Whether the period is over, rather than running up to now.
-    pub(super) fn is_past(self) -> bool {
-        self.asked.until.is_some_and(|until| until <= minute_of(self.present))
+    /// Whether incidents are told as they stood at the period's end, rather than as they stand now.
+    pub(super) fn is_as_of_then(self) -> bool {
+        !self.is_live && self.asked.until.is_some_and(|until| until <= minute_of(self.present))
     }
 }

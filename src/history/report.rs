@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::totals::Totals;
 use super::workers::Workers;
-use crate::clock::{Micros, Span};
+use crate::clock::{Micros, SECOND, Span};
 use crate::text::time::{Zone, rfc3339};
 use crate::verdict::{Incident, State};
 
@@ -51,13 +51,16 @@ impl Serialize for Report {
             errors: i64,
             fallbacks: i64,
             unanswered: i64,
+            #[serde(rename = "downtimeSeconds")]
+            downtime: i64,
             notes: &'a [Note],
         }
         let Totals { answers, errors, fallbacks, unanswered, .. } = self.totals;
         let incidents =
             self.incidents.iter().map(|it| it.json(self.workers.within(&it.surroundings()))).collect();
         let [since, until] = [self.span.start, self.span.end].map(rfc3339);
-        Json { incidents, since, until, answers, errors, fallbacks, unanswered, notes: &self.notes }
+        let downtime = self.downtime() / SECOND;
+        Json { incidents, since, until, answers, errors, fallbacks, unanswered, downtime, notes: &self.notes }
             .serialize(serializer)
     }
 }

@@ -1,11 +1,96 @@
-//! How a route, model or deployment stands now.
+//! How a route, model or deployment stands now. No period's counts have a part in that.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::scan::{Scan, Source};
 use super::subject::Subject;
-use super::totals::Totals;
+use crate::clock::Micros;
+use crate::event::Kind;
 use crate::health::{DeepReport, Warning};
+use crate::store::Moment;
 use crate::verdict::WarningCode as Code;
+
+/// Worst first. Those before `Unknown` come from the verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
+#[serde(into = "&'static str")]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum SubjectState {
+    Failing,
+    Degraded,
+    Rejecting,
+    Drifting,
+    Stuck,
+    Slow,
+    Substituted,
+    Uncached,
+    /// It has only had failures lately, too few to say more.
+    Unknown,
+    /// It has answered lately.
+    Ok,
+    Idle,
+}
+
+/// A subject's newest events, however old.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Latest<'a> {
+    pub answer: Option<Moment>,
+    /// With its reason.
+    pub error: Option<(Moment, Option<&'a str>)>,
+    unanswered: Option<Moment>,
+    pub provider: Option<&'a str>,
+}
+
+pub(super) struct States<'a> {
+    pub verdict: &'a DeepReport,
+    pub latest: BTreeMap<Subject<'a>, Latest<'a>>,
+    /// An event from this time on counts as recent.
+    since: Micros,
+}
+
+impl<'a> States<'a> {
+    pub(super) fn new(scan: &'a Scan<'_>, verdict: &'a DeepReport, since: Micros, now: Micros) -> Self {
+        let mut subjects = BTreeMap::<_, Latest>::new();
+        for series in scan.series.values() {
+            let (key, Some(newest)) = (&series.key, series.newest.up_to(now).next()) else { continue };
+            for subject in Subject::of(&Source { index: 0, series: series.id, key, meant: None }) {
+                let latest = subjects.entry(subject).or_default();
+                latest.provider = latest.provider.max(key.provider.as_deref());
+                match key.kind {
+                    Kind::Decision => latest.answer = latest.answer.max(Some(newest)),
+                    Kind::Error => latest.error = latest.error.max(Some((newest, key.reason.as_deref()))),
+                    Kind::Unanswered => latest.unanswered = latest.unanswered.max(Some(newest)),
+                }
+            }
+        }
+        Self { verdict, latest: subjects, since }
+    }
+
+    /// Goes by the warnings that name a subject, muted or not, and otherwise by its latest events.
+    pub(super) fn of(&self, subject: Subject<'_>) -> SubjectState {
+        let holds = |notice: &&Warning| {
+            notice.muted_until.is_some() || notice.code == Code::ModelDegraded && !subject.is_of_requests()
+        };
+        let warnings = self.verdict.warnings.iter().chain(self.verdict.notices.iter().filter(holds));
+        let codes = warnings.filter(|warning| subject.is_named_by(warning)).map(|warning| warning.code);
+        let has_failing_calls = |code| matches!(code, Code::ModelFailing | Code::ModelDegraded | Code::DeploymentFailing);
+        let warned = codes.clone().filter_map(|code| subject.state_under(code)).min();
+        let warned = warned.or_else(|| codes.clone().any(has_failing_calls).then_some(SubjectState::Degraded));
+
+        let latest = self.latest.get(&subject).copied().unwrap_or_default();
+        let is_recent = |moment: Option<Moment>| moment.is_some_and(|moment| moment.at >= self.since);
+        let is_down = || self.verdict.warnings.iter().any(|warning| warning.code == Code::GatewayDown);
+        match warned {
+            Some(state) => state,
+            // That it answered earlier says nothing while no worker runs.
+            None if is_recent(latest.answer) && is_down() => SubjectState::Unknown,
+            None if is_recent(latest.answer) => SubjectState::Ok,
+            None if is_recent(latest.error.map(|(moment, _)| moment).max(latest.unanswered)) => SubjectState::Unknown,
+            None => SubjectState::Idle,
+        }
+    }
+}
 
 impl Subject<'_> {
     fn is_named_by(self, warning: &Warning) -> bool {
@@ -20,42 +105,22 @@ impl Subject<'_> {
         }
     }
 
-    /// By the warnings that name it, or else by its counts.
-    pub(crate) fn state(self, totals: &Totals, verdict: &DeepReport) -> SubjectState {
-        let is_deployment = matches!(self, Self::Deployment(..));
-        let warnings = verdict.warnings.iter().filter(|warning| self.is_named_by(warning));
-        let warned = warnings.filter_map(|warning| match warning.code {
-            Code::Outage | Code::ModelFailing => Some(SubjectState::Failing),
-            Code::DeploymentFailing if is_deployment => Some(SubjectState::Failing),
-            Code::DeploymentFailing | Code::ModelDegraded => Some(SubjectState::Degraded),
-            Code::RequestsRejected => Some(SubjectState::Rejecting),
-            Code::RoutingDrift if !is_deployment => Some(SubjectState::Drifting),
-            Code::CallsStuck => Some(SubjectState::Stuck),
-            Code::ModelSlow => Some(SubjectState::Slow),
-            _ => None,
-        });
-        warned.min().unwrap_or(match totals {
-            Totals { answers: 1.., .. } => SubjectState::Ok,
-            Totals { requests: 1.., .. } | Totals { errors: 1.., .. } => SubjectState::Unknown,
-            _ => SubjectState::Idle,
+    /// A route is failing only when its clients get nothing, whatever its models do.
+    fn state_under(self, code: Code) -> Option<SubjectState> {
+        let (is_route, is_deployment) = (self.is_of_requests(), matches!(self, Self::Deployment(..)));
+        Some(match code {
+            Code::Outage => SubjectState::Failing,
+            Code::RequestsLost if is_route => SubjectState::Degraded,
+            Code::ModelFailing if !is_route => SubjectState::Failing,
+            Code::DeploymentFailing if is_deployment => SubjectState::Failing,
+            Code::DeploymentFailing | Code::ModelDegraded if !is_route => SubjectState::Degraded,
+            Code::RequestsRejected => SubjectState::Rejecting,
+            Code::RoutingDrift if !is_deployment => SubjectState::Drifting,
+            Code::CallsStuck => SubjectState::Stuck,
+            Code::ModelSlow => SubjectState::Slow,
+            Code::ModelSubstituted => SubjectState::Substituted,
+            Code::CacheMissed => SubjectState::Uncached,
+            _ => return None,
         })
     }
-}
-
-/// Worst first. Those before `Unknown` come from a warning.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
-#[serde(into = "&'static str")]
-#[strum(serialize_all = "snake_case")]
-pub(crate) enum SubjectState {
-    Failing,
-    Degraded,
-    Rejecting,
-    Drifting,
-    Stuck,
-    Slow,
-    /// It only had failures in the period, too few to say more.
-    Unknown,
-    /// It answered in the period.
-    Ok,
-    Idle,
 }

@@ -26,6 +26,11 @@ impl<'a> Subject<'a> {
         subjects.into_iter().flatten()
     }
 
+    /// The gateway and routes are measured by requests, and models and deployments by calls.
+    pub(crate) fn is_of_requests(self) -> bool {
+        matches!(self, Self::Gateway | Self::Route(_))
+    }
+
     pub(crate) fn has(self, source: &Source<'_>) -> bool {
         Subject::of(source).any(|subject| subject == self)
     }

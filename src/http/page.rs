@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::response::{Response, html};
-use crate::clock::Micros;
+use crate::clock::{MINUTE, Micros};
 use crate::health::Answer;
 use crate::history::{Dashboard, Question, Selection};
 use crate::render::{Query, live_page, page_without_history};
@@ -28,11 +28,12 @@ pub(super) fn page(
     };
     let reading = answer.reading.as_ref().map_err(Clone::clone)?;
     let present = reader.view(|view| Ok::<_, StoreError>(view.copied()))?.unwrap_or(reading.present());
-    let question = Question { asked, present, configured: answer.routing.as_deref() };
-    let selection =
-        Selection { question, is_live: true, focus: query.focus(), errors_before: query.errors_before() };
-    Dashboard::read(reader, selection, &answer.report, |data| {
-        html(StatusCode::OK, live_page(data, answer, query))
+    let problem = (asked.since > Some(now.max(present) + MINUTE))
+        .then_some("That period lies in the future, so this is the present minute.");
+    let question = Question { asked, present, configured: answer.routing.as_deref(), is_live: true };
+    let selection = Selection { question, focus: query.focus(), errors_before: query.errors_before() };
+    Dashboard::read(reader, selection, Some(&answer.report), |data| {
+        html(StatusCode::OK, live_page(data, answer, query, problem))
     })
 }
 

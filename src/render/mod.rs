@@ -2,5 +2,7 @@
 
 mod page;
 mod sentences;
+mod story;
 
 pub(crate) use page::{Query, content_security_policy, live_page, page_without_history, saved_page};
+pub(crate) use story::Fact;

@@ -102,9 +102,11 @@ impl Asked {
         let end = match (since, until) {
             // From a day to the same day is that whole day.
             (Some(When::Day(_, end)), _) if since == until => Some(When::At(end)),
-            // At 05:10, from 05:03 to 05:20 does not end yesterday.
-            (Some(start @ When::Clock(from)), Some(When::Clock(to))) if from < to => {
-                Some(When::At(start.resolve(now) + (to - from).num_microseconds().unwrap_or(0)))
+            // After a date or a time of day, a time of day is the next one.
+            (Some(start @ (When::At(_) | When::Day(..) | When::Clock(_))), Some(When::Clock(to))) => {
+                let start = start.resolve(now);
+                let ahead = to - Zone::at(start).local(start).time();
+                Some(When::At(start + ahead.num_microseconds().unwrap_or(0).rem_euclid(DAY)))
             }
             _ => until,
         };
@@ -169,6 +171,24 @@ impl Zone {
     /// With the zone. Listings print it for every row, so it spares the parsing of a pattern.
     pub(crate) fn second(self, at: Micros) -> String {
         format!("{} {self}", self.local(at - at.rem_euclid(SECOND)).naive_local())
+    }
+
+    /// Puts the times of a warning's message, such as `05:03 UTC`, into this zone.
+    pub(crate) fn retell(self, message: &str) -> String {
+        let retold = |piece: &str| {
+            let text = piece.strip_suffix(" UTC")?;
+            let end = |length: usize| text.split_at_checked(text.len().checked_sub(length)?);
+            let dated = end("2026-04-22 05:03".len()).and_then(|(before, time)| {
+                let time = NaiveDateTime::parse_from_str(time, "%F %R").ok()?;
+                Some(format!("{before}{} {self}", (time + self.0).format("%F %R")))
+            });
+            dated.or_else(|| {
+                let (before, time) = end("05:03".len())?;
+                let time = NaiveTime::parse_from_str(time, "%R").ok()?;
+                Some(format!("{before}{} {self}", (time + self.0).format("%R")))
+            })
+        };
+        message.split_inclusive(" UTC").map(|piece| retold(piece).unwrap_or_else(|| piece.into())).collect()
     }
 
     /// Leaves out the date when it is that of `beside`.
@@ -238,6 +258,17 @@ mod tests {
         );
         assert_eq!(length(&clock(now - MINUTE), &clock(now + MINUTE)), Ok(2 * MINUTE));
         assert_eq!(length("2026-04-21", "2026-04-20"), Err(BadTime::Backwards));
+        assert_eq!(length("2026-04-19 07:49", "07:55"), Ok(6 * MINUTE));
+        assert_eq!(length("2026-04-19 23:50", "00:10"), Ok(20 * MINUTE));
+    }
+
+    #[test]
+    fn a_message_is_retold_in_another_zone() {
+        let zone = Zone(FixedOffset::east_opt(2 * 3600).unwrap());
+        assert_eq!(
+            zone.retell("模型 UTC since 2026-04-21 23:03 UTC, last at 05:03 UTC."),
+            "模型 UTC since 2026-04-22 01:03 UTC+02:00, last at 07:03 UTC+02:00."
+        );
     }
 
     #[test]

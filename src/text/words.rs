@@ -30,6 +30,15 @@ pub(crate) fn percent(part: i64, whole: i64) -> String {
     }
 }
 
+/// An amount in billionths of a dollar, as in `$1,204.50` and `$0.0042`.
+pub(crate) fn dollars(billionths: i64) -> String {
+    match billionths {
+        1..50_000 => "<$0.0001".into(),
+        50_000..10_000_000 => format!("${:.4}", billionths as f64 / 1e9),
+        _ => format!("${}", format!("{:.2}", billionths as f64 / 1e9).separate_with_commas()),
+    }
+}
+
 /// A call's time, as in `640ms` and `5.2s`.
 pub(crate) fn latency(ms: f64) -> String {
     match ms {
@@ -81,6 +90,8 @@ mod tests {
     fn rounding_hides_nothing() {
         let shares = [0, 1, 25, 5000, 9999, 10_000].map(|part| percent(part * 2, 20_000));
         assert_eq!(shares, ["0%", "<0.1%", "0.2%", "50%", "99.9%", "100%"]);
+        let costs = [0, 1, 4_200_000, 1_204_499_000_000].map(dollars);
+        assert_eq!(costs, ["$0.00", "<$0.0001", "$0.0042", "$1,204.50"]);
         let spans = [0, 95 * SECOND, 3599 * SECOND, DAY - SECOND, 50 * HOUR].map(length);
         assert_eq!(spans, ["0s", "1m 35s", "1h", "1d", "2d 2h"]);
         assert_eq!(visible("模型 \"é\" \u{202e}a"), "模型 \"é\" \\u{202e}a");

@@ -74,6 +74,9 @@ pub(crate) struct Incident {
     pub clients: BTreeMap<String, i64>,
     /// In the order of their starts.
     pub causes: Vec<Cause>,
+    /// The times in which no worker ran and nothing was recorded. Incidents of workers are never saved.
+    #[serde(skip)]
+    pub gaps: Vec<Span>,
 }
 
 /// A model, deployment, worker or host that failed during an incident. With no name, it is the gateway itself.

@@ -133,6 +133,7 @@ impl WorkerHistory {
         let end =
             intervals.iter().map(|interval| interval.since).chain(lost.iter().map(|run| run.seen)).max()?;
         let is_loop = lost.len() >= CRASH_LOOP && lost.iter().any(|run| run.started >= lost[0].seen);
+        let down = intervals.iter().filter(|interval| interval.code == Code::GatewayDown);
         let mut incident = Incident {
             id: Incident::id_for(&format!("\0workers {}", first.since), first.since),
             kind: if is_loop {
@@ -152,6 +153,7 @@ impl WorkerHistory {
             end,
             exact_times: true,
             workers_lost: lost.len(),
+            gaps: down.map(|interval| interval.since..interval.ends.min(self.now)).collect(),
             ..Incident::default()
         };
         intervals.iter().for_each(|interval| incident.raise(interval.code));

@@ -69,8 +69,8 @@ fn a_storm_is_told_with_its_fallback_recovery_and_workers() {
     let story = "
 1. acme/large fell back (rate_limit)
    When      2026-04-22 05:03:20 to 05:19:36 UTC (16m)
-   Errors    196 rate_limit
    Traffic   196 requests to backup/small (rate_limit)
+   Errors    196 failed calls (rate_limit)
    Recovery  answering again at 05:19:40, 16m after the start
    Workers   05:25:00 w1 was reconfigured: acme/large with no fallback
 ";

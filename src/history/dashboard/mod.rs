@@ -20,9 +20,10 @@ use super::Result;
 use super::period::Question;
 use super::report::Report;
 use super::scan::Scan;
+use super::state::States;
 use super::subject::Subject;
 use super::totals::{Latencies, Percentiles, Table, Totals};
-use crate::clock::{MINUTE, Micros};
+use crate::clock::{HOUR, MINUTE, Micros};
 use crate::event::{Kind, ModelChain, OwnedKey};
 use crate::health::DeepReport;
 use crate::store::{Moment, Reader, Series};
@@ -33,8 +34,6 @@ const MAX_LAST_ANSWERS: usize = 4;
 #[derive(Clone, Copy)]
 pub(crate) struct Selection<'a> {
     pub question: Question<'a>,
-    /// Whether the period runs up to now by default, rather than to the last event.
-    pub is_live: bool,
     pub focus: Subject<'a>,
     /// Where the list of errors starts.
     pub errors_before: Option<Moment>,
@@ -79,17 +78,16 @@ impl Figures {
 }
 
 impl Dashboard<'_> {
-    /// Lends it to `show`, since it borrows its names. States are those of `verdict`.
+    /// Lends it to `show`, since it borrows its names. `verdict` gives the states, if the period runs up to now.
     pub(crate) fn read<T>(
         reader: &Reader,
         selection: Selection<'_>,
-        verdict: &DeepReport,
+        verdict: Option<&DeepReport>,
         show: impl FnOnce(&Dashboard<'_>) -> T,
     ) -> Result<T> {
-        let Selection { question, is_live, focus, errors_before } = selection;
+        let Selection { question, focus, errors_before } = selection;
         let (span, first_event) = reader.view(|view| {
-            let span = if is_live { question.live_period(view) } else { question.report_period(view) };
-            Result::<_>::Ok((span?, view.first_event()?))
+            Result::<_>::Ok((question.period(view)?, view.first_event()?))
         })?;
         let scan = Scan::new(reader, &span, question.configured)?;
         let axis = |finest_step| Axis::new(&span, first_event, question.present, finest_step);
@@ -112,9 +110,11 @@ impl Dashboard<'_> {
 
         let mut subjects = table.subjects(|source| focus.has(source));
         let own = subjects.get(&focus).cloned().unwrap_or_default();
+        let (present, verdict) = (question.present, verdict.filter(|_| span.end > question.present));
+        let states = verdict.map(|verdict| States::new(&scan, verdict, present - HOUR, present));
         choose_rows(&mut subjects, focus, &scan, verdict);
         let [routes, models, deployments] =
-            RowMaker { table: &table, grid: &grid, axis: &axis, report: &report, verdict }.rows(&subjects);
+            RowMaker { table: &table, grid: &grid, axis: &axis, report: &report, states }.rows(&subjects);
         let curves = |kind, name: fn(&OwnedKey) -> &Option<String>| {
             let sources =
                 own.iter().map(|&index| table.sources[index]).filter(|source| source.key.kind == kind);
@@ -145,7 +145,7 @@ fn choose_rows<'a>(
     subjects: &mut BTreeMap<Subject<'a>, Vec<usize>>,
     focus: Subject<'a>,
     scan: &'a Scan<'_>,
-    verdict: &'a DeepReport,
+    verdict: Option<&'a DeepReport>,
 ) {
     let mut deployments = BTreeMap::<_, usize>::new();
     for subject in subjects.keys() {
@@ -165,7 +165,8 @@ fn choose_rows<'a>(
         let models = routing.chains().flat_map(ModelChain::models).map(Subject::Model);
         routing.routes().keys().map(|route| Subject::Route(route)).chain(models)
     });
-    let warned = verdict.warnings.iter().filter(|_| focus == Subject::Gateway).flat_map(|warning| {
+    let warnings = verdict.into_iter().flat_map(|verdict| &verdict.warnings);
+    let warned = warnings.filter(|_| focus == Subject::Gateway).flat_map(|warning| {
         let (model, deployment) = (warning.model_id.as_deref(), warning.deployment.as_deref());
         let deployment = model.zip(deployment).map(|(model, name)| Subject::Deployment(model, name));
         [warning.route.as_deref().map(Subject::Route), model.map(Subject::Model), deployment]

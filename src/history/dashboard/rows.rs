@@ -7,19 +7,19 @@ use foldhash::HashMap;
 
 use super::axis::Axis;
 use super::grid::Grid;
-use crate::health::DeepReport;
 use crate::history::report::Report;
-use crate::history::state::SubjectState;
+use crate::history::state::{States, SubjectState};
 use crate::history::subject::Subject;
 use crate::history::totals::{Percentiles, Table, Totals};
-use crate::verdict::{Incident, WarningCode};
+use crate::verdict::Incident;
 
 /// Of each kind. It keeps the page small enough to load often, and to attach.
 const MAX_ROWS: usize = 500;
 
 pub(crate) struct Row<'a> {
     pub subject: Subject<'a>,
-    pub state: SubjectState,
+    /// `None` if the period does not run up to now.
+    pub state: Option<SubjectState>,
     pub totals: Totals,
     pub duration: Option<Percentiles>,
     pub first_token: Option<Percentiles>,
@@ -52,7 +52,7 @@ pub(super) struct RowMaker<'a, 'b> {
     pub grid: &'b Grid,
     pub axis: &'b Axis,
     pub report: &'b Report,
-    pub verdict: &'b DeepReport,
+    pub states: Option<States<'b>>,
 }
 
 impl<'a> RowMaker<'a, '_> {
@@ -60,16 +60,9 @@ impl<'a> RowMaker<'a, '_> {
     pub(super) fn rows(&self, subjects: &BTreeMap<Subject<'a>, Vec<usize>>) -> [Rows<'a>; 3] {
         let mut by_subject = HashMap::<_, Vec<&Incident>>::default();
         for incident in &self.report.incidents {
-            incident.subjects().for_each(|subject| by_subject.entry(subject).or_default().push(incident));
-        }
-        // A fallback that fails too is part of the incident of the model that it stands in for.
-        let open: HashMap<_, _> =
-            self.report.open().map(|incident| (incident.id.as_str(), incident)).collect();
-        for warning in &self.verdict.warnings {
-            let incident = warning.incident.as_deref().and_then(|id| open.get(id));
-            if let Some((model, incident)) = warning.model_id.as_deref().zip(incident) {
-                by_subject.entry(Subject::Model(model)).or_default().push(incident);
-            }
+            // A fallback that fails too is among the causes.
+            let causes = incident.causes.iter().filter_map(|cause| cause.model_id.as_deref().map(Subject::Model));
+            incident.subjects().chain(causes).for_each(|subject| by_subject.entry(subject).or_default().push(incident));
         }
         let incidents_of = |subject: Subject<'a>| {
             let owner =
@@ -77,7 +70,6 @@ impl<'a> RowMaker<'a, '_> {
             let incidents = by_subject.get(&owner).into_iter().flatten().copied();
             incidents.filter(move |incident| owner == subject || incident.concerns(subject))
         };
-        let is_down = self.verdict.warnings.iter().any(|warning| warning.code == WarningCode::GatewayDown);
         let mut kinds = [(); 3].map(|()| Vec::new());
         for (&subject, sources) in subjects {
             let kind = match subject {
@@ -87,19 +79,16 @@ impl<'a> RowMaker<'a, '_> {
                 Subject::Deployment(..) => 2,
             };
             let totals = self.table.totals(subject, sources);
-            let state = match subject.state(&totals, self.verdict) {
-                // That it answered earlier says nothing while no worker runs.
-                SubjectState::Ok if is_down => SubjectState::Unknown,
-                state => state,
-            };
-            let stands_out = state < SubjectState::Unknown || incidents_of(subject).next().is_some();
+            let state = self.states.as_ref().map(|states| states.of(subject));
+            let is_warned = state.is_some_and(|state| state < SubjectState::Unknown);
+            let stands_out = is_warned || incidents_of(subject).next().is_some();
             kinds[kind].push((subject, state, stands_out, totals));
         }
         kinds.map(|mut found| {
             found.sort_by_key(|&(_, state, stands_out, totals)| {
                 // Within a state, a few stray failures must not reorder the rows at each update.
                 let lost = if stands_out { 1000 * totals.failures / totals.requests.max(1) } else { 0 };
-                (state.min(SubjectState::Unknown), Reverse((stands_out, lost, totals.requests)))
+                (state.map(|state| state.min(SubjectState::Unknown)), Reverse((stands_out, lost, totals.requests)))
             });
             let left_out = found.len().saturating_sub(MAX_ROWS);
             let rows = found.into_iter().take(MAX_ROWS).map(|(subject, state, stands_out, totals)| {

@@ -3,19 +3,17 @@
 use indexmap::IndexSet;
 use maud::{Markup, html};
 
-use super::parts::{Page, link, name, pill};
+use super::parts::{Page, link, name};
 use super::plot::{Layer, Paint, Plot, Shape};
 use crate::clock::MINUTE;
 use crate::history::dashboard::{Curve, Figures};
-use crate::history::state::SubjectState;
 use crate::history::subject::Subject;
 use crate::history::totals::{Percentiles, Totals};
 use crate::text::words::{counted, latency, length, number, percent, visible};
 
 /// Models beyond these are drawn as one.
 const MAX_MODELS: usize = 8;
-/// Only a model that is warned of gets a warm colour.
-const WARM: [&str; 5] = ["#e04343", "#f2902a", "#d6409f", "#e6c229", "#9c4a1e"];
+/// A model keeps its colour in good times and bad, so none of these is a warm one.
 const COOL: [&str; 12] = [
     "#5b8fe0", "#43c0a0", "#b79cf0", "#33578f", "#8fd3ee", "#2c7a5c", "#7552c4", "#a5d88c", "#1f8fa8",
     "#c3cdf7", "#5fa33f", "#4b4fd1",
@@ -41,6 +39,12 @@ pub(super) fn figures(page: Page<'_>) -> Markup {
         ),
         ("Errors", number(totals.errors), top_reason.unwrap_or_else(|| "none recorded".into())),
     ];
+    let report = &page.data.report;
+    if report.downtime() > 0 && matches!(page.data.focus, Subject::Gateway | Subject::Route(_)) {
+        let axis = &page.data.axis.span;
+        let share = percent(report.downtime(), axis.end - axis.start);
+        figures.insert(2, ("No worker", length(report.downtime()), format!("{share} of the time, on top of that")));
+    }
     for (heading, times) in [("Whole answer, p50", duration), ("First token, p50", first_token)] {
         figures
             .extend(times.map(|times| (heading, latency(times.p50), format!("p95 {}", latency(times.p95)))));
@@ -155,27 +159,19 @@ fn errors(page: Page<'_>) -> Vec<Layer> {
 /// Models in trouble, and those that stood in for them, get a layer of their own before the busiest do.
 fn models(page: Page<'_>) -> Vec<Layer> {
     let (data, all) = (page.data, &page.data.answers_by_model);
-    let warned = page.verdict.warnings.iter().filter(|warning| warning.incident.is_some());
-    let warned: IndexSet<_> = warned.filter_map(|warning| warning.model_id.as_deref()).collect();
     let incidents = page.incidents().rev().filter(|incident| !incident.is_of_workers());
     let involved = incidents
         .flat_map(|incident| incident.model_id.as_deref().into_iter().chain(incident.fell_back_to()));
-    let first: IndexSet<_> = warned.iter().copied().chain(involved).collect();
+    let first: IndexSet<_> = involved.collect();
     let mut curves: Vec<_> = all.iter().collect();
     curves.sort_by_key(|curve| first.get_index_of(curve.name.as_str()).unwrap_or(usize::MAX));
     let (own, rest) = curves.split_at(if all.len() <= MAX_MODELS + 1 { all.len() } else { MAX_MODELS });
     let answers = all.iter().map(|curve| curve.total).sum();
     let of_model = |curve: &&Curve| {
         let (model, subject) = (curve.name.as_str(), Subject::Model(&curve.name));
-        let state = Some(subject.state(&Totals::default(), page.verdict))
-            .filter(|&state| state < SubjectState::Unknown);
-        let colour = match state.and(warned.get_index_of(model)) {
-            Some(place) => WARM[place % WARM.len()],
-            None => COOL[data.model_numbers.get(model).unwrap_or(&0) % COOL.len()],
-        };
+        let colour = COOL[data.model_numbers.get(model).unwrap_or(&0) % COOL.len()];
         let legend = html! {
             (link(page.href_about(subject), name(model))) " " span.quiet { (percent(curve.total, answers)) }
-            @if let Some(state) = state { " " (pill(state)) }
         };
         Layer {
             name: visible(model).into(),

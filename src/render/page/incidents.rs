@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::parts::{Page, Tone, folded, pill, short_id};
 use crate::clock::MINUTE;
 use crate::history::subject::Subject;
-use crate::render::sentences::Fact;
+use crate::render::story::Fact;
 use crate::text::words::number;
 use crate::verdict::{Incident, State};
 
@@ -13,20 +13,23 @@ use crate::verdict::{Incident, State};
 pub(super) const MAX_CARDS: usize = 200;
 const SHOWN_CARDS: usize = 5;
 
-/// Those of the period, newest first, less those that the banner has.
+/// The period's incidents, less those that the banner has.
 pub(super) fn section(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
-    let is_in_banner = |incident: &&Incident| {
-        incident.state == State::Open && in_banner.iter().any(|other| other.id == incident.id)
-    };
-    let mut incidents: Vec<_> = page.incidents().rev().filter(|incident| !is_in_banner(incident)).collect();
-    incidents.sort_by_key(|incident| incident.state != State::Open);
-    let card = |incident: &&Incident| {
-        card(page, incident, incident.verdict().into(), &page.data.report.facts(incident))
-    };
+    let report = &page.data.report;
+    let mut incidents = report.in_telling_order();
+    incidents.retain(|incident| page.shows(incident) && in_banner.iter().all(|other| other.id != incident.id));
+    let card =
+        |incident: &&Incident| card(page, incident, incident.verdict().into(), &report.story(incident).facts());
     html! {
         @if !incidents.is_empty() {
             section #incidents {
-                h2 { @if in_banner.is_empty() { "Incidents" } @else { "Other incidents" } " " span.quiet { "in this period, newest first" } }
+                h2 {
+                    @if in_banner.is_empty() { "Incidents " } @else { "Other incidents " }
+                    span.quiet {
+                        (number(incidents.len() as i64)) " in this period"
+                        @if incidents.len() > 1 { @if report.is_told_worst_first() { ", worst first" } @else { ", oldest first" } }
+                    }
+                }
                 (cards("incidents", &incidents, card))
             }
         }
@@ -43,28 +46,32 @@ pub(super) fn cards<T>(id: &str, incidents: &[T], card: impl Fn(&T) -> Markup) -
     }
 }
 
-pub(super) fn card(page: Page<'_>, incident: &Incident, tone: Tone, facts: &[Fact]) -> Markup {
+/// The address of an incident's own time and route.
+pub(super) fn zoom(page: Page<'_>, incident: &Incident) -> Option<String> {
     let present = page.data.report.present;
     let span = incident.span(present);
     let margin = ((span.end - span.start) / 4).max(10 * MINUTE);
     // A route's view also has the fallbacks' errors, so it is the better one where there is just one route.
-    let subject = incident
-        .subjects()
-        .find(|subject| incident.routes.len() == 1 || matches!(subject, Subject::Model(_)));
-    let href = page.query.map(|query| {
-        let query = query.during(&(span.start - margin..span.end + margin), present);
-        query.about(subject.unwrap_or(Subject::Gateway)).href() + "#history"
-    });
+    let subject = incident.subjects().find(|_| incident.routes.len() <= 1);
+    let query = page.query?.during(&(span.start - margin..span.end + margin), present);
+    Some(query.about(subject.unwrap_or(Subject::Gateway)).href() + "#history")
+}
+
+pub(super) fn card(page: Page<'_>, incident: &Incident, tone: Tone, facts: &[Fact]) -> Markup {
     html! {
         article.card.(tone) id={ "incident-" (incident.id) } {
             div.title {
                 span.badge title={ "Incident " (incident.id) } { (short_id(incident)) }
-                h3 { (incident.title()) }
-                @if incident.state == State::Open { span.pill { "open" } } @else { (pill(incident.state)) }
-                @if let Some(href) = href { a href=(href) { "Zoom in" } }
+                h3 { (incident.headline()) }
+                @match (incident.state, page.query) {
+                    (State::Open, Some(_)) => span.pill { "open" },
+                    (State::Open, None) => span.pill { "not recovered" },
+                    (state, _) => (pill(state)),
+                }
+                @if let Some(href) = zoom(page, incident) { a href=(href) { "Zoom in" } }
             }
             dl.facts {
-                @for (heading, lines) in facts {
+                @for Fact { heading, lines } in facts {
                     dt { (heading) }
                     dd { @for line in lines { div { (line) } } }
                 }

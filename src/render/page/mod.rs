@@ -4,12 +4,14 @@
 
 mod banner;
 mod charts;
+mod headline;
 mod incidents;
 mod navigation;
 mod parts;
 mod plot;
 mod query;
 mod tables;
+mod welcome;
 
 use std::fmt::Display;
 use std::sync::LazyLock;
@@ -47,36 +49,49 @@ pub(crate) fn content_security_policy() -> &'static str {
     &POLICY
 }
 
-pub(crate) fn live_page(data: &Dashboard<'_>, answer: &Answer, query: &Query) -> String {
-    let (verdict, query) = (&answer.report, Some(query));
-    let page = Page { data, verdict, query };
-    let rank = |incident: &Incident| {
-        verdict.warnings.iter().position(|it| it.incident.as_ref() == Some(&incident.id))
+/// `problem` is said above the history.
+pub(crate) fn live_page(data: &Dashboard<'_>, answer: &Answer, query: &Query, problem: Option<&str>) -> String {
+    let (verdict, page) = (&answer.report, Page { data, query: Some(query) });
+    let rank = |incident: &Incident| verdict.warnings.iter().position(|warning| warning.is_part_of(incident));
+    // One whose warnings are all muted stays in the history.
+    let is_muted = |incident: &Incident| {
+        rank(incident).is_none() && verdict.muted().any(|warning| warning.is_part_of(incident))
     };
-    let mut open: Vec<_> = answer.incidents.iter().filter(|incident| incident.state == State::Open).collect();
-    open.sort_by_cached_key(|incident| rank(incident));
-    let history = (!data.is_empty).then(|| history(page, &open));
-    Document { banner: Banner::live(page, &open), made: made(verdict), query, problem: None, history }
-        .render()
+    let mut open: Vec<_> = answer.incidents.iter().filter(|it| it.state == State::Open && !is_muted(it)).collect();
+    open.sort_by_cached_key(|incident| rank(incident).unwrap_or(usize::MAX));
+    Document {
+        banner: if data.is_empty { Banner::empty(verdict) } else { Banner::live(page, answer, &open) },
+        scope: navigation::scope(query, verdict),
+        made: made(verdict),
+        query: Some(query),
+        problem: problem.map(Into::into),
+        history: (!data.is_empty).then(|| history(page, &open)),
+    }
+    .render()
 }
 
 /// The verdict alone, with the reason that there is no history.
 pub(crate) fn page_without_history(answer: &Answer, query: &Query, cause: &dyn Display) -> String {
     let verdict = &answer.report;
     let (banner, problem) = match answer.reading {
-        Err(StoreError::Missing) => (Banner::empty(verdict), format!("For now, {cause}.")),
-        _ => (Banner::bare(verdict), format!("The history cannot be shown: {cause}.")),
+        Err(StoreError::Missing) => (Banner::empty(verdict), None),
+        _ => (Banner::bare(verdict), Some(format!("The history cannot be shown: {cause}."))),
     };
-    Document { banner, made: made(verdict), query: Some(query), problem: Some(problem), history: None }
-        .render()
+    let scope = navigation::scope(query, verdict);
+    Document { banner, scope, made: made(verdict), query: Some(query), problem, history: None }.render()
 }
 
-pub(crate) fn saved_page(data: &Dashboard<'_>, verdict: &DeepReport, now: Micros) -> String {
-    let page = Page { data, verdict, query: None };
-    let mut open: Vec<_> = data.report.open().collect();
-    open.sort_by_key(|incident| incident.codes.first());
-    let (banner, history) = (Banner::saved(page, &open), Some(history(page, &open)));
-    Document { banner, made: now, query: None, problem: None, history }.render()
+/// A report, which tells only of its period. `scope` says whom it speaks for.
+pub(crate) fn saved_page(data: &Dashboard<'_>, scope: &str, now: Micros) -> String {
+    Document {
+        banner: Banner::saved(&data.report),
+        scope: html! { (visible(scope)) },
+        made: now,
+        query: None,
+        problem: None,
+        history: Some(history(Page { data, query: None }, &[])),
+    }
+    .render()
 }
 
 /// A dot for the browser's tab, so that the verdict shows from another one.
@@ -99,12 +114,17 @@ fn history(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
     let (data, totals) = (page.data, page.data.whole.totals);
     let has_traffic = totals.requests + totals.errors > 0;
     let has_charts = has_traffic && data.axis.bars > 1;
+    let incidents = incidents::section(page, in_banner);
+    // Whoever looks back comes for the story, and whoever looks at the present has it in the banner.
+    let is_story_first = page.query.is_none();
     html! {
+        @if is_story_first { (incidents) }
         (navigation::heading(page))
         @if has_traffic { (charts::figures(page)) } @else { p.card.quiet { "No traffic was recorded in this period." } }
         @if has_charts { (charts::outcomes(page)) } @else { (tables::errors(page)) }
+        @if !is_story_first && !page.is_now() { (incidents) }
         (tables::subjects(page))
-        (incidents::section(page, in_banner))
+        @if page.is_now() { (incidents) }
         @if has_charts {
             section { (charts::answers(page)) (tables::by_time(page)) }
             (tables::errors(page))
@@ -122,6 +142,7 @@ fn history(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
 /// The script replaces the parts that have an id.
 struct Document<'a> {
     banner: Banner,
+    scope: Markup,
     made: Micros,
     query: Option<&'a Query>,
     problem: Option<String>,
@@ -130,7 +151,7 @@ struct Document<'a> {
 
 impl Document<'_> {
     fn render(self) -> String {
-        let Self { banner, made, query, problem, history } = self;
+        let Self { banner, scope, made, query, problem, history } = self;
         let (gateway, time) = (gateway_name(), Zone::at(made).second(made));
         let gateway = gateway.as_deref().unwrap_or("gwhealth");
         let home = query.map(|query| query.typed("", "").about(Subject::Gateway).href());
@@ -141,20 +162,21 @@ impl Document<'_> {
                     meta charset="utf-8";
                     meta http-equiv="Content-Security-Policy" content=(content_security_policy());
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (banner.headline) " · " (visible(gateway)) }
-                    @if query.is_some() { link rel="icon" href=(icon(banner.tone)); }
+                    title { (banner.headline.text) " · " (visible(gateway)) }
+                    @if query.is_some() { link rel="icon" href=(icon(banner.headline.tone)); }
                     style { (PreEscaped(STYLE)) }
                 }
                 body {
                     main {
                         header {
-                            strong { (link(home, name(gateway))) }
+                            span { strong { (link(home, name(gateway))) } " " span #scope.small.quiet { (scope) } }
                             @if query.is_some() {
                                 span #freshness data-time=(time) { "As of " (time) ". It does not update without its script." }
                             } @else {
                                 span #freshness { "Report made " (time) }
                             }
                         }
+                        @if query.is_some() { a #brief.(banner.headline.tone) href="#" { "Now: " strong { (banner.headline.text) } } }
                         p #stale role="alert" hidden {}
                         (banner.markup)
                         @if let Some(query) = query { (navigation::ranges(query)) }

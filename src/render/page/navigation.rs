@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::parts::{Page, link, name};
 use super::query::Query;
 use crate::clock::{DAY, MINUTE};
+use crate::health::{DeepReport, Scope};
 use crate::history::subject::Subject;
 
 /// Each with its `since`. The default needs none.
@@ -35,11 +36,22 @@ pub(super) fn ranges(query: &Query) -> Markup {
     }
 }
 
+/// Whom the page speaks for, with the way back to the whole fleet.
+pub(super) fn scope(query: &Query, verdict: &DeepReport) -> Markup {
+    html! {
+        @if query.is_scoped() {
+            "this host alone · " a href=(query.scoped("").href()) { "all hosts" }
+        } @else if verdict.scope == Scope::Fleet {
+            "the whole fleet"
+        }
+    }
+}
+
 /// What the history below is about and of which time, with the ways back out.
 pub(super) fn heading(page: Page<'_>) -> Markup {
     let report = &page.data.report;
     let (span, zone) = (&report.span, report.zone);
-    let is_now = page.query.is_some() && span.end > report.present;
+    let is_now = page.is_now();
     let length = span.end - span.start;
     let margin = (length * 2).max(15 * MINUTE);
     let moves = [

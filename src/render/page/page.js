@@ -1,13 +1,14 @@
 // Keeps a served page up to date, and makes the charts easy to use by touch and keyboard. The page reads without it.
 
 const MIN_WAIT_MS = 10_000;
-const MAX_WAIT_MS = 60_000;
+const MAX_WAIT_MS = 30_000;
+const HIDDEN_WAIT_MS = 60_000;
 /** A view that is costly to read is asked for less often: the server shares its machine with the gateway. */
 const WAIT_PER_READ = 20;
 /** Longer than the server's own limit on a read. */
 const TIMEOUT_MS = 25_000;
 /** The parts that an update replaces. The form for the period is not among them, so typing is never lost. */
-const REGIONS = ["verdict", "history"];
+const REGIONS = ["scope", "brief", "verdict", "history"];
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const all = (/** @type {string} */ selector, /** @type {ParentNode} */ within = document) =>
@@ -36,13 +37,14 @@ async function update() {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (fresh.getElementById("verdict")) show(fresh);
     else markStale(`The server answers with status ${response.status}`);
-    wait = Math.min(Math.max(wait, (performance.now() - start) * WAIT_PER_READ), MAX_WAIT_MS);
+    // A read that timed out is bad news, which must not slow the next look.
+    if (response.ok) wait = Math.min(Math.max(wait, (performance.now() - start) * WAIT_PER_READ), MAX_WAIT_MS);
   } catch {
     markStale("gwhealth does not answer");
   }
   clearTimeout(overdue);
   isUpdating = false;
-  timer = setTimeout(update, document.hidden ? MAX_WAIT_MS : wait);
+  timer = setTimeout(update, document.hidden ? HIDDEN_WAIT_MS : wait);
 }
 
 function markStale(/** @type {string} */ cause) {
@@ -65,7 +67,8 @@ function markLive(/** @type {Document} */ page) {
   byId("freshness").dataset.time = time;
   byId("freshness").textContent = `Live · updated ${time}`;
   byId("stale").hidden = true;
-  document.body.className = "live";
+  document.body.classList.remove("stale");
+  document.body.classList.add("live");
   document.title = page.title;
   setIcon(page.querySelector("link")?.href ?? "");
 }
@@ -81,7 +84,7 @@ function show(/** @type {Document} */ fresh) {
     // With no history in the answer, the old one stays, greyed, below the reason.
     byId(id)?.classList.toggle("outdated", !region);
     if (region && !byId(id)) byId("end").before(region);
-    else if (region && (id === "verdict" || !isSelecting(byId(id)))) replace(byId(id), region);
+    else if (region && (id !== "history" || !isSelecting(byId(id)))) replace(byId(id), region);
   }
   prepare();
 }
@@ -98,10 +101,16 @@ function replace(/** @type {HTMLElement} */ old, /** @type {HTMLElement} */ fres
   const [focused, picked] = [document.activeElement, old.querySelector(".picked")];
   const [refocused, repicked] = [focused, picked].map((element) => counterpart(element, old, fresh));
   for (const details of all("details[open]", old)) fresh.querySelector(`#${details.id}`)?.setAttribute("open", "");
-  for (const field of all("input[id]", old)) fresh.querySelector(`#${field.id}`)?.replaceWith(field);
-  old.replaceWith(fresh);
-  const target = focused?.isConnected && focused !== document.body ? focused : refocused;
-  /** @type {HTMLElement | undefined} */ (target)?.focus({ preventScroll: true });
+  const [field, freshField] = [old, fresh].map((region) => region.querySelector(".find"));
+  if (field && freshField) {
+    // A field that leaves the document loses the keyboard, so the region is renewed around it.
+    const parts = [...fresh.children];
+    for (const part of [...old.children]) if (part !== field) part.remove();
+    field.before(...parts.slice(0, parts.indexOf(freshField)));
+    field.after(...parts.slice(parts.indexOf(freshField) + 1));
+    old.className = fresh.className;
+  } else old.replaceWith(fresh);
+  refocused?.focus({ preventScroll: true });
   if (repicked) pick(repicked);
 }
 
@@ -159,9 +168,17 @@ function prepare() {
   }
   for (const button of all("button.copy")) button.hidden = !navigator.clipboard;
   for (const field of all(".find")) field.hidden = false;
+  const address = location.origin + location.pathname.replace(/health\/ui\/?$/, "v1/events");
+  byId("ingest")?.replaceChildren(address);
   find();
+  noteScroll();
 }
 
+function noteScroll() {
+  document.body.classList.toggle("scrolled", (document.querySelector("h1")?.getBoundingClientRect().top ?? 0) < 0);
+}
+
+addEventListener("scroll", noteScroll);
 addEventListener("pointermove", pickAt);
 addEventListener("pointerdown", (event) => {
   pickedBefore = document.querySelector(".picked");

@@ -4,7 +4,6 @@ use maud::{Markup, html};
 
 use super::query::Query;
 use crate::clock::{Micros, Span};
-use crate::health::DeepReport;
 use crate::history::Dashboard;
 use crate::history::state::SubjectState;
 use crate::history::subject::Subject;
@@ -15,7 +14,6 @@ use crate::verdict::{Incident, State, Verdict};
 #[derive(Clone, Copy)]
 pub(super) struct Page<'a> {
     pub data: &'a Dashboard<'a>,
-    pub verdict: &'a DeepReport,
     /// `None` in a saved file, which has no server to link to.
     pub query: Option<&'a Query>,
 }
@@ -36,8 +34,16 @@ impl Page<'_> {
 
     /// Those of the period that concern what the page is about.
     pub(super) fn incidents(&self) -> impl DoubleEndedIterator<Item = &Incident> {
-        let incidents = self.data.report.incidents.iter();
-        incidents.filter(|incident| incident.is_of_workers() || incident.concerns(self.data.focus))
+        self.data.report.incidents.iter().filter(|incident| self.shows(incident))
+    }
+
+    pub(super) fn shows(&self, incident: &Incident) -> bool {
+        incident.is_of_workers() || incident.concerns(self.data.focus)
+    }
+
+    /// Whether the page is served and its period runs up to now. Only then does its history show present states.
+    pub(super) fn is_now(&self) -> bool {
+        self.query.is_some() && self.data.report.span.end > self.data.report.present
     }
 }
 

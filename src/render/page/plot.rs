@@ -93,8 +93,10 @@ impl Plot<'_> {
                     @let (class, fill) = layer.paint.attributes();
                     li { svg.swatch aria-hidden="true" { rect class=[class] fill=[fill] width="10" height="10" {} } (layer.legend) }
                 }
-                @if self.is_labelled && self.marked().next().is_some() {
-                    li.quiet { span.mark.bad { "×" } " worker lost " span.mark.neutral { "▾" } " config changed" }
+                @if self.is_labelled {
+                    @if self.page.data.report.downtime() > 0 { li.quiet { svg.swatch aria-hidden="true" { rect.gap width="10" height="10" {} } "no worker" } }
+                    @if self.marked().any(|event| event.change == Change::Lost) { li.quiet { span.mark.bad { "×" } " worker lost" } }
+                    @if self.marked().any(|event| event.change != Change::Lost) { li.quiet { span.mark.neutral { "▾" } " config changed" } }
                 }
             }
         }
@@ -121,7 +123,7 @@ impl Plot<'_> {
         (100.0 * (at - axis.start) as f64 / axis.length() as f64).clamp(0.0, 100.0)
     }
 
-    /// A band behind each incident, grey where no worker ran. The newest are named, as far as there is room.
+    /// A band behind each incident, grey where no worker ran. They are named as far as there is room.
     fn incidents(&self) -> Markup {
         let mut labels = Vec::new();
         let mut has_room = |place: f64| {
@@ -129,13 +131,18 @@ impl Plot<'_> {
             labels.extend(has_room.then_some(place));
             has_room
         };
+        let report = &self.page.data.report;
+        let band = |class: &str, tone: Tone, span: &Span| {
+            let (left, right) = (self.place(span.start), self.place(span.end));
+            html! { rect.(class).(tone) x=(percentage(left)) width=(percentage((right - left).max(0.3))) height="100%" {} }
+        };
         html! {
-            @for incident in self.page.incidents().rev().take(MAX_MARKS) {
-                @let span = incident.span(self.page.data.report.judged_at);
-                @let (left, right) = (self.place(span.start), self.place(span.end));
-                @let class = if incident.is_gap() { "gap" } else { "band" };
-                @let (middle, tone) = (((left + right) / 2.0).min(97.0), Tone::from(incident.verdict()));
-                rect.(class).(tone) x=(percentage(left)) width=(percentage((right - left).max(0.3))) height="100%" {}
+            @for gap in report.gaps().take(MAX_MARKS) { (band("gap", Tone::Neutral, &gap)) }
+            @for incident in report.in_telling_order().into_iter().filter(|it| self.page.shows(it)).take(MAX_MARKS) {
+                @let span = incident.span(report.judged_at);
+                @let middle = self.place(span.start.midpoint(span.end)).min(97.0);
+                @let tone = Tone::from(incident.verdict());
+                @if !incident.is_of_workers() { (band("band", tone, &span)) }
                 @if self.is_labelled && has_room(middle) {
                     a.(tone) href={ "#incident-" (incident.id) } {
                         title { (incident.title()) }

@@ -19,6 +19,8 @@ use crate::text::words::{counted, latency, number};
 const SHOWN_ROWS: usize = 8;
 /// Rows in trouble are shown even beyond that, up to this many.
 const MAX_SHOWN_ROWS: usize = 20;
+/// A report tells of errors by their causes, so it shows only a sample of the rows.
+const SAVED_ERRORS: usize = 3;
 const MAX_WORKERS: usize = 50;
 
 pub(super) fn subjects(page: Page<'_>) -> Markup {
@@ -53,7 +55,7 @@ fn subject_table(page: Page<'_>, rows: &[Row<'_>]) -> Markup {
             thead {
                 tr {
                     th.name { "Name" }
-                    th.state { "State now" }
+                    @if page.is_now() { th.state { "State now" } }
                     @for heading in ["Availability", "Requests"] { th.number { (heading) } }
                     (time_headings(page))
                     th.history { "History" }
@@ -68,7 +70,7 @@ fn subject_table(page: Page<'_>, rows: &[Row<'_>]) -> Markup {
                     };
                     tr {
                         td.name { (link(page.href_about(row.subject).map(|href| href + "#history"), label)) }
-                        td.state { (pill(row.state)) }
+                        @if let Some(state) = row.state { td.state { (pill(state)) } }
                         td.number data-label="available" { (availability(&row.totals)) }
                         td.number data-label="requests" { (number(row.totals.requests)) }
                         (time_cells(page, row.duration, row.first_token))
@@ -166,7 +168,11 @@ pub(super) fn errors(page: Page<'_>) -> Markup {
     let href = |moment| page.query.map(|query| query.errors_from(moment).href() + "#errors");
     let missing = errors.counted - errors.rows.len() as i64;
     // In a single minute, and on a later page, the errors are what the reader came for.
-    let shown = if is_first_page && page.data.axis.bars > 1 { SHOWN_ROWS } else { errors.rows.len() };
+    let shown = match page.query {
+        None => SAVED_ERRORS,
+        Some(_) if is_first_page && page.data.axis.bars > 1 => SHOWN_ROWS,
+        Some(_) => errors.rows.len(),
+    };
     html! {
         @if errors.counted > 0 {
             section #errors {
@@ -202,7 +208,7 @@ fn error_table(page: Page<'_>, rows: &[ErrorRow]) -> Markup {
     let has_values = |(_, value): &&Column| page.data.errors.rows.iter().any(|row| value(row).is_some());
     let columns: Vec<_> = columns.iter().filter(has_values).collect();
     html! {
-        table {
+        table.errors {
             thead { tr { th { "Time" } @for (heading, _) in &columns { th { (heading) } } } }
             tbody {
                 @for row in rows {
@@ -227,18 +233,19 @@ fn code(diagnostic: &Diagnostic) -> Option<&'static str> {
 
 pub(super) fn workers(page: Page<'_>) -> Markup {
     let report = &page.data.report;
+    let state = |run: &WorkerRun| if run.seen >= report.span.end { WorkerState::Live } else { run.state(report.present) };
     let mut runs: Vec<&WorkerRun> = report.workers.runs.iter().rev().collect();
-    runs.sort_by_key(|run| run.state(report.present) != WorkerState::Live);
+    runs.sort_by_key(|run| state(run) != WorkerState::Live);
     let (shown, rest) = runs.split_at(runs.len().min(MAX_WORKERS));
     let table = |runs: &[&WorkerRun]| {
         html! {
             table {
-                thead { tr { @for heading in ["Worker", "State now", "Host", "Runs", "Started", "Last seen"] { th { (heading) } } } }
+                thead { tr { @for heading in ["Worker", if page.is_now() { "State now" } else { "At the end" }, "Host", "Runs", "Started", "Last seen"] { th { (heading) } } } }
                 tbody {
                     @for run in runs {
                         tr {
                             td { (name(run.name.as_deref().unwrap_or("unnamed"))) }
-                            td { (pill(run.state(report.present))) }
+                            td { (pill(state(run))) }
                             td data-label="host" { @if let Some(host) = &run.host { (name(host)) } }
                             td data-label="runs" {
                                 @match (run.routing.chain(), run.routing.routes().len() as i64) {
