@@ -28,7 +28,8 @@ impl Report {
     /// The parts of the period in which no worker ran. Nothing counts the requests that they lost.
     pub(crate) fn gaps(&self) -> impl Iterator<Item = Span> {
         let gaps = self.incidents.iter().flat_map(|incident| &incident.gaps);
-        gaps.map(|gap| gap.start.max(self.span.start)..gap.end.min(self.span.end)).filter(|gap| !gap.is_empty())
+        gaps.map(|gap| gap.start.max(self.span.start)..gap.end.min(self.span.end))
+            .filter(|gap| !gap.is_empty())
     }
 
     pub(crate) fn downtime(&self) -> Micros {

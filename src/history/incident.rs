@@ -27,7 +27,8 @@ impl Incident {
         match self.kind {
             IncidentKind::Errors if self.model_id.is_none() => {
                 let cause = self.causes.first();
-                let worker = cause.and_then(|cause| Some(format!("Worker {}", visible(cause.worker.as_ref()?))));
+                let worker =
+                    cause.and_then(|cause| Some(format!("Worker {}", visible(cause.worker.as_ref()?))));
                 let host = cause.and_then(|cause| Some(format!("Host {}", visible(cause.host.as_ref()?))));
                 let unnamed = if self.counts.errors > 0 { model.into() } else { "The gateway".into() };
                 format!("{} failed ({reason})", worker.or(host).unwrap_or(unnamed))

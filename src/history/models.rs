@@ -97,7 +97,8 @@ struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     fn models(&self, routing: &Routing) -> Vec<ModelRow> {
-        let configured = self.states.verdict.model_id.iter().chain(&self.states.verdict.fallbacks).map(String::as_str);
+        let configured =
+            self.states.verdict.model_id.iter().chain(&self.states.verdict.fallbacks).map(String::as_str);
         let chain: Vec<_> = match self.states.verdict.model_id {
             Some(_) => configured.collect(),
             None => routing.chain().into_iter().flat_map(ModelChain::models).collect(),

@@ -55,8 +55,14 @@ impl Question<'_> {
     }
 
     /// Visits the incidents from `since` on. A command tells them as they stood at the end that was asked for.
-    pub(super) fn incidents(self, reader: &Reader, since: Micros, mut visit: impl FnMut(Incident)) -> Result<()> {
-        let [end, now] = [self.asked.until, None].map(|end| whole_minutes(&(since..end.unwrap_or(self.present + SKEW))).end);
+    pub(super) fn incidents(
+        self,
+        reader: &Reader,
+        since: Micros,
+        mut visit: impl FnMut(Incident),
+    ) -> Result<()> {
+        let [end, now] = [self.asked.until, None]
+            .map(|end| whole_minutes(&(since..end.unwrap_or(self.present + SKEW))).end);
         let judged_until = if self.is_live { now } else { end };
         reader.incidents(&(since..judged_until), &Clock::fixed(self.present), self.configured, |incident| {
             if incident.start < end {

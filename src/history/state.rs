@@ -74,9 +74,11 @@ impl<'a> States<'a> {
         };
         let warnings = self.verdict.warnings.iter().chain(self.verdict.notices.iter().filter(holds));
         let codes = warnings.filter(|warning| subject.is_named_by(warning)).map(|warning| warning.code);
-        let has_failing_calls = |code| matches!(code, Code::ModelFailing | Code::ModelDegraded | Code::DeploymentFailing);
+        let has_failing_calls =
+            |code| matches!(code, Code::ModelFailing | Code::ModelDegraded | Code::DeploymentFailing);
         let warned = codes.clone().filter_map(|code| subject.state_under(code)).min();
-        let warned = warned.or_else(|| codes.clone().any(has_failing_calls).then_some(SubjectState::Degraded));
+        let warned =
+            warned.or_else(|| codes.clone().any(has_failing_calls).then_some(SubjectState::Degraded));
 
         let latest = self.latest.get(&subject).copied().unwrap_or_default();
         let is_recent = |moment: Option<Moment>| moment.is_some_and(|moment| moment.at >= self.since);
@@ -86,7 +88,9 @@ impl<'a> States<'a> {
             // That it answered earlier says nothing while no worker runs.
             None if is_recent(latest.answer) && is_down() => SubjectState::Unknown,
             None if is_recent(latest.answer) => SubjectState::Ok,
-            None if is_recent(latest.error.map(|(moment, _)| moment).max(latest.unanswered)) => SubjectState::Unknown,
+            None if is_recent(latest.error.map(|(moment, _)| moment).max(latest.unanswered)) => {
+                SubjectState::Unknown
+            }
             None => SubjectState::Idle,
         }
     }

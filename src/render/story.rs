@@ -162,7 +162,8 @@ impl Story<'_> {
             ("worker ", &cause.worker),
             ("host ", &cause.host),
         ];
-        let names = names.iter().filter_map(|(noun, name)| Some(format!("{noun}{}", visible(name.as_ref()?))));
+        let names =
+            names.iter().filter_map(|(noun, name)| Some(format!("{noun}{}", visible(name.as_ref()?))));
         let who = Some(names.collect::<Vec<_>>().join(" on ")).filter(|who| !who.is_empty());
         let mut line = match [cause.start, cause.end].map(|at| self.time(at)) {
             [start, end] if start == end => start,
@@ -174,7 +175,8 @@ impl Story<'_> {
             ..=1 => format!("{}{status}", cause.word),
             _ => format!("mostly {}{status}", cause.word),
         };
-        line += &if cause.errors > 0 { format!("{} ({why})", counted(cause.errors, "failed call")) } else { why };
+        line +=
+            &if cause.errors > 0 { format!("{} ({why})", counted(cause.errors, "failed call")) } else { why };
         if let Some(at) = cause.resets_at.filter(|&at| at > cause.end + MINUTE) {
             line += &format!(", told to wait until {}", self.zone.beside(at, self.incident.start, "%R"));
         }
@@ -243,5 +245,7 @@ fn reasons(counts: &BTreeMap<String, i64>) -> String {
 }
 
 fn requests_by_client(counts: &BTreeMap<String, i64>) -> String {
-    listed(ranking(counts).into_iter().map(|(name, n)| format!("{} ({})", visible(name), counted(n, "request"))))
+    listed(
+        ranking(counts).into_iter().map(|(name, n)| format!("{} ({})", visible(name), counted(n, "request"))),
+    )
 }

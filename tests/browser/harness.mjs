@@ -82,13 +82,13 @@ export class Gateway {
   env = { PATH: process.env.PATH, TZ: "UTC", GWHEALTH_NAME: "prod-eu", GWHEALTH_DB: join(this.folder, "health.db") };
   children = new Set();
 
-  /** With events, two live workers have run since the first of them. */
+  /** With events, two live workers have run since the first of them, or since their `workersSince`. */
   static async start(events = [], { routes, options = [], env = {} } = {}) {
     const gateway = new Gateway();
     Object.assign(gateway.env, env);
     if (events.length > 0) gateway.record(events);
     await gateway.serve(...options);
-    if (events.length > 0) await gateway.startWorkers(events[0].timestamp, routes);
+    if (events.length > 0) await gateway.startWorkers(events.workersSince ?? events[0].timestamp, routes);
     return gateway;
   }
 
@@ -120,7 +120,8 @@ export class Gateway {
       child.stdin.write(lines([started(worker, since, routes), { type: "heartbeat", worker }]));
       return child;
     });
-    await eventually("the workers", () => this.run(["workers", "--state", "live", "--json"]).split("\n").length > 2);
+    const live = ["workers", "--scope", "host", "--state", "live", "--json"];
+    await eventually("the workers", () => this.run(live).split("\n").length > 2);
   }
 
   /** Puts nginx in front, under a path prefix, and returns the address of the prefix. */

@@ -1,11 +1,26 @@
 // The page as an operator meets it, in real browsers.
 
 import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
+import { Fleet } from "./fleet.mjs";
 import { DESKTOP, eventually, Gateway, launch, newTab, PHONE } from "./harness.mjs";
-import { brownOut, GEMINI, GPT, manyRoutes, now, outage, SONNET, started, traffic } from "./scenes.mjs";
+import {
+  brokenHost,
+  brownOut,
+  GEMINI,
+  GPT,
+  longWeek,
+  manyRoutes,
+  now,
+  outage,
+  SONNET,
+  started,
+  threeCauses,
+  traffic,
+} from "./scenes.mjs";
 
 const MARKUP = `</title></svg><script>document.title=1</script><img src=x onerror=alert(1)>"'&amp;`;
 
@@ -39,7 +54,7 @@ const minutes = (page) => (Date.parse(query(page).until) - Date.parse(query(page
 
 /** What reaches past the right edge of the window, or is cut off by its own box. */
 const cutOff = (page) =>
-  page.$$eval("main *:not(svg *, input)", (elements) =>
+  page.$$eval("main *:not(svg *, input, #brief, #brief *)", (elements) =>
     elements
       .filter((element) => element.checkVisibility())
       .filter((element) => {
@@ -88,9 +103,11 @@ describe("an outage", () => {
     assert.match(await page.text("h1"), /Outage.*claude/);
     assert.match(await page.title(), /Outage.*prod-eu/);
     const banner = await page.text("#verdict");
-    for (const fact of [/since \d\d:\d\d/, /\d+ unanswered/, /\d+ server/]) assert.match(banner, fact);
-    assert.doesNotMatch(banner, /rate_limit/);
-    assert.match(await page.text("#incidents"), /azure\/gpt-4.1 fell back \(rate_limit\)\s+recovered/);
+    for (const fact of [/Route claude lost \d+ requests/, /since \d\d:\d\d/, /\d+ failed calls \(/, /search-team/]) {
+      assert.match(banner, fact);
+    }
+    assert.doesNotMatch(await page.text("#verdict article"), /rate_limit/);
+    assert.match(await page.text("#incidents"), /azure\/gpt-4.1 fell back \(rate_limit\).*\s+recovered/);
     assert.equal((await texts(page, "#routes td.name"))[0], "claude");
     assert.match((await texts(page, "#models td.name"))[0], /^anthropic/);
     assert.match(await page.text("#chart-requests .legend"), /unanswered \d+/);
@@ -114,6 +131,16 @@ describe("an outage", () => {
     assert.deepEqual([await texts(page, "#incidents .badge"), await colour()], [[badge], before]);
   });
 
+  test("keeps the verdict in sight after a zoom, with links that a finger can hit", async (context) => {
+    const page = await open(context, gateway.url, PHONE);
+    assert.equal(await page.$eval("#brief", (brief) => brief.checkVisibility()), false);
+    assert.ok((await (await page.$("#incidents .title a")).boundingBox()).height >= 44);
+    await page.follow(() => page.tap("#incidents .title a"));
+    await page.waitForSelector("#brief", { visible: true });
+    assert.match(await page.text("#brief"), /Now: Outage/);
+    assert.ok(await page.$$eval("nav label input", (fields) => fields.every((it) => it.scrollWidth <= it.clientWidth)));
+  });
+
   test("claims nothing of the future", async (context) => {
     const page = await open(context, gateway.url);
     await page.follow(() => page.click("#verdict .title a"));
@@ -124,6 +151,8 @@ describe("an outage", () => {
     );
     assert.ok(ends.every((since) => Date.parse(since) <= Date.now()));
     assert.match(await page.text(".period"), /to now/);
+    await page.goto(`${gateway.url}?since=${Math.round(now()) + 3600}`);
+    assert.match(await page.text("#problem"), /in the future/);
   });
 
   test("opens a view of each route, model and deployment", async (context) => {
@@ -183,7 +212,7 @@ describe("an outage", () => {
     const file = join(gateway.folder, "report.html");
     gateway.run(["report", "--html", file]);
     const page = await open(context, `file://${file}`, PHONE);
-    assert.match(await page.text("header"), /prod-eu\s+Report made \d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC/);
+    assert.match(await page.text("header"), /prod-eu\s+one host\s+Report made \d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC/);
     assert.match(await page.text("#workers"), /w1[\s\S]*last seen|w1[\s\S]*\d\d:\d\d/);
     assert.deepEqual(await page.$$eval("[href^='?'], [src], link, form:not(.find)", (found) => found.length), 0);
     assert.deepEqual(await cutOff(page), []);
@@ -242,6 +271,96 @@ test("a new store says how to begin, and the open page then follows the gateway 
   await outlivesServe(page, gateway);
 });
 
+test("the empty page's first line turns it green", async (context) => {
+  const page = await open(context, (await start(context)).url);
+  assert.match(await page.text("#verdict"), /gwhealth stores/);
+  execSync(await page.text(".command code"), { stdio: "pipe" });
+  await page.until("h1", /All is well/);
+  assert.equal(await tone(page), "good");
+});
+
+test("a gateway with no recent answer is not green", async (context) => {
+  const gateway = await start(context, traffic({ minutes: 10, end: now() - 6 * 3600 }));
+  const page = await open(context, gateway.url);
+  assert.deepEqual([await page.text("h1"), await tone(page)], ["No answer for 6h", "neutral"]);
+  assert.deepEqual(new Set(await texts(page, "#routes td.state")), new Set(["idle"]));
+});
+
+test("a fault that has just ended is told as such, in one zone", async (context) => {
+  const fault = ({ modelId, age, dice }) => modelId === GPT && age > 2 && age < 30 && dice < 0.4 && 429;
+  const events = traffic({ minutes: 60, fault }).filter((event) => event.status !== 500);
+  const gateway = await start(context, events, { env: { TZ: "Asia/Kathmandu" } });
+  const page = await open(context, gateway.url);
+  assert.match(await page.text("h1"), /Recovering: no failure for \dm/);
+  assert.doesNotMatch(await page.text("#verdict"), /UTC(?!\+05:45)/);
+});
+
+test("a post-mortem leads with what clients got, and then has each cause, the clients and the cost", async (context) => {
+  const gateway = await start(context, threeCauses());
+  const page = await open(context, gateway.url);
+  assert.match(await page.text("#last-incident"), /lost \d+ requests.*ended .* ago/);
+  const file = join(gateway.folder, "report.html");
+  gateway.run(["report", "--html", file]);
+  await page.goto(`file://${file}`);
+  assert.equal(await page.$eval("#history > :first-child", (first) => first.id), "incidents");
+  const story = /lost \d+ requests.*Causes.*gpt-4.1.*gemini-3-pro.*Clients\s+search-team.*Cost\s+\$\d/s;
+  assert.match(await page.text("#incidents article"), story);
+  assert.doesNotMatch(await page.text(), /State now/i);
+});
+
+test("a long period has its worst incidents first, and its downtime beside its availability", async (context) => {
+  const page = await open(context, `${(await start(context, longWeek())).url}?since=7d`);
+  const [worst, next] = await texts(page, "#incidents h3");
+  assert.deepEqual([worst, /^Route claude lost/.test(next)], ["No worker was running", true]);
+  assert.match(await page.text(".figures"), /Availability.*No worker\s+1h 35m/s);
+
+  // A view that ends in the midst of an incident tells it whole, and mixes in nothing of the present.
+  await page.goto(page.url().replace("since=7d", "since=49h&until=2890m"));
+  assert.match(await page.text("#incidents"), /Route claude lost.*recovered.*answering again/s);
+  assert.doesNotMatch(await page.text("#history"), /State now|unknown|still open/i);
+});
+
+describe("a fleet with one broken host", () => {
+  let fleet;
+  before(async () => {
+    fleet = await Fleet.start(brokenHost());
+  });
+  after(() => fleet.close());
+
+  test("lists that host first, and opens a view of each", async (context) => {
+    const page = await open(context, fleet.url, PHONE);
+    await page.until("#verdict", /8 live workers on 4 hosts/);
+    assert.match(await page.text("header"), /the whole fleet/);
+    assert.match(await page.text("#hosts tbody tr"), /^pod-c\s+failing/);
+    assert.deepEqual(await cutOff(page), []);
+    await page.follow(() => page.click("#hosts td.name a"));
+    assert.deepEqual(query(page), { host: "pod-c" });
+    await page.until("#verdict", /2 live workers/);
+    assert.match(await page.text("header"), /host pod-c/);
+    assert.equal(await tone(page), "bad");
+    await page.goto(`${fleet.url}?host=pod-a`);
+    await page.until("h1", /All is well/);
+    await page.follow(() => page.click("#scope a"));
+    assert.deepEqual(query(page), {});
+  });
+
+  test("lists errors that are older than its newest thousand", async (context) => {
+    const page = await open(context, `${fleet.url}?since=14m&until=13m`);
+    await page.until("#errors", /pod-c.*401/);
+    assert.doesNotMatch(await page.text("#errors"), /no longer kept/);
+  });
+
+  test("says so when PostgreSQL hangs or stops, and never shows the first steps", async (context) => {
+    const page = await open(context, `${fleet.url}?host=pod-a`);
+    await page.until("h1", /All is well/);
+    fleet.hang();
+    await page.until("h1", /The fleet cannot be reached/);
+    await fleet.stopPostgres();
+    await page.goto(fleet.url);
+    assert.deepEqual([await page.text("h1"), await texts(page, ".command")], ["The fleet cannot be reached", []]);
+  });
+});
+
 test("a gateway whose workers are all dead is red, with the last answer and the gap", async (context) => {
   const [gateway, end] = [await start(context), now() - 1200];
   const events = [started("w1", end - 1800), ...traffic({ minutes: 30, end })];
@@ -255,7 +374,7 @@ test("a gateway whose workers are all dead is red, with the last answer and the 
   const page = await open(context, gateway.url);
   assert.deepEqual([await page.text("h1"), await tone(page)], ["The gateway is down", "bad"]);
   assert.ok((await page.text("#verdict")).includes(new Date(end * 1000).toISOString().slice(11, 19)));
-  const share = await page.$eval("#chart-requests .gap", (gap) => Number.parseFloat(gap.getAttribute("width")));
+  const share = await page.$eval("#chart-requests .plot .gap", (gap) => Number.parseFloat(gap.getAttribute("width")));
   assert.ok(share > 30 && share < 50, `${share}`);
 
   await gateway.startWorkers();
@@ -280,7 +399,10 @@ test("among 300 models the failing one comes first, and any other can be found",
   assert.equal((await texts(page, "#models td.name"))[0], "lab/m217");
   assert.match(await page.text("#chart-models li"), /lab\/m217/);
   assert.ok((await page.evaluate(() => document.body.scrollHeight)) < 9000);
-  await page.type("#find", "lab/m299");
+  await page.type("#find", "lab/m2");
+  await page.$eval("#find", (field) => field.addEventListener("blur", () => field.remove()));
+  await page.update();
+  await page.keyboard.type("99");
   const shown = await page.$$eval("td.name", (names) =>
     names.filter((name) => name.checkVisibility()).map((name) => name.textContent),
   );

@@ -1,21 +1,44 @@
 // Takes pictures of the page in each scene, for a look at its design: node screenshots.mjs FOLDER [SCENE…]
 
-import { DESKTOP, Gateway, launch, newTab, PHONE } from "./harness.mjs";
-import { brownOut, healthy, outage } from "./scenes.mjs";
+import { resolve } from "node:path";
+import { Fleet } from "./fleet.mjs";
+import { DESKTOP, eventually, Gateway, launch, newTab, PHONE } from "./harness.mjs";
+import { brokenHost, brownOut, healthy, longWeek, outage, threeCauses } from "./scenes.mjs";
 
-const SCENES = { empty: () => [], healthy, brownOut, outage };
 const [folder, ...names] = process.argv.slice(2);
+
+const at = (query) => (gateway) => gateway.url + query;
+function saved(gateway) {
+  const file = resolve(folder, "report.html");
+  gateway.run(["report", "--html", file]);
+  return `file://${file}`;
+}
+
+/** How to start each scene, and the addresses of its views. */
+const SCENES = {
+  empty: [() => Gateway.start(), { now: at("") }],
+  healthy: [() => Gateway.start(healthy()), { now: at("") }],
+  brownOut: [() => Gateway.start(brownOut()), { now: at("") }],
+  outage: [() => Gateway.start(outage()), { now: at("") }],
+  threeCauses: [() => Gateway.start(threeCauses()), { now: at(""), saved }],
+  longWeek: [() => Gateway.start(longWeek()), { week: at("?since=7d"), past: at("?since=50h&until=47h#history") }],
+  fleet: [() => Fleet.start(brokenHost()), { now: at(""), host: at("?host=pod-c") }],
+};
+
 const browser = await launch("chromium");
 for (const name of names.length > 0 ? names : Object.keys(SCENES)) {
-  const gateway = await Gateway.start(SCENES[name]());
-  for (const [device, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
-    const page = await newTab(browser, viewport);
-    await page.goto(gateway.url);
-    for (const value of ["light", "dark"]) {
-      await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value }]);
-      await page.screenshot({ path: `${folder}/${name}-${device}-${value}.png`, fullPage: true });
+  const [start, views] = SCENES[name];
+  const gateway = await start();
+  for (const [view, address] of Object.entries(views)) {
+    for (const [device, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
+      const page = await newTab(browser, viewport);
+      await eventually(name, async () => (await page.goto(address(gateway)))?.status() !== 503);
+      for (const value of ["light", "dark"]) {
+        await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value }]);
+        await page.screenshot({ path: `${folder}/${name}-${view}-${device}-${value}.png`, fullPage: true });
+      }
+      await page.close();
     }
-    await page.close();
   }
   await gateway.close();
 }

@@ -86,9 +86,8 @@ impl Dashboard<'_> {
         show: impl FnOnce(&Dashboard<'_>) -> T,
     ) -> Result<T> {
         let Selection { question, focus, errors_before } = selection;
-        let (span, first_event) = reader.view(|view| {
-            Result::<_>::Ok((question.period(view)?, view.first_event()?))
-        })?;
+        let (span, first_event) =
+            reader.view(|view| Result::<_>::Ok((question.period(view)?, view.first_event()?)))?;
         let scan = Scan::new(reader, &span, question.configured)?;
         let axis = |finest_step| Axis::new(&span, first_event, question.present, finest_step);
         let finest_step = scan.finest_step(&axis(MINUTE).span)?;

@@ -61,8 +61,12 @@ impl<'a> RowMaker<'a, '_> {
         let mut by_subject = HashMap::<_, Vec<&Incident>>::default();
         for incident in &self.report.incidents {
             // A fallback that fails too is among the causes.
-            let causes = incident.causes.iter().filter_map(|cause| cause.model_id.as_deref().map(Subject::Model));
-            incident.subjects().chain(causes).for_each(|subject| by_subject.entry(subject).or_default().push(incident));
+            let causes =
+                incident.causes.iter().filter_map(|cause| cause.model_id.as_deref().map(Subject::Model));
+            incident
+                .subjects()
+                .chain(causes)
+                .for_each(|subject| by_subject.entry(subject).or_default().push(incident));
         }
         let incidents_of = |subject: Subject<'a>| {
             let owner =
@@ -88,7 +92,10 @@ impl<'a> RowMaker<'a, '_> {
             found.sort_by_key(|&(_, state, stands_out, totals)| {
                 // Within a state, a few stray failures must not reorder the rows at each update.
                 let lost = if stands_out { 1000 * totals.failures / totals.requests.max(1) } else { 0 };
-                (state.map(|state| state.min(SubjectState::Unknown)), Reverse((stands_out, lost, totals.requests)))
+                (
+                    state.map(|state| state.min(SubjectState::Unknown)),
+                    Reverse((stands_out, lost, totals.requests)),
+                )
             });
             let left_out = found.len().saturating_sub(MAX_ROWS);
             let rows = found.into_iter().take(MAX_ROWS).map(|(subject, state, stands_out, totals)| {

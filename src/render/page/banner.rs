@@ -88,7 +88,8 @@ impl Banner {
         if verdict.warnings.iter().any(|warning| warning.code == Code::FleetUnreachable) {
             return Self::bare(verdict);
         }
-        let is_expected = |code| matches!(code, Code::NoDefaultModel | Code::NotWired | Code::StoreUnavailable);
+        let is_expected =
+            |code| matches!(code, Code::NoDefaultModel | Code::NotWired | Code::StoreUnavailable);
         let body = html! { (first_steps()) (warnings(verdict, |warning| !is_expected(warning.code))) };
         let remark = html! { "No worker has started on this store, and it holds no events." };
         Self::new(Headline { text: "Nothing has reported yet".into(), tone: Tone::Neutral }, remark, body)
@@ -103,9 +104,13 @@ fn open_card(page: Page<'_>, verdict: &DeepReport, incident: &Incident) -> Marku
     let lines = match calm_for(incident, report.present) {
         Some(_) => {
             let last = zone.beside(incident.end, report.present, "%T");
-            vec![format!("Answering again. The last failure was at {last}, and the warning ends if that lasts.")]
+            vec![format!(
+                "Answering again. The last failure was at {last}, and the warning ends if that lasts."
+            )]
         }
-        None => warnings.take(SHOWN_WARNINGS).map(|warning| zone.retell(&visible(&warning.message))).collect(),
+        None => {
+            warnings.take(SHOWN_WARNINGS).map(|warning| zone.retell(&visible(&warning.message))).collect()
+        }
     };
     let mut facts = report.story_now(incident).facts();
     facts.insert(0, Fact { heading: "Now", lines });
@@ -136,7 +141,8 @@ fn workers(verdict: &DeepReport) -> Markup {
 
 /// Muted warnings come last, and stay in sight since they still hold.
 fn warnings(verdict: &DeepReport, wants: impl Fn(&Warning) -> bool) -> Markup {
-    let warnings: Vec<_> = verdict.warnings.iter().filter(|warning| wants(warning)).chain(verdict.muted()).collect();
+    let warnings: Vec<_> =
+        verdict.warnings.iter().filter(|warning| wants(warning)).chain(verdict.muted()).collect();
     let list = |some: &[&Warning]| messages(verdict, some);
     html! { @if !warnings.is_empty() { div { (folded("warnings", &warnings, SHOWN_WARNINGS, list)) } } }
 }
@@ -202,7 +208,8 @@ fn last_answers(page: Page<'_>) -> Markup {
 fn last_incident(page: Page<'_>, recent: &[Incident]) -> Markup {
     let present = page.data.report.present;
     let closed = recent.iter().filter(|incident| incident.state != State::Open);
-    let last = closed.map(|incident| (present - incident.span(present).end, incident)).min_by_key(|(ago, _)| *ago);
+    let last =
+        closed.map(|incident| (present - incident.span(present).end, incident)).min_by_key(|(ago, _)| *ago);
     html! {
         @if let Some((ago, incident)) = last.filter(|(ago, _)| *ago < DAY) {
             ul.answers #last-incident {

@@ -43,7 +43,10 @@ pub(super) fn figures(page: Page<'_>) -> Markup {
     if report.downtime() > 0 && matches!(page.data.focus, Subject::Gateway | Subject::Route(_)) {
         let axis = &page.data.axis.span;
         let share = percent(report.downtime(), axis.end - axis.start);
-        figures.insert(2, ("No worker", length(report.downtime()), format!("{share} of the time, on top of that")));
+        figures.insert(
+            2,
+            ("No worker", length(report.downtime()), format!("{share} of the time, on top of that")),
+        );
     }
     for (heading, times) in [("Whole answer, p50", duration), ("First token, p50", first_token)] {
         figures

@@ -20,12 +20,21 @@ pub(super) struct Headline {
 
 impl Headline {
     /// `since_answer` is the time since the last answer, if there ever was one.
-    pub(super) fn live(verdict: &DeepReport, open: &[&Incident], since_answer: Option<Micros>, now: Micros) -> Self {
+    pub(super) fn live(
+        verdict: &DeepReport,
+        open: &[&Incident],
+        since_answer: Option<Micros>,
+        now: Micros,
+    ) -> Self {
         if verdict.verdict != Verdict::Ok {
-            let calm = |warning: &Warning| calm_for(open.iter().find(|incident| warning.is_part_of(incident))?, now);
+            let calm =
+                |warning: &Warning| calm_for(open.iter().find(|incident| warning.is_part_of(incident))?, now);
             let Self { text, tone } = Self::of(verdict);
             return match verdict.warnings.iter().map(calm).min().flatten() {
-                Some(calm) => Self { text: format!("Recovering: no failure for {}", length(calm)), tone: Tone::Doubtful },
+                Some(calm) => Self {
+                    text: format!("Recovering: no failure for {}", length(calm)),
+                    tone: Tone::Doubtful,
+                },
                 None => Self { text, tone },
             };
         }
@@ -47,13 +56,20 @@ impl Headline {
         let Some(first) = verdict.warnings.first() else {
             return match verdict.muted().count() as i64 {
                 0 => Self { text: "All is well".into(), tone },
-                muted => Self { text: format!("Nothing but {}", counted(muted, "muted warning")), tone: Tone::Neutral },
+                muted => Self {
+                    text: format!("Nothing but {}", counted(muted, "muted warning")),
+                    tone: Tone::Neutral,
+                },
             };
         };
         let outages = verdict.warnings.iter().filter(|warning| warning.code == Code::Outage);
-        let routes: IndexSet<_> = outages.filter_map(|warning| warning.route.as_deref().map(visible)).collect();
-        let faults: IndexSet<_> =
-            verdict.warnings.iter().map(|warning| warning.incident.as_ref().ok_or(&warning.message)).collect();
+        let routes: IndexSet<_> =
+            outages.filter_map(|warning| warning.route.as_deref().map(visible)).collect();
+        let faults: IndexSet<_> = verdict
+            .warnings
+            .iter()
+            .map(|warning| warning.incident.as_ref().ok_or(&warning.message))
+            .collect();
         let text = match (first.code, routes.len(), faults.len() - 1) {
             (Code::Outage, 2 | 3, _) => format!("Outage on routes {}", listed(routes.into_iter())),
             (Code::Outage, many @ 4.., _) => format!("Outage on {}", counted(many as i64, "route")),
@@ -67,7 +83,8 @@ impl Headline {
 /// How long an open incident has had answers and no failure, once that is over a minute.
 pub(super) fn calm_for(incident: &Incident, now: Micros) -> Option<Micros> {
     let is_of_failures = matches!(incident.kind, IncidentKind::Errors | IncidentKind::Fallback);
-    Some(now - incident.end).filter(|&calm| is_of_failures && incident.recovered_at.is_some() && calm >= MINUTE)
+    Some(now - incident.end)
+        .filter(|&calm| is_of_failures && incident.recovered_at.is_some() && calm >= MINUTE)
 }
 
 impl Warning {
@@ -84,7 +101,8 @@ impl DeepReport {
 
 fn words(warning: &Warning) -> String {
     let model = model_name(warning.model_id.as_deref());
-    let named = |noun: &str, name: &Option<String>| name.as_deref().map(|name| format!("{noun} {}", visible(name)));
+    let named =
+        |noun: &str, name: &Option<String>| name.as_deref().map(|name| format!("{noun} {}", visible(name)));
     let on_route = named(" on route", &warning.route).unwrap_or_default();
     match warning.code {
         Code::GatewayDown => "The gateway is down".into(),
@@ -103,7 +121,9 @@ fn words(warning: &Warning) -> String {
         Code::RequestsLost => format!("Requests are being lost{on_route}"),
         Code::ModelFailing => format!("{model} is failing"),
         Code::ModelDegraded => format!("{model} fails some of its calls"),
-        Code::DeploymentFailing => format!("{model} is failing{}", named(" on", &warning.deployment).unwrap_or_default()),
+        Code::DeploymentFailing => {
+            format!("{model} is failing{}", named(" on", &warning.deployment).unwrap_or_default())
+        }
         Code::RequestsRejected => format!("Requests are being rejected{on_route}"),
         Code::RoutingDrift => format!("Requests for {model} go to a fallback"),
         Code::CallsStuck => format!("Calls to {model} are stuck"),

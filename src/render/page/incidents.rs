@@ -17,9 +17,11 @@ const SHOWN_CARDS: usize = 5;
 pub(super) fn section(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
     let report = &page.data.report;
     let mut incidents = report.in_telling_order();
-    incidents.retain(|incident| page.shows(incident) && in_banner.iter().all(|other| other.id != incident.id));
-    let card =
-        |incident: &&Incident| card(page, incident, incident.verdict().into(), &report.story(incident).facts());
+    incidents
+        .retain(|incident| page.shows(incident) && in_banner.iter().all(|other| other.id != incident.id));
+    let card = |incident: &&Incident| {
+        card(page, incident, incident.verdict().into(), &report.story(incident).facts())
+    };
     html! {
         @if !incidents.is_empty() {
             section #incidents {

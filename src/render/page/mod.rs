@@ -50,14 +50,20 @@ pub(crate) fn content_security_policy() -> &'static str {
 }
 
 /// `problem` is said above the history.
-pub(crate) fn live_page(data: &Dashboard<'_>, answer: &Answer, query: &Query, problem: Option<&str>) -> String {
+pub(crate) fn live_page(
+    data: &Dashboard<'_>,
+    answer: &Answer,
+    query: &Query,
+    problem: Option<&str>,
+) -> String {
     let (verdict, page) = (&answer.report, Page { data, query: Some(query) });
     let rank = |incident: &Incident| verdict.warnings.iter().position(|warning| warning.is_part_of(incident));
     // One whose warnings are all muted stays in the history.
     let is_muted = |incident: &Incident| {
         rank(incident).is_none() && verdict.muted().any(|warning| warning.is_part_of(incident))
     };
-    let mut open: Vec<_> = answer.incidents.iter().filter(|it| it.state == State::Open && !is_muted(it)).collect();
+    let mut open: Vec<_> =
+        answer.incidents.iter().filter(|it| it.state == State::Open && !is_muted(it)).collect();
     open.sort_by_cached_key(|incident| rank(incident).unwrap_or(usize::MAX));
     Document {
         banner: if data.is_empty { Banner::empty(verdict) } else { Banner::live(page, answer, &open) },

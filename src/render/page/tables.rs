@@ -233,7 +233,9 @@ fn code(diagnostic: &Diagnostic) -> Option<&'static str> {
 
 pub(super) fn workers(page: Page<'_>) -> Markup {
     let report = &page.data.report;
-    let state = |run: &WorkerRun| if run.seen >= report.span.end { WorkerState::Live } else { run.state(report.present) };
+    let state = |run: &WorkerRun| {
+        if run.seen >= report.span.end { WorkerState::Live } else { run.state(report.present) }
+    };
     let mut runs: Vec<&WorkerRun> = report.workers.runs.iter().rev().collect();
     runs.sort_by_key(|run| state(run) != WorkerState::Live);
     let (shown, rest) = runs.split_at(runs.len().min(MAX_WORKERS));
