@@ -32,6 +32,11 @@ impl Health {
         py.detach(|| serde_json::to_vec(&self.health.deep()).unwrap_or_default())
     }
 
+    /// Adds a `not_wired` warning with this message to later reports, or with `None` takes it back.
+    fn report_unwired(&self, message: Option<&str>) {
+        self.health.report_unwired(message);
+    }
+
     /// Takes the parameters as JSON, and gives the columns and the rows as JSON.
     fn query(&self, py: Python<'_>, sql: &str, params: &str) -> PyResult<String> {
         let params: Vec<Value> = serde_json::from_str(params).map_err(|_| {

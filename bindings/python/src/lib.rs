@@ -41,6 +41,13 @@ fn litellm_path(py: Python<'_>, config: PathBuf) -> PyResult<PathBuf> {
     Ok(gwhealth::Integration::LiteLlm { config: &config }.store_path())
 }
 
+/// The store of the hermes-agent profile that lives in this folder.
+#[pyfunction]
+fn hermes_path(py: Python<'_>, home: PathBuf) -> PyResult<PathBuf> {
+    log::start(py)?;
+    Ok(gwhealth::Integration::Hermes { home: &home }.store_path())
+}
+
 /// A name as the store keeps it, and so as it may be logged.
 #[pyfunction]
 fn stored_name(name: &str) -> Cow<'_, str> {
@@ -73,7 +80,7 @@ mod _native {
     #[pymodule_export]
     use super::recorder::Recorder;
     #[pymodule_export]
-    use super::{StoreError, default_path, litellm_path, pause, resume, run, stored_name};
+    use super::{StoreError, default_path, hermes_path, litellm_path, pause, resume, run, stored_name};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -51,6 +51,11 @@ pub enum Integration<'a> {
         /// OpenClaw's state folder.
         state_dir: &'a Path,
     },
+    /// The hermes-agent plugin.
+    Hermes {
+        /// The profile's `HERMES_HOME`.
+        home: &'a Path,
+    },
 }
 
 impl Integration<'_> {
@@ -78,6 +83,7 @@ impl Integration<'_> {
         let (prefix, source, beside_gateway) = match self {
             Self::LiteLlm { config } => ("litellm", config, None),
             Self::OpenClaw { state_dir } => ("openclaw", state_dir, Some(in_openclaw(state_dir))),
+            Self::Hermes { home } => ("hermes", home, None),
         };
         let hash = Sha256::digest(normalize(&absolute(&Path::new(".").join(source))).as_os_str().as_bytes());
         let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
@@ -93,7 +99,9 @@ pub(crate) fn known_stores(named: Option<PathBuf>) -> Vec<(&'static str, PathBuf
         named.or_else(named_store).map(|path| ("named", absolute(&path))).into_iter().collect();
     stores.push(("default", folders[0].join(FILE_NAME)));
     for folder in folders {
-        for (kind, prefix) in [("LiteLLM", "litellm-"), ("OpenClaw", "openclaw-")] {
+        for (kind, prefix) in
+            [("LiteLLM", "litellm-"), ("OpenClaw", "openclaw-"), ("hermes-agent", "hermes-")]
+        {
             let files = children(&folder, |name| name.starts_with(prefix) && name.ends_with(".db"));
             stores.extend(files.into_iter().map(|path| (kind, path)));
         }
