@@ -36,9 +36,12 @@ impl Report {
         self.gaps().map(|gap| gap.end - gap.start).sum()
     }
 
+    pub(crate) fn is_long(&self) -> bool {
+        self.span.end - self.span.start > SHORT_PERIOD
+    }
+
     pub(crate) fn is_told_worst_first(&self) -> bool {
-        let is_long = self.span.end - self.span.start > SHORT_PERIOD;
-        self.incidents.len() > if is_long { 1 } else { FEW_INCIDENTS }
+        self.incidents.len() > if self.is_long() { 1 } else { FEW_INCIDENTS }
     }
 
     /// A few incidents come oldest first, as a story. Many come worst first, after those that are open.

@@ -123,14 +123,15 @@ fn history(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
     let incidents = incidents::section(page, in_banner);
     // Whoever looks back comes for the story, and whoever looks at the present has it in the banner.
     let is_story_first = page.query.is_none();
+    let is_review = !page.is_now() || data.report.is_long();
     html! {
         @if is_story_first { (incidents) }
         (navigation::heading(page))
         @if has_traffic { (charts::figures(page)) } @else { p.card.quiet { "No traffic was recorded in this period." } }
         @if has_charts { (charts::outcomes(page)) } @else { (tables::errors(page)) }
-        @if !is_story_first && !page.is_now() { (incidents) }
+        @if !is_story_first && is_review { (incidents) }
         (tables::subjects(page))
-        @if page.is_now() { (incidents) }
+        @if !is_review { (incidents) }
         @if has_charts {
             section { (charts::answers(page)) (tables::by_time(page)) }
             (tables::errors(page))
