@@ -1,12 +1,18 @@
 //! One event, given to `gwhealth record` as flags.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use clap::builder::PossibleValuesParser;
-use clap::{Args, Subcommand};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Subcommand};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use crate::diagnostic::{ErrorCode, Reason};
-use crate::event::UNAVAILABLE;
+use crate::event::{Field, Form, Kind, UNAVAILABLE};
+
+static FLAGS: LazyLock<Vec<String>> =
+    LazyLock::new(|| Field::ALL.iter().map(|field| field.name().replace('_', "-")).collect());
 
 /// Written out as an event line, so that flags and lines follow the same rules.
 #[derive(Subcommand, Serialize)]
@@ -50,6 +56,9 @@ pub(super) enum FlagEvent {
         #[command(flatten)]
         #[serde(flatten)]
         common: CommonFlags,
+        #[command(flatten)]
+        #[serde(flatten)]
+        fields: FieldFlags<{ Kind::Error as u8 }>,
     },
     /// One answered request
     Decision {
@@ -62,15 +71,15 @@ pub(super) enum FlagEvent {
         /// One word for why another model answered
         #[arg(long, value_name = "WORD")]
         fallback_reason: Option<String>,
-        /// How long the call's first content took
-        #[arg(long, value_name = "MS")]
-        first_token_ms: Option<String>,
         #[command(flatten)]
         #[serde(flatten)]
         call: CallFlags,
         #[command(flatten)]
         #[serde(flatten)]
         common: CommonFlags,
+        #[command(flatten)]
+        #[serde(flatten)]
+        fields: FieldFlags<{ Kind::Decision as u8 }>,
     },
     /// One request that ended with no answer
     Unanswered {
@@ -83,6 +92,9 @@ pub(super) enum FlagEvent {
         #[command(flatten)]
         #[serde(flatten)]
         common: CommonFlags,
+        #[command(flatten)]
+        #[serde(flatten)]
+        fields: FieldFlags<{ Kind::Unanswered as u8 }>,
     },
 }
 
@@ -94,9 +106,6 @@ pub(super) struct CallFlags {
     /// Which key, region or server of the model was called
     #[arg(long)]
     deployment: Option<String>,
-    /// How long the call took
-    #[arg(long, value_name = "MS")]
-    duration_ms: Option<String>,
 }
 
 #[derive(Args, Serialize)]
@@ -110,4 +119,43 @@ pub(super) struct CommonFlags {
     /// RFC 3339 or Unix seconds [default: now]
     #[arg(long)]
     timestamp: Option<String>,
+}
+
+/// A flag for each [`Field`] that events of this kind have, such as `--duration-ms`.
+#[derive(Default, Serialize)]
+pub(super) struct FieldFlags<const KIND: u8>(BTreeMap<&'static str, String>);
+
+impl<const KIND: u8> FieldFlags<KIND> {
+    fn fields() -> impl Iterator<Item = Field> {
+        Field::ALL.iter().copied().filter(|field| Kind::from_repr(KIND).is_some_and(|kind| field.is_on(kind)))
+    }
+}
+
+impl<const KIND: u8> Args for FieldFlags<KIND> {
+    fn augment_args(command: Command) -> Command {
+        command.args(Self::fields().map(|field| {
+            let flag = Arg::new(field.key()).long(&*FLAGS[field as usize]);
+            let flag = flag.help(field.help().trim_end_matches('.')).allow_negative_numbers(true);
+            match field.form() {
+                Form::Millis => flag.value_name("MS"),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<const KIND: u8> FromArgMatches for FieldFlags<KIND> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self::default();
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        let given = |field: Field| Some((field.key(), matches.get_one::<String>(field.key())?.clone()));
+        self.0.extend(Self::fields().filter_map(given));
+        Ok(())
+    }
 }

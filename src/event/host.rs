@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, FixedOffset, NaiveDateTime};
 
+pub use super::field::Field;
 use super::name::{self, OTHER};
 use super::types::{EARLIEST, MAX_MILLIS, UNAVAILABLE};
 use crate::clock::{Clock, Micros, SECOND, SKEW};
@@ -107,7 +108,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    fn number(self) -> Option<f64> {
+    pub(super) fn number(self) -> Option<f64> {
         match self {
             Self::Number(number) => Some(number),
             Self::Text(text) => text.trim().parse().ok(),
@@ -146,6 +147,7 @@ impl Limits {
 
 #[cfg(test)]
 mod tests {
+    use super::Field;
     use super::Value::*;
     use crate::event::types::{Event, What};
 
@@ -164,7 +166,10 @@ mod tests {
             );
             let What::Counted(key, details) = Event::parse(&line).unwrap().what else { panic!("{json}") };
             assert_eq!([key.reason.as_deref(), value.reason().as_deref()], [reason; 2], "{json}");
-            assert_eq!([details.duration_ms, value.millis().map(|time| time.as_millis() as u32)], [ms; 2]);
+            assert_eq!(
+                [details.numbers.get(Field::DurationMs), value.millis().map(|time| time.as_millis() as i64)],
+                [ms; 2]
+            );
             assert_eq!(key.route, value.name_or_number(), "{json}");
         }
     }

@@ -9,9 +9,10 @@ use serde_json::value::RawValue;
 
 use super::chain::{MAX_FALLBACKS, ModelChain};
 use super::evidence::LineEvidence;
-use super::fields::{Fields, Text};
+use super::field::Field;
 use super::key::{Key, Kind};
 use super::name::word;
+use super::raw::{Fields, Text};
 use super::routing::{MAX_ROUTES, Routing};
 use super::tracks::Tracks;
 use super::types::{Change, Details, Event, What, unanswered_reason};
@@ -24,7 +25,11 @@ pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) 
     fields.read(line, ignore).map_err(|error| explain(&error, line))?;
     let what = what(&fields)?;
     let at = fields.timestamp.map_or(Ok(None), |raw| timestamp(raw, clock.now()))?;
-    Ok(Event { at, worker: name_or_number(fields.worker, "worker")?, what })
+    let mut event = Event { at, worker: name_or_number(fields.worker, "worker")?, what };
+    for (&field, raw) in Field::ALL.iter().zip(fields.listed).filter(|(_, raw)| raw.is_some()) {
+        read(raw, |value| event.set(field, value));
+    }
+    Ok(event)
 }
 
 fn explain(error: &serde_json::Error, line: &str) -> String {
@@ -53,13 +58,10 @@ fn what<'a>(fields: &Fields<'a>) -> Parsed<What<'a>> {
         Kind::Decision => {
             key.model_id.as_ref().ok_or("a decision needs modelId")?;
             (key.requested_model_id, key.reason) = (requested()?, reason(fields.fallback_reason));
-            details.duration_ms = millis(fields.duration_ms, "durationMs")?;
-            details.first_token_ms = millis(fields.first_token_ms, "firstTokenMs")?;
         }
         Kind::Error => {
             let diagnostic = evidence(fields, key.model_id.as_deref(), key.provider.as_deref()).diagnose();
             (key.reason, details.diagnostic) = (Some(diagnostic.reason.as_str().into()), Some(diagnostic));
-            details.duration_ms = millis(fields.duration_ms, "durationMs")?;
         }
         Kind::Unanswered => {
             let reason = read(fields.reason, |value| value.unanswered_reason());

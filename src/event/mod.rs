@@ -2,11 +2,12 @@
 
 mod chain;
 mod evidence;
-mod fields;
+mod field;
 pub mod host;
 mod key;
 mod line;
 pub(crate) mod name;
+mod raw;
 mod reader;
 mod routing;
 mod secret;
@@ -16,6 +17,7 @@ mod value;
 mod waiting;
 
 pub use chain::ModelChain;
+pub(crate) use field::{Field, Form, Numbers};
 pub(crate) use key::{Key, Kind, NAME_FIELDS, OwnedKey, PackedKey, SeriesKey};
 pub use reader::{BadLine, EventReader};
 #[cfg(feature = "http")]

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::field::{Field, Numbers};
+use super::host::Value;
 use super::key::{Key, Kind, SeriesKey};
 use super::routing::Routing;
 use super::tracks::Tracks;
@@ -114,8 +116,7 @@ pub(crate) enum What<'a> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Details {
     pub diagnostic: Option<Diagnostic>,
-    pub duration_ms: Option<u32>,
-    pub first_token_ms: Option<u32>,
+    pub numbers: Numbers,
 }
 
 /// A step in a worker's run.
@@ -139,6 +140,16 @@ impl<'a> Event<'a> {
         match &self.what {
             What::Counted(_, details) => details.diagnostic,
             What::Worker(_) => None,
+        }
+    }
+
+    /// Sets a field from a host's value. A field that this kind of event does not have is ignored.
+    /// A bad value is dropped, which is logged once.
+    pub fn set(&mut self, field: Field, value: Value<'_>) {
+        if let What::Counted(key, details) = &mut self.what
+            && field.is_on(key.kind)
+        {
+            details.numbers = details.numbers.with_value(field, value);
         }
     }
 
@@ -192,12 +203,10 @@ impl From<Change> for Event<'_> {
 
 impl<'a> From<Decision<'a>> for Event<'a> {
     fn from(decision: Decision<'a>) -> Self {
-        let (duration_ms, first_token_ms) = (decision.duration.map(millis), decision.first_token.map(millis));
-        Self::counted(
-            decision.key(),
-            Details { diagnostic: None, duration_ms, first_token_ms },
-            decision.timestamp,
-        )
+        let numbers = Numbers::default()
+            .with_time(Field::DurationMs, decision.duration)
+            .with_time(Field::FirstTokenMs, decision.first_token);
+        Self::counted(decision.key(), Details { diagnostic: None, numbers }, decision.timestamp)
     }
 }
 
@@ -206,8 +215,8 @@ impl<'a> From<ErrorEvent<'a>> for Event<'a> {
         let ErrorEvent { model_id, provider, diagnostic, timestamp, route, deployment, duration } = error;
         let reason = Some(diagnostic.reason.as_str());
         let key = Key { kind: Kind::Error, model_id, provider, reason, route, deployment, ..Key::default() };
-        let details =
-            Details { diagnostic: Some(diagnostic), duration_ms: duration.map(millis), first_token_ms: None };
+        let numbers = Numbers::default().with_time(Field::DurationMs, duration);
+        let details = Details { diagnostic: Some(diagnostic), numbers };
         Self::counted(given(key), details, timestamp)
     }
 }

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::fields::Text;
 use super::host::Value;
+use super::raw::Text;
 use super::types;
 use crate::clock::Micros;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::de::DeserializeOwned;
 
 use super::link::Link;
-use super::packed::{PackedMinute, unpack_events};
+use super::packed::{PackedMinute, event_values, unpack_events};
 use super::postgres::{Connection, Row};
 use super::upkeep::read_policy;
 use super::{FleetError, Result};
@@ -191,7 +191,8 @@ impl Snapshot<'_> {
             .connection
             .query(&query, &[&self.gateway.id, &(kind as i64), &since, &before.0, &before.1, &limit])?;
         let event = |row: &Row| {
-            let values = [row.get("diagnostic")?, row.get("duration_ms")?, row.get("first_token_ms")?];
+            let values =
+                event_values([row.get("diagnostic")?, row.get("duration_ms")?, row.get("first_token_ms")?]);
             let (at, seq, series, worker) =
                 (row.get("at_us")?, row.get("seq")?, row.get("series")?, row.get("worker")?);
             of_host(SingleEvent { kind, at, seq, series, worker, values }, row)

@@ -8,8 +8,8 @@ use super::postgres::Row;
 use super::{FleetError, Result};
 use crate::clock::{MINUTE, Micros};
 use crate::counts::Tally;
-use crate::event::Kind;
-use crate::store::SingleEvent;
+use crate::event::{Field, Kind, Numbers};
+use crate::store::{SingleEvent, Values};
 
 /// One minute's tallies, by series.
 pub(super) type Tallies = BTreeMap<i64, Tally>;
@@ -118,7 +118,10 @@ pub(super) fn pack_events(events: &[SingleEvent]) -> (Vec<u8>, Vec<String>) {
     for (number, event) in (0_i64..).zip(events) {
         let worker = event.worker.as_ref().map(|worker| workers.insert_full(worker).0 as i64);
         let common = [Some(event.kind as i64), Some(event.at), Some(event.seq), Some(event.series), worker];
-        for (field, value) in (0..).zip(common.into_iter().chain(event.values)) {
+        let Values { diagnostic, numbers } = event.values;
+        let diagnostic = (event.kind == Kind::Error).then_some(diagnostic);
+        let values = [diagnostic, numbers.get(Field::DurationMs), numbers.get(Field::FirstTokenMs)];
+        for (field, value) in (0..).zip(common.into_iter().chain(values)) {
             value.into_iter().for_each(|value| packed.push(number << 3 | field, value + 1));
         }
     }
@@ -137,9 +140,14 @@ pub(super) fn unpack_events(packed: &[u8], workers: &[String]) -> Result<Vec<Sin
         };
         let kind = Kind::from_repr(kind as u8).ok_or(FleetError::Malformed)?;
         let worker = worker.and_then(|index| workers.get(index as usize).cloned());
-        events.push(SingleEvent { kind, at, seq, series, worker, values });
+        events.push(SingleEvent { kind, at, seq, series, worker, values: event_values(values) });
     }
     Ok(events)
+}
+
+pub(super) fn event_values([diagnostic, duration, first_token]: [Option<i64>; 3]) -> Values {
+    let numbers = Numbers::default().with(Field::DurationMs, duration).with(Field::FirstTokenMs, first_token);
+    Values { diagnostic: diagnostic.unwrap_or(0), numbers }
 }
 
 #[derive(Default)]
@@ -244,7 +252,7 @@ mod tests {
             seq: 0,
             series: 7,
             worker: worker.map(Into::into),
-            values,
+            values: event_values(values),
         };
         let events = [
             event(Kind::Error, Some("a"), [Some((1 << 62) - 1), Some(0), None]),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::open_calls::OpenCall;
 use super::shared::Shared;
 use crate::diagnostic::{Diagnostic, ErrorCode, Failure, Reason};
-use crate::event::{Decision, Details, ErrorEvent, Event, millis};
+use crate::event::{Decision, Details, ErrorEvent, Event, Field, Numbers};
 
 /// A client that leaves after a shorter silence was still being served, or changed its mind.
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(2);
@@ -40,11 +40,10 @@ impl Call {
     /// Records that the answer is complete.
     pub fn answered(mut self) {
         self.has_ended = true;
-        let details = Details {
-            diagnostic: None,
-            duration_ms: Some(millis(self.open.started.elapsed())),
-            first_token_ms: self.open.first_token.get().copied().map(millis),
-        };
+        let numbers = Numbers::default()
+            .with_time(Field::DurationMs, Some(self.open.started.elapsed()))
+            .with_time(Field::FirstTokenMs, self.open.first_token.get().copied());
+        let details = Details { diagnostic: None, numbers };
         self.shared.record(&Event::counted(self.open.key(), details, None));
     }
 

@@ -13,7 +13,7 @@ use crate::cli::scope::Source;
 use crate::cli::table::{BAD, Cell, Column, DOUBTFUL, OutputOptions};
 use crate::cli::{Outcome, note};
 use crate::diagnostic::Reason;
-use crate::event::{OwnedKey, UNAVAILABLE};
+use crate::event::{Field, OwnedKey, UNAVAILABLE};
 use crate::store::{EventTable, Listed, Listing, StoreError};
 use crate::text::words::number;
 
@@ -196,7 +196,7 @@ impl Errors {
                 Cell::Flag(diagnostic.opaque_state),
                 (&key.route).into(),
                 (&key.deployment).into(),
-                Cell::Millis(event.duration_ms),
+                Cell::Millis(event.numbers.get(Field::DurationMs)),
             ]
         })
     }
@@ -234,7 +234,7 @@ impl Decisions {
             ("decisions", tables, None),
             wants,
             columns,
-            |&Listed { moment, worker, key, duration_ms, first_token_ms, .. }| {
+            |&Listed { moment, worker, key, numbers, .. }| {
                 [
                     Cell::Time(Some(moment.at)),
                     Cell::Text(worker),
@@ -244,8 +244,8 @@ impl Decisions {
                     Cell::Styled(key.reason.as_deref(), DOUBTFUL),
                     (&key.route).into(),
                     (&key.deployment).into(),
-                    Cell::Millis(duration_ms),
-                    Cell::Millis(first_token_ms),
+                    Cell::Millis(numbers.get(Field::DurationMs)),
+                    Cell::Millis(numbers.get(Field::FirstTokenMs)),
                 ]
             },
         )

@@ -2,7 +2,7 @@
 
 use crate::clock::Span;
 use crate::diagnostic::Diagnostic;
-use crate::event::{Kind, OwnedKey, UNAVAILABLE};
+use crate::event::{Field, Kind, OwnedKey, UNAVAILABLE};
 use crate::history::Result;
 use crate::history::scan::{Scan, Source};
 use crate::history::subject::Subject;
@@ -81,7 +81,7 @@ impl Errors {
                     worker: event.worker.map(Into::into),
                     key: event.key.clone(),
                     diagnostic: (event.key.kind == Kind::Error).then(|| event.diagnostic()),
-                    duration_ms: event.duration_ms,
+                    duration_ms: event.numbers.get(Field::DurationMs),
                 });
                 true
             })?;

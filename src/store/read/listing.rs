@@ -10,11 +10,11 @@ use super::reader::Reader;
 use super::view::View;
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::diagnostic::Diagnostic;
-use crate::event::OwnedKey;
+use crate::event::{Numbers, OwnedKey};
 use crate::store::schema::diagnostic;
 use crate::store::schema::fleet::SingleEvent;
 use crate::store::schema::series::{Moment, Series};
-use crate::store::schema::tables::{Column, EventTable};
+use crate::store::schema::tables::{EventTable, Values};
 use crate::store::{Result, StoreError};
 use crate::text::time::minute_of;
 
@@ -35,8 +35,7 @@ pub(crate) struct Listed<'a> {
     pub moment: Moment,
     pub worker: Option<&'a str>,
     pub key: &'a OwnedKey,
-    pub duration_ms: Option<i64>,
-    pub first_token_ms: Option<i64>,
+    pub numbers: Numbers,
     packed: i64,
 }
 
@@ -54,9 +53,12 @@ struct Cursor<'a> {
     workers: HashMap<i64, Option<String>>,
 }
 
-/// A row's moment, series, worker and [`COLUMNS`].
-type Row = (Moment, i64, i64, [Option<i64>; 3]);
-const COLUMNS: [Column; 3] = [Column::Diagnostic, Column::DurationMs, Column::FirstTokenMs];
+struct Row {
+    moment: Moment,
+    series: i64,
+    worker: i64,
+    values: Values,
+}
 
 impl Reader {
     /// Visits the events that were committed before the call, oldest first.
@@ -107,17 +109,9 @@ impl Cursor<'_> {
     ) -> Result<(), E> {
         loop {
             let page = self.reader.view(|view| self.page(view, backwards))?;
-            for &(moment, series, worker, [packed, duration_ms, first_token_ms]) in &page {
-                let packed = packed.unwrap_or(0);
+            for &Row { moment, series, worker, values: Values { diagnostic: packed, numbers } } in &page {
                 let Some(key) = &self.keys[&series] else { continue };
-                let event = Listed {
-                    moment,
-                    worker: self.workers[&worker].as_deref(),
-                    key,
-                    duration_ms,
-                    first_token_ms,
-                    packed,
-                };
+                let event = Listed { moment, worker: self.workers[&worker].as_deref(), key, numbers, packed };
                 let is_wanted = moment.seq < self.end_seq
                     && self.listing.worker.is_none_or(|wanted| event.worker == Some(wanted))
                     && self.listing.status.is_none_or(|wanted| diagnostic::status(packed) == Some(wanted));
@@ -125,7 +119,7 @@ impl Cursor<'_> {
                     return Ok(());
                 }
             }
-            let Some(&(reached, ..)) = page.get(PAGE_ROWS - 1) else { return Ok(()) };
+            let Some(&Row { moment: reached, .. }) = page.get(PAGE_ROWS - 1) else { return Ok(()) };
             self.bounds[usize::from(backwards)] = reached;
         }
     }
@@ -136,9 +130,7 @@ impl Cursor<'_> {
             return Err(StoreError::Replaced);
         }
         let select = |&details: &EventTable| {
-            let column =
-                |column: Column| if details.columns().contains(&column) { column.into() } else { "NULL" };
-            let (table, columns) = (details.name(), COLUMNS.map(column).join(", "));
+            let (table, columns) = (details.name(), details.select_all());
             format!(
                 "SELECT at_us, seq, series, worker, {columns} FROM {table}
                  WHERE (at_us, seq) > (?1, ?2) AND (at_us, seq) < (?3, ?4)"
@@ -151,12 +143,8 @@ impl Cursor<'_> {
             .prepare_cached(&format!("{tables} ORDER BY at_us {order}, seq {order} LIMIT {PAGE_ROWS}"))?;
         let [after, before] = self.bounds;
         let rows = query.query_map([after.at, after.seq, before.at, before.seq], |row| {
-            Ok((
-                Moment { at: row.get(0)?, seq: row.get(1)? },
-                row.get(2)?,
-                row.get(3)?,
-                [row.get(4)?, row.get(5)?, row.get(6)?],
-            ))
+            let moment = Moment { at: row.get(0)?, seq: row.get(1)? };
+            Ok(Row { moment, series: row.get(2)?, worker: row.get(3)?, values: Values::from_row(row, 4)? })
         })?;
         let page: Vec<Row> = rows.collect::<rusqlite::Result<_>>()?;
 
@@ -166,7 +154,7 @@ impl Cursor<'_> {
         let mut series =
             view.sql.prepare_cached(&format!("SELECT {} FROM _series WHERE id = ?", Series::columns()))?;
         let mut name = view.sql.prepare_cached("SELECT name FROM _worker_names WHERE id = ?")?;
-        for &(_, series_id, worker_id, _) in &page {
+        for &Row { series: series_id, worker: worker_id, .. } in &page {
             if let Entry::Vacant(entry) = self.keys.entry(series_id) {
                 let key = series.query_one([series_id], Series::from_row)?.key;
                 entry.insert(Some(key).filter(self.listing.wants_key));
@@ -192,7 +180,7 @@ impl Listing<'_> {
         self.span.contains(&event.at)
             && (self.wants_key)(key)
             && self.worker.is_none_or(|wanted| event.worker.as_deref() == Some(wanted))
-            && self.status.is_none_or(|wanted| event.values[0].and_then(diagnostic::status) == Some(wanted))
+            && self.status.is_none_or(|wanted| diagnostic::status(event.values.diagnostic) == Some(wanted))
     }
 
     /// How many rows it would have at least if no details were gone, or 0 where that is not in doubt or not known.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::tables::Values;
 use crate::clock::Micros;
 use crate::event::Kind;
 use crate::verdict::Incident;
@@ -15,8 +16,7 @@ pub(crate) struct SingleEvent {
     pub seq: i64,
     pub series: i64,
     pub worker: Option<String>,
-    /// The diagnostic, the duration and the time to the first token.
-    pub values: [Option<i64>; 3],
+    pub values: Values,
 }
 
 /// A row of the `_records` view: a worker, an announcement, silent calls or a gap.

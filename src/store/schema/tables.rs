@@ -1,9 +1,11 @@
-//! The tables of single events. This one description drives inserting, pruning and listing them.
+//! The tables of single events. This one description drives inserting, pruning, shipping and listing them.
+
+use rusqlite::Row;
 
 use super::policy::CAP;
-use crate::event::{Key, Kind};
+use crate::event::{Field, Key, Kind, Numbers};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum EventTable {
     Errors,
     Fallbacks,
@@ -13,12 +15,59 @@ pub(crate) enum EventTable {
 }
 
 /// A column that only some tables have.
-#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Column {
     Diagnostic,
-    DurationMs,
-    FirstTokenMs,
+    Number(Field),
+}
+
+impl Column {
+    pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {
+        [Self::Diagnostic].into_iter().chain(Field::NUMBERS.iter().copied().map(Self::Number))
+    }
+
+    /// The names of all, for a query.
+    pub(crate) fn list() -> String {
+        Self::all().map(Self::name).collect::<Vec<_>>().join(", ")
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Diagnostic => "diagnostic",
+            Self::Number(field) => field.column(),
+        }
+    }
+}
+
+/// One event's value for each [`Column`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Values {
+    /// An error's diagnostic, packed.
+    pub diagnostic: i64,
+    pub numbers: Numbers,
+}
+
+impl Values {
+    #[inline]
+    pub(crate) fn get(&self, column: Column) -> Option<i64> {
+        match column {
+            Column::Diagnostic => Some(self.diagnostic),
+            Column::Number(field) => self.numbers.get(field),
+        }
+    }
+
+    /// From a row that has all columns from `first` on.
+    pub(crate) fn from_row(row: &Row<'_>, first: usize) -> rusqlite::Result<Self> {
+        let mut values = Self::default();
+        for (index, column) in (first..).zip(Column::all()) {
+            let value: Option<i64> = row.get(index)?;
+            match column {
+                Column::Diagnostic => values.diagnostic = value.unwrap_or(0),
+                Column::Number(field) => values.numbers = values.numbers.with(field, value),
+            }
+        }
+        Ok(values)
+    }
 }
 
 impl EventTable {
@@ -42,13 +91,37 @@ impl EventTable {
         }
     }
 
-    /// Those after `at_us, seq, series, worker`.
-    pub(crate) fn columns(self) -> &'static [Column] {
+    pub(crate) fn kind(self) -> Kind {
         match self {
-            Self::Errors => &[Column::Diagnostic, Column::DurationMs],
-            Self::Fallbacks | Self::Answers => &[Column::DurationMs, Column::FirstTokenMs],
-            Self::Unanswered => &[],
+            Self::Errors => Kind::Error,
+            Self::Fallbacks | Self::Answers => Kind::Decision,
+            Self::Unanswered => Kind::Unanswered,
         }
+    }
+
+    pub(crate) fn has(self, column: Column) -> bool {
+        match column {
+            Column::Diagnostic => self == Self::Errors,
+            Column::Number(field) => field.is_on(self.kind()),
+        }
+    }
+
+    /// Its columns after `at_us, seq, series, worker`.
+    pub(crate) fn columns(self) -> impl Iterator<Item = Column> + Clone {
+        Column::all().filter(move |&column| self.has(column))
+    }
+
+    /// Selects every [`Column`], with null for those that this table lacks.
+    pub(crate) fn select_all(self) -> String {
+        let columns = Column::all().map(|column| if self.has(column) { column.name() } else { "NULL" });
+        columns.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The end of an `INSERT` of so many rows: `at_us, seq, series, worker` and then its [`columns`](Self::columns).
+    pub(crate) fn insert_rows(self, rows: usize) -> String {
+        let names: String = self.columns().flat_map(|column| [", ", column.name()]).collect();
+        let marks = format!(",(?,?,?,?{})", ",?".repeat(self.columns().count())).repeat(rows);
+        format!("INTO {} (at_us, seq, series, worker{names}) VALUES {}", self.name(), &marks[1..])
     }
 
     /// The newest rows, which are never pruned because the deep report reads them.

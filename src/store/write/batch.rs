@@ -9,10 +9,10 @@ use indexmap::IndexMap;
 use crate::clock::{MINUTE, Micros};
 use crate::counts::Tally;
 use crate::event::name::{OTHER, worker_name};
-use crate::event::{Change, Details, Event, Kind, OwnedKey, SeriesKey, Tracks, What};
+use crate::event::{Change, Details, Event, Field, Kind, OwnedKey, SeriesKey, Tracks, What};
 use crate::store::schema::diagnostic::pack;
 use crate::store::schema::series::{Moment, Newest};
-use crate::store::schema::tables::{Column, EventTable};
+use crate::store::schema::tables::{EventTable, Values};
 
 /// Past these, names become `other`.
 const MAX_SERIES: usize = 4000;
@@ -25,7 +25,6 @@ const MAX_STEPS: usize = 256;
 const ROOM: i64 = 1 << 16;
 /// So many names are kept for the next batch, where they spare the caller an allocation and a check.
 const KEPT_NAMES: usize = 2048;
-const UNTIMED: u32 = u32::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Row {
@@ -35,20 +34,7 @@ pub(crate) struct Row {
     /// Indexes into the batch's own maps.
     pub series: u16,
     pub worker: u16,
-    diagnostic: i64,
-    duration_ms: u32,
-    first_token_ms: u32,
-}
-
-impl Row {
-    pub(crate) fn get(&self, column: Column) -> Option<i64> {
-        let timed = |ms: u32| (ms != UNTIMED).then_some(ms.into());
-        match column {
-            Column::Diagnostic => Some(self.diagnostic),
-            Column::DurationMs => timed(self.duration_ms),
-            Column::FirstTokenMs => timed(self.first_token_ms),
-        }
-    }
+    pub values: Values,
 }
 
 /// The oldest is on top, ready to be shed. Rows that arrive in order stay in order.
@@ -213,7 +199,7 @@ impl Batch {
     }
 
     fn count(&mut self, key: SeriesKey<'_>, details: &Details, worker: usize, at: Micros) -> Row {
-        let Details { diagnostic, duration_ms, first_token_ms } = details;
+        let Details { diagnostic, numbers } = *details;
         let is_over = |limit| self.sheds && self.earlier_size >= limit;
         let (is_crowded, is_full) = (is_over(MAX_EARLIER_SIZE), is_over(MAX_EARLIER_SIZE / 4 * 5));
         let index = self.series_index(if is_crowded { key.nameless() } else { key });
@@ -229,8 +215,8 @@ impl Batch {
             }
             sum.minute = at / MINUTE;
         }
-        let [duration, first_token] =
-            [*duration_ms, *first_token_ms].map(|ms| ms.filter(|_| key.kind == Kind::Decision));
+        let [duration, first_token] = [Field::DurationMs, Field::FirstTokenMs]
+            .map(|field| numbers.get(field).filter(|_| key.kind == Kind::Decision).map(|ms| ms as u32));
         sum.tally.add(sum.minute * MINUTE + at % MINUTE, duration, first_token);
         sum.total += 1;
         sum.duration_ms += i64::from(duration.unwrap_or(0));
@@ -250,9 +236,7 @@ impl Batch {
             number: (self.events - 1) as u32,
             series: index as u16,
             worker: worker as u16,
-            diagnostic: diagnostic.as_ref().map_or(0, pack),
-            duration_ms: duration_ms.unwrap_or(UNTIMED),
-            first_token_ms: first_token_ms.unwrap_or(UNTIMED),
+            values: Values { diagnostic: diagnostic.as_ref().map_or(0, pack), numbers },
         }
     }
 

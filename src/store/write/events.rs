@@ -111,26 +111,23 @@ impl EventWrite<'_> {
     }
 
     fn insert(&mut self, table: EventTable, ids: &Ids) -> Result<()> {
-        let (mut rest, columns) = (self.batch.rows(table), table.columns());
+        let (mut rest, columns) = (self.batch.rows(table), table.columns().collect::<Vec<_>>());
         for size in STATEMENT_ROWS {
             if rest.len() < size {
                 continue;
             }
-            let names: String = columns.iter().flat_map(|column| [", ", column.into()]).collect();
-            let values = format!(",(?,?,?,?{})", ",?".repeat(columns.len())).repeat(size);
             // OR FAIL needs no statement journal; a failure rolls back the whole write anyway.
-            let mut insert = self.sql.prepare_cached(&format!(
-                "INSERT OR FAIL INTO {} (at_us, seq, series, worker{names}) VALUES {}",
-                table.name(),
-                &values[1..]
-            ))?;
+            let mut insert =
+                self.sql.prepare_cached(&format!("INSERT OR FAIL {}", table.insert_rows(size)))?;
             while let Some(chunk) = rest.split_off(..size) {
                 let mut position = 0;
                 for Reverse(row) in chunk {
                     let (series, worker) =
                         (ids.series[usize::from(row.series)], ids.workers[usize::from(row.worker)]);
                     let common = [row.at, ids.first_seq + i64::from(row.number), series, worker].map(Some);
-                    for value in common.into_iter().chain(columns.iter().map(|&column| row.get(column))) {
+                    for value in
+                        common.into_iter().chain(columns.iter().map(|&column| row.values.get(column)))
+                    {
                         position += 1;
                         insert.raw_bind_parameter(position, value)?;
                     }

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::counts::CountWrite;
 use super::interner::{Addition, SeriesInterner};
 use super::judge;
-use super::outbox::VALUES;
 use super::writer::{Write, Writer};
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::counts::{Counts, Tally};
@@ -198,19 +197,11 @@ impl<'a> MirrorWrite<'a> {
             }
             if let Entry::Vacant(entry) = tables.entry(event.series) {
                 let table = EventTable::of(self.add_series(event.series)?);
-                let names: String = table.columns().iter().flat_map(|column| [", ", column.into()]).collect();
-                let marks = ", ?".repeat(table.columns().len());
-                let insert = format!(
-                    "INSERT OR IGNORE INTO {} (at_us, seq, series, worker{names}) VALUES (?, ?, ?, ?{marks})",
-                    table.name()
-                );
-                entry.insert((table, insert));
+                entry.insert((table, format!("INSERT OR IGNORE {}", table.insert_rows(1))));
             }
             let (table, insert) = &tables[&event.series];
-            let values =
-                VALUES.iter().zip(event.values).filter(|(column, _)| table.columns().contains(column));
             let common = [event.at, event.seq, event.series, workers[&event.worker]].map(Some);
-            let params = common.into_iter().chain(values.map(|(_, value)| value));
+            let params = common.into_iter().chain(table.columns().map(|column| event.values.get(column)));
             self.sql.prepare_cached(insert)?.execute(rusqlite::params_from_iter(params))?;
         }
         Ok(())

@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, params_from_iter};
 use sha2::{Digest, Sha256};
 
 use super::batch::Batch;
@@ -34,7 +34,6 @@ pub(crate) const SHIPPED: [(EventTable, Kind); 3] = [
     (EventTable::Fallbacks, Kind::Decision),
     (EventTable::Unanswered, Kind::Unanswered),
 ];
-pub(super) const VALUES: [Column; 3] = [Column::Diagnostic, Column::DurationMs, Column::FirstTokenMs];
 
 /// The outbox of a store that ships.
 pub(super) struct Outbox<'a> {
@@ -67,13 +66,12 @@ impl<'a> Outbox<'a> {
             [now, HISTORY_RECORDS],
         )?;
         for (table, kind) in SHIPPED {
-            let values =
-                VALUES.map(|column| if table.columns().contains(&column) { column.into() } else { "NULL" });
             let copy = format!(
-                "INSERT INTO _outbox_events
+                "INSERT INTO _outbox_events (batch, kind, at_us, seq, series, worker, {})
                  SELECT ?, ?, at_us, seq, series, (SELECT name FROM _worker_names WHERE id = worker), {}
                  FROM {} ORDER BY at_us DESC, seq DESC LIMIT ?",
-                values.join(", "),
+                Column::list(),
+                table.select_all(),
                 table.name()
             );
             sql.execute(&copy, (now, kind, CAP + 1))?;
@@ -145,25 +143,18 @@ impl<'a> Outbox<'a> {
         for (table, kind) in SHIPPED.into_iter().filter(|&(table, _)| !batch.rows(table).is_empty()) {
             let mut rows: Vec<_> = batch.rows(table).iter().collect();
             rows.sort_unstable();
-            let mut insert = self.sql.prepare_cached(
-                "INSERT INTO _outbox_events VALUES (?, ?, ?, ?, ?, (SELECT name FROM _worker_names WHERE id = ?), ?, ?, ?)",
-            )?;
+            let mut insert = self.sql.prepare_cached(&format!(
+                "INSERT INTO _outbox_events (batch, kind, at_us, seq, series, worker, {})
+                 VALUES (?, ?, ?, ?, ?, (SELECT name FROM _worker_names WHERE id = ?){})",
+                Column::list(),
+                ", ?".repeat(Column::all().count())
+            ))?;
             for Reverse(row) in rows.into_iter().take(CAP as usize + 1) {
-                let [diagnostic, duration, first_token] =
-                    VALUES.map(|column| row.get(column).filter(|_| table.columns().contains(&column)));
+                let values = Column::all().map(|column| row.values.get(column).filter(|_| table.has(column)));
                 let seq = first_seq + i64::from(row.number);
                 let (series, worker) = (series[usize::from(row.series)], workers[usize::from(row.worker)]);
-                insert.execute((
-                    self.open_batch,
-                    kind,
-                    row.at,
-                    seq,
-                    series,
-                    worker,
-                    diagnostic,
-                    duration,
-                    first_token,
-                ))?;
+                let common = [self.open_batch, kind as i64, row.at, seq, series, worker].map(Some);
+                insert.execute(params_from_iter(common.into_iter().chain(values)))?;
             }
             let mut trim = self.sql.prepare_cached(
                 "DELETE FROM _outbox_events WHERE batch = ?1 AND kind = ?2 AND (at_us, seq) < (

@@ -16,6 +16,7 @@ use crate::store::schema::fleet::{Record, SingleEvent};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::Policy;
 use crate::store::schema::series::Series;
+use crate::store::schema::tables::{Column, Values};
 
 /// Rows of counts in one piece: about a megabyte of memory.
 const PIECE_ROWS: i64 = 1000;
@@ -180,19 +181,19 @@ impl Piece {
                 read_minute(row, &mut tally).map(|(minute, series)| (minute, series, tally))
             },
         )?;
-        self.events = rows(sql, "SELECT * FROM _outbox_events WHERE batch = ?", batch, |row| {
-            let (_, kind, at, seq, series, worker, diagnostic, duration, first_token): (
-                i64,
-                _,
-                _,
-                _,
-                _,
-                _,
-                _,
-                _,
-                _,
-            ) = row.try_into()?;
-            Ok(SingleEvent { kind, at, seq, series, worker, values: [diagnostic, duration, first_token] })
+        let events = format!(
+            "SELECT kind, at_us, seq, series, worker, {} FROM _outbox_events WHERE batch = ?",
+            Column::list()
+        );
+        self.events = rows(sql, &events, batch, |row| {
+            Ok(SingleEvent {
+                kind: row.get(0)?,
+                at: row.get(1)?,
+                seq: row.get(2)?,
+                series: row.get(3)?,
+                worker: row.get(4)?,
+                values: Values::from_row(row, 5)?,
+            })
         })?;
         self.records =
             rows(sql, "SELECT kind, key, body FROM _outbox_records WHERE batch = ?", batch, |row| {

@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::field::Field;
+
 /// A JSON string, borrowed unless it has escapes.
 #[derive(Deserialize)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
@@ -17,13 +19,15 @@ macro_rules! fields {
         #[derive(Default)]
         pub(super) struct Fields<'a> {
             $(pub $field: Option<&'a RawValue>,)+
+            /// The values of [`Field::ALL`].
+            pub listed: [Option<&'a RawValue>; Field::ALL.len()],
         }
 
         impl<'a> Fields<'a> {
             fn slot(&mut self, key: &str) -> Option<&mut Option<&'a RawValue>> {
                 match key {
                     $($keys => Some(&mut self.$field),)+
-                    _ => None,
+                    _ => Field::named(key).map(|field| &mut self.listed[field as usize]),
                 }
             }
         }
@@ -38,8 +42,6 @@ fields! {
     provider: "provider",
     route: "route",
     deployment: "deployment",
-    duration_ms: "durationMs" | "duration_ms",
-    first_token_ms: "firstTokenMs" | "first_token_ms",
     routes: "routes",
     waiting: "waiting",
     calls: "calls",

@@ -1,0 +1,148 @@
+//! The table of what an event may say beyond its names.
+//!
+//! Event lines, flags, the bindings' arguments, the queue, the store's columns and the outbox all follow it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::host::Value;
+use super::key::Kind;
+use super::types::{MAX_MILLIS, millis};
+use crate::log;
+
+/// How a field's value is read and kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Millis,
+}
+
+macro_rules! fields {
+    ($(#[doc = $doc:literal] $field:ident: $key:literal, $name:literal, $form:ident, [$($kind:ident),+];)+) => {
+        /// Something that an event may say beyond its names. Set it with [`Event::set`](crate::Event::set).
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Field {
+            $(#[doc = $doc] $field,)+
+        }
+
+        impl Field {
+            /// Every field.
+            pub const ALL: &[Self] = &[$(Self::$field),+];
+
+            /// The field with this [`key`](Self::key) or [`name`](Self::name).
+            #[allow(unreachable_patterns, reason = "a single word is spelled the same both ways")]
+            pub fn named(text: &str) -> Option<Self> {
+                match text {
+                    $($key | $name => Some(Self::$field),)+
+                    _ => None,
+                }
+            }
+
+            /// Its name in JSON and JavaScript, such as `durationMs`.
+            pub const fn key(self) -> &'static str {
+                match self { $(Self::$field => $key,)+ }
+            }
+
+            /// Its name in SQL and Python, such as `duration_ms`.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$field => $name,)+ }
+            }
+
+            pub(crate) const fn help(self) -> &'static str {
+                match self { $(Self::$field => $doc.trim_ascii(),)+ }
+            }
+
+            pub(crate) const fn form(self) -> Form {
+                match self { $(Self::$field => Form::$form,)+ }
+            }
+
+            /// Whether events of this kind have it.
+            pub(crate) const fn is_on(self, kind: Kind) -> bool {
+                match self { $(Self::$field => matches!(kind, $(Kind::$kind)|+),)+ }
+            }
+        }
+    };
+}
+
+// The numbers come first.
+fields! {
+    /// How long this one call took.
+    DurationMs: "durationMs", "duration_ms", Millis, [Decision, Error];
+    /// How long the call's first content took.
+    FirstTokenMs: "firstTokenMs", "first_token_ms", Millis, [Decision];
+}
+
+impl Field {
+    /// The fields that are kept as integers with an event's details.
+    pub(crate) const NUMBERS: &[Self] = Self::ALL;
+
+    /// A number's column in the store's own tables.
+    pub(crate) fn column(self) -> &'static str {
+        self.name()
+    }
+
+    /// A host's value as the integer that is kept. A bad one is dropped.
+    fn integer(self, value: Value<'_>) -> Option<i64> {
+        let (max, scale) = match self.form() {
+            Form::Millis => (f64::from(MAX_MILLIS), 1.0),
+        };
+        let number = value.number().filter(|number| (0.0..=max).contains(number));
+        if number.is_none() && !value.is_none() {
+            self.warn_once();
+        }
+        number.map(|number| (number * scale).round() as i64)
+    }
+
+    /// Logs that a bad value was not kept, once in the life of the process and without the value.
+    pub(crate) fn warn_once(self) {
+        static IS_SAID: [AtomicBool; Field::ALL.len()] = [const { AtomicBool::new(false) }; _];
+        if IS_SAID[self as usize].swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let (key, rule) = (self.key(), self.rule());
+        log::defer(move || {
+            tracing::warn!(target: "gwhealth", "{key} must be {rule}; events are recorded without such values");
+        });
+    }
+
+    fn rule(self) -> &'static str {
+        match self.form() {
+            Form::Millis => "a number of milliseconds, from 0 up to 7 days",
+        }
+    }
+}
+
+const UNKNOWN: u32 = u32::MAX;
+
+/// One event's values of [`Field::NUMBERS`], in as little room as a queue can keep them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Numbers([u32; Field::NUMBERS.len()]);
+
+impl Default for Numbers {
+    fn default() -> Self {
+        Self([UNKNOWN; _])
+    }
+}
+
+impl Numbers {
+    #[inline]
+    pub(crate) fn get(&self, field: Field) -> Option<i64> {
+        Some(self.0[field as usize]).filter(|&number| number != UNKNOWN).map(Into::into)
+    }
+
+    #[inline]
+    pub(crate) fn with(mut self, field: Field, number: Option<i64>) -> Self {
+        self.0[field as usize] = number.map_or(UNKNOWN, |number| number as u32);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn with_time(self, field: Field, time: Option<Duration>) -> Self {
+        self.with(field, time.map(|time| millis(time).into()))
+    }
+
+    #[inline]
+    pub(crate) fn with_value(self, field: Field, value: Value<'_>) -> Self {
+        self.with(field, field.integer(value))
+    }
+}
