@@ -55,7 +55,8 @@ mod verdict;
 pub use clock::Clock;
 pub use config::{Config, ConfigError, ConfigFile, Gateway};
 pub use event::{
-    BadLine, Decision, ErrorEvent, Event, EventReader, ModelChain, Routing, Tracks, Unanswered, host,
+    BadLine, Decision, ErrorEvent, Event, EventReader, GatewayReason, ModelChain, Routing, Tracks,
+    Unanswered, Usage, host,
 };
 pub use fleet::Fleet;
 pub use health::{

@@ -8,8 +8,8 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Subcommand};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
-use crate::diagnostic::{ErrorCode, Reason};
-use crate::event::{Field, Form, Kind, UNAVAILABLE};
+use crate::diagnostic::ErrorCode;
+use crate::event::{Field, Form, Kind, unanswered_reasons};
 
 static FLAGS: LazyLock<Vec<String>> =
     LazyLock::new(|| Field::ALL.iter().map(|field| field.name().replace('_', "-")).collect());
@@ -60,7 +60,7 @@ pub(super) enum FlagEvent {
         #[serde(flatten)]
         fields: FieldFlags<{ Kind::Error as u8 }>,
     },
-    /// One answered request
+    /// One answered call
     Decision {
         /// The model that answered
         #[arg(long = "model", alias = "model-id", value_name = "MODEL")]
@@ -86,8 +86,8 @@ pub(super) enum FlagEvent {
         /// The model that was meant to answer [default: the configured one]
         #[arg(long = "requested-model", aliases = ["requested-model-id", "model"], value_name = "MODEL")]
         requested_model_id: Option<String>,
-        /// The last error's reason, or unavailable if no call was made
-        #[arg(long, value_parser = PossibleValuesParser::new(Reason::iter().map(Reason::as_str).chain([UNAVAILABLE])))]
+        /// The last error's reason, unavailable if no call was made, or one of the gateway's own
+        #[arg(long, value_parser = PossibleValuesParser::new(unanswered_reasons()))]
         reason: Option<String>,
         #[command(flatten)]
         #[serde(flatten)]
@@ -138,6 +138,13 @@ impl<const KIND: u8> Args for FieldFlags<KIND> {
             let flag = flag.help(field.help().trim_end_matches('.')).allow_negative_numbers(true);
             match field.form() {
                 Form::Millis => flag.value_name("MS"),
+                Form::Tokens => flag.value_name("TOKENS"),
+                Form::Usd => flag.value_name("USD"),
+                Form::Name if field == Field::ServedModelId => {
+                    flag.value_name("MODEL").visible_alias("served-model")
+                }
+                Form::Name => flag.value_name("NAME"),
+                Form::Flag => flag.value_name("BOOL").value_parser(["true", "false"]),
             }
         }))
     }

@@ -3,6 +3,8 @@
 pub(crate) mod latency;
 mod sparse;
 mod tally;
+mod worker;
 
 pub(crate) use sparse::Counts;
-pub(crate) use tally::Tally;
+pub(crate) use tally::{Sum, Tally};
+pub(crate) use worker::WorkerTally;

@@ -37,6 +37,12 @@ impl Counts {
         }
     }
 
+    /// What it has beyond a `part` of itself.
+    pub(crate) fn without(&self, part: &Self) -> Self {
+        let rest: Self = self.iter().chain(part.iter().map(|(index, n)| (index, -n))).collect();
+        rest.iter().filter(|&(_, n)| n > 0).collect()
+    }
+
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (u16, i64)> + Clone {
         self.0.iter().copied()
     }

@@ -10,10 +10,21 @@ use super::key::Kind;
 use super::types::{MAX_MILLIS, millis};
 use crate::log;
 
+/// Larger figures for one call are mistakes.
+const MAX_TOKENS: f64 = 1e9;
+const MAX_USD: f64 = 1e4;
+/// How many of the integers that cost is kept in make a dollar.
+pub(crate) const PER_USD: f64 = 1e9;
+
 /// How a field's value is read and kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Millis,
+    Tokens,
+    /// Kept as billionths of a dollar, so that sums are exact in any order.
+    Usd,
+    Name,
+    Flag,
 }
 
 macro_rules! fields {
@@ -70,21 +81,42 @@ fields! {
     DurationMs: "durationMs", "duration_ms", Millis, [Decision, Error];
     /// How long the call's first content took.
     FirstTokenMs: "firstTokenMs", "first_token_ms", Millis, [Decision];
+    /// How long the client waited in all, retries included.
+    RequestMs: "requestMs", "request_ms", Millis, [Decision, Unanswered];
+    /// How long the provider, or the gateway's cooldown, says to wait before trying again.
+    RetryAfterMs: "retryAfterMs", "retry_after_ms", Millis, [Error, Unanswered];
+    /// The prompt's tokens, including the cached ones.
+    InputTokens: "inputTokens", "input_tokens", Tokens, [Decision];
+    /// The prompt's tokens that were read from the provider's cache.
+    CachedTokens: "cachedTokens", "cached_tokens", Tokens, [Decision];
+    /// The answer's tokens.
+    OutputTokens: "outputTokens", "output_tokens", Tokens, [Decision];
+    /// What the call cost, by the gateway's own figure.
+    CostUsd: "costUsd", "cost_usd", Usd, [Decision];
+    /// Whether the call ended its request. It is false for a tool step, and true by default.
+    Final: "final", "final", Flag, [Decision];
+    /// The model that the provider's reply names.
+    ServedModelId: "servedModelId", "served_model_id", Name, [Decision];
+    /// Who made the request, under a name from your own config, such as a team.
+    Client: "client", "client", Name, [Decision, Error, Unanswered];
 }
 
 impl Field {
     /// The fields that are kept as integers with an event's details.
-    pub(crate) const NUMBERS: &[Self] = Self::ALL;
+    pub(crate) const NUMBERS: &[Self] = Self::ALL.split_at(Self::Final as usize).0;
 
     /// A number's column in the store's own tables.
     pub(crate) fn column(self) -> &'static str {
-        self.name()
+        if self.form() == Form::Usd { "nano_usd" } else { self.name() }
     }
 
     /// A host's value as the integer that is kept. A bad one is dropped.
     fn integer(self, value: Value<'_>) -> Option<i64> {
         let (max, scale) = match self.form() {
             Form::Millis => (f64::from(MAX_MILLIS), 1.0),
+            Form::Tokens => (MAX_TOKENS, 1.0),
+            Form::Usd => (MAX_USD, PER_USD),
+            Form::Name | Form::Flag => return None,
         };
         let number = value.number().filter(|number| (0.0..=max).contains(number));
         if number.is_none() && !value.is_none() {
@@ -108,31 +140,46 @@ impl Field {
     fn rule(self) -> &'static str {
         match self.form() {
             Form::Millis => "a number of milliseconds, from 0 up to 7 days",
+            Form::Tokens if self == Self::CachedTokens => {
+                "a number from 0 up to inputTokens, which includes them"
+            }
+            Form::Tokens => "a number from 0 up to a billion",
+            Form::Usd => "a number of dollars, from 0 up to 10,000",
+            Form::Name => "a short name, not a sentence, a path, a key or an e-mail address",
+            Form::Flag => "true or false",
         }
     }
 }
 
 const UNKNOWN: u32 = u32::MAX;
+/// Cost needs more bits than this, and keeps the rest in the last place.
+const LOW_BITS: u32 = 31;
+const HIGH_PLACE: usize = Field::NUMBERS.len();
 
 /// One event's values of [`Field::NUMBERS`], in as little room as a queue can keep them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Numbers([u32; Field::NUMBERS.len()]);
+pub(crate) struct Numbers([u32; HIGH_PLACE + 1]);
 
 impl Default for Numbers {
     fn default() -> Self {
-        Self([UNKNOWN; _])
+        Self([UNKNOWN; _]).with(Field::CostUsd, None)
     }
 }
 
 impl Numbers {
     #[inline]
     pub(crate) fn get(&self, field: Field) -> Option<i64> {
-        Some(self.0[field as usize]).filter(|&number| number != UNKNOWN).map(Into::into)
+        let low = Some(self.0[field as usize]).filter(|&number| number != UNKNOWN)?;
+        let high = if field.form() == Form::Usd { self.0[HIGH_PLACE] } else { 0 };
+        Some(i64::from(high) << LOW_BITS | i64::from(low))
     }
 
     #[inline]
     pub(crate) fn with(mut self, field: Field, number: Option<i64>) -> Self {
-        self.0[field as usize] = number.map_or(UNKNOWN, |number| number as u32);
+        self.0[field as usize] = number.map_or(UNKNOWN, |number| number as u32 % (1 << LOW_BITS));
+        if field.form() == Form::Usd {
+            self.0[HIGH_PLACE] = (number.unwrap_or(0) >> LOW_BITS) as u32;
+        }
         self
     }
 
@@ -144,5 +191,15 @@ impl Numbers {
     #[inline]
     pub(crate) fn with_value(self, field: Field, value: Value<'_>) -> Self {
         self.with(field, field.integer(value))
+    }
+
+    /// Without the numbers that the rest of their event contradicts.
+    #[inline]
+    pub(crate) fn checked(mut self, is_step: bool) -> Self {
+        if self.get(Field::InputTokens).is_some_and(|input| self.get(Field::CachedTokens) > Some(input)) {
+            Field::CachedTokens.warn_once();
+            self = self.with(Field::CachedTokens, None);
+        }
+        if is_step { self.with(Field::RequestMs, None) } else { self }
     }
 }

@@ -7,7 +7,7 @@ use chrono::{DateTime, FixedOffset, NaiveDateTime};
 
 pub use super::field::Field;
 use super::name::{self, OTHER};
-use super::types::{EARLIEST, MAX_MILLIS, UNAVAILABLE};
+use super::types::{EARLIEST, GatewayReason, MAX_MILLIS, UNAVAILABLE};
 use crate::clock::{Clock, Micros, SECOND, SKEW};
 use crate::diagnostic::{MAX_BODY_BYTES, Reason};
 
@@ -66,8 +66,26 @@ impl<'a> Value<'a> {
 
     /// As the reason of an unanswered request, which is an error's reason. Only `unavailable` gives `None`.
     pub fn unanswered_reason(self) -> Option<Reason> {
-        let word = self.reason().unwrap_or_default().trim().to_lowercase().replace('-', "_");
+        let word = self.word();
         (word != UNAVAILABLE).then(|| word.parse().unwrap_or_default())
+    }
+
+    /// As the reason of an unanswered request, if it is one of the gateway's own.
+    pub fn gateway_reason(self) -> Option<GatewayReason> {
+        self.word().parse().ok()
+    }
+
+    /// As `true` or `false`, also when it is spelled as text or as 1 or 0.
+    pub(super) fn flag(self) -> Option<bool> {
+        match self {
+            Self::Bool(flag) => Some(flag),
+            Self::Text(text) if text.starts_with(char::is_alphabetic) => self.word().parse().ok(),
+            _ => self.number().filter(|number| [0.0, 1.0].contains(number)).map(|number| number == 1.0),
+        }
+    }
+
+    fn word(self) -> String {
+        self.reason().unwrap_or_default().trim().to_lowercase().replace('-', "_")
     }
 
     /// As a number of milliseconds, from 0 up to 7 days.

@@ -5,10 +5,21 @@ use std::hash::{Hash, Hasher};
 
 use indexmap::Equivalent;
 
-use super::name::{OTHER, name, provider_of, word};
+use super::field::Field;
+use super::name::{OTHER, name, provider_of, served_name, word};
+use super::types::GatewayReason;
 
-/// How the reasons for a request's own fault begin. A fallback's reason is the host's own word.
-const OWN_FAULTS: [&str; 4] = ["invalid_request", "unknown_model", "context", "content"];
+/// The reasons that are the request's own doing, also with `_exceeded`. A fallback's reason is the host's own word.
+const OWN_FAULTS: [&str; 8] = [
+    "invalid_request",
+    "unknown_model",
+    "context_window",
+    "context_length",
+    "context_limit",
+    "context_overflow",
+    "content_policy",
+    "content_filter",
+];
 
 /// Stores hold the numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, strum::FromRepr)]
@@ -26,6 +37,8 @@ macro_rules! key {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
         pub(crate) struct Key<T> {
             pub kind: Kind,
+            /// Whether it is an answered call that does not end its request, such as a tool step.
+            pub is_step: bool,
             $($(#[$doc])* pub $field: Option<T>,)+
         }
 
@@ -39,7 +52,7 @@ macro_rules! key {
             }
 
             pub(crate) fn from_names(kind: Kind, [$($field),+]: [Option<T>; NAME_COUNT]) -> Self {
-                Self { kind, $($field),+ }
+                Self { kind, is_step: false, $($field),+ }
             }
         }
     };
@@ -49,11 +62,14 @@ key! {
     /// The model that answered or failed.
     model_id,
     provider,
+    /// The model that the request was meant for. It is unknown where no worker had announced the route.
     requested_model_id,
     /// Of the error, of the fallback, or of the lack of an answer.
     reason,
     route,
     deployment,
+    /// The model that the provider's reply names.
+    served_model_id,
 }
 
 pub(crate) type SeriesKey<'a> = Key<&'a str>;
@@ -63,13 +79,45 @@ pub(crate) type PackedKey = Key<(u32, u32)>;
 
 impl<T> Key<T> {
     pub(crate) fn map<'a, U>(&'a self, mut change: impl FnMut(&'a T) -> U) -> Key<U> {
-        Key::from_names(self.kind, self.names().map(|name| name.map(&mut change)))
+        Key {
+            is_step: self.is_step,
+            ..Key::from_names(self.kind, self.names().map(|name| name.map(&mut change)))
+        }
     }
 }
 
 impl<T: AsRef<str>> Key<T> {
     pub(crate) fn borrowed(&self) -> SeriesKey<'_> {
         self.map(AsRef::as_ref)
+    }
+
+    /// Whether it is a decision with a fallback reason, or by another model than was meant.
+    pub(crate) fn is_fallback(&self) -> bool {
+        let SeriesKey { kind, reason, model_id, requested_model_id, .. } = self.borrowed();
+        kind == Kind::Decision
+            && (reason.is_some() || requested_model_id.is_some_and(|meant| Some(meant) != model_id))
+    }
+
+    /// Whether the request itself was at fault, or was refused by the gateway's own rule. That counts against no model.
+    pub(crate) fn is_own_fault(&self) -> bool {
+        let word = self.reason.as_ref().map_or("", AsRef::as_ref);
+        OWN_FAULTS.contains(&word.strip_suffix("_exceeded").unwrap_or(word))
+            || self.gateway_reason() == Some(GatewayReason::Refused)
+    }
+
+    /// Whether it is the end of a client's request, answered or not.
+    pub(crate) fn ends_request(&self) -> bool {
+        self.kind != Kind::Error && !self.is_step
+    }
+
+    /// Whether it is a request that got no answer, through no fault of its own.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.kind == Kind::Unanswered && !self.is_own_fault()
+    }
+
+    /// Why a request went unanswered, where no model is to blame.
+    pub(crate) fn gateway_reason(&self) -> Option<GatewayReason> {
+        self.reason.as_ref().filter(|_| self.kind == Kind::Unanswered)?.as_ref().parse().ok()
     }
 }
 
@@ -90,12 +138,17 @@ impl<'a> SeriesKey<'a> {
 
     /// With every name fit to store.
     pub(crate) fn checked(self) -> Key<Cow<'a, str>> {
-        Key { reason: self.reason.map(|text| word(text).into()), ..self.map(|&text| name(text)) }
+        let served_model_id = self.served_model_id.map(served_name);
+        if served_model_id.as_deref() == Some(OTHER) && self.served_model_id != Some(OTHER) {
+            Field::ServedModelId.warn_once();
+        }
+        let reason = self.reason.map(|text| word(text).into());
+        Key { reason, served_model_id, ..self.map(|&text| name(text)) }
     }
 
-    /// Whether the request itself was at fault, which counts against no model.
-    pub(crate) fn is_own_fault(self) -> bool {
-        self.reason.is_some_and(|reason| OWN_FAULTS.iter().any(|own| reason.starts_with(own)))
+    /// With `other` for its served model, if it has one.
+    pub(crate) fn with_other_served(self) -> Self {
+        Self { served_model_id: self.served_model_id.and(Some(OTHER)), ..self }
     }
 
     pub(crate) fn with_provider(self) -> Self {
@@ -103,11 +156,12 @@ impl<'a> SeriesKey<'a> {
     }
 
     /// With `other` for each name that `admit` turns away. Only a fallback's reason is not from a closed set.
+    /// Served models have a limit of their own.
     pub(crate) fn admitted(self, mut admit: impl FnMut(&str) -> bool) -> Self {
         let (is_closed, reason) = (self.kind != Kind::Decision, self.reason);
-        let open = Self { reason: reason.filter(|_| !is_closed), ..self };
+        let open = Self { reason: reason.filter(|_| !is_closed), served_model_id: None, ..self };
         let admitted = open.map(|&text| if admit(text) { text } else { OTHER });
-        Self { reason: admitted.reason.or(reason), ..admitted }
+        Self { reason: admitted.reason.or(reason), served_model_id: self.served_model_id, ..admitted }
     }
 
     /// One of a few keys that always have room. It claims no drift, since which model answered is lost.
@@ -115,6 +169,7 @@ impl<'a> SeriesKey<'a> {
         let model_id = (self.kind != Kind::Unanswered).then_some(OTHER);
         Self {
             kind: self.kind,
+            is_step: self.is_step,
             model_id,
             provider: model_id,
             requested_model_id: (self.kind != Kind::Error).then_some(OTHER),
@@ -145,5 +200,35 @@ impl<T: AsRef<str>> Hash for Key<T> {
 impl Equivalent<OwnedKey> for SeriesKey<'_> {
     fn equivalent(&self, owned: &OwnedKey) -> bool {
         *self == owned.borrowed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fallback_has_a_reason_or_another_model() {
+        for (meant, reason, is_fallback, is_own_fault) in [
+            (None, None, false, false),
+            (Some("a"), None, false, false),
+            (Some("b"), None, true, false),
+            (Some("a"), Some("rate_limit"), true, false),
+            (Some("b"), Some("context_window_exceeded"), true, true),
+            (Some("b"), Some("content_filter"), true, true),
+            (Some("b"), Some("context_deadline_exceeded"), true, false),
+            (Some("b"), Some("refused"), true, false),
+        ] {
+            let key = SeriesKey { model_id: Some("a"), requested_model_id: meant, reason, ..Key::default() };
+            assert_eq!((key.is_fallback(), key.is_own_fault()), (is_fallback, is_own_fault), "{key:?}");
+        }
+    }
+
+    #[test]
+    fn a_refused_request_is_not_lost() {
+        let is_lost =
+            |word| SeriesKey { kind: Kind::Unanswered, reason: Some(word), ..Key::default() }.is_lost();
+        assert_eq!(["gateway", "abandoned", "unknown_route", "budget", "server"].map(is_lost), [true; 5]);
+        assert_eq!(["refused", "invalid_request"].map(is_lost), [false; 2]);
     }
 }

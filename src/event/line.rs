@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 
 use super::chain::{MAX_FALLBACKS, ModelChain};
 use super::evidence::LineEvidence;
-use super::field::Field;
+use super::field::{Field, Form};
 use super::key::{Key, Kind};
-use super::name::word;
+use super::name::{OTHER, word};
 use super::raw::{Fields, Text};
 use super::routing::{MAX_ROUTES, Routing};
 use super::tracks::Tracks;
@@ -25,9 +25,13 @@ pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) 
     fields.read(line, ignore).map_err(|error| explain(&error, line))?;
     let what = what(&fields)?;
     let at = fields.timestamp.map_or(Ok(None), |raw| timestamp(raw, clock.now()))?;
-    let mut event = Event { at, worker: name_or_number(fields.worker, "worker")?, what };
+    let mut event = Event { at, worker: name_or_number(fields.worker, "worker")?, client: None, what };
     for (&field, raw) in Field::ALL.iter().zip(fields.listed).filter(|(_, raw)| raw.is_some()) {
-        read(raw, |value| event.set(field, value));
+        match field.form() {
+            // Escapes make a name a copy, which the event must own.
+            Form::Name => event.set_name(field, name_or_number(raw, "").unwrap_or(Some(OTHER.into()))),
+            _ => read(raw, |value| event.set_scalar(field, value)),
+        }
     }
     Ok(event)
 }
@@ -64,8 +68,10 @@ fn what<'a>(fields: &Fields<'a>) -> Parsed<What<'a>> {
             (key.reason, details.diagnostic) = (Some(diagnostic.reason.as_str().into()), Some(diagnostic));
         }
         Kind::Unanswered => {
-            let reason = read(fields.reason, |value| value.unanswered_reason());
-            let reason = Some(unanswered_reason(reason).into());
+            let reason = read(fields.reason, |value| {
+                unanswered_reason(value.gateway_reason(), value.unanswered_reason())
+            });
+            let reason = Some(reason.into());
             // No model answered, so one that is named can only be the one that was asked for.
             let requested_model_id = requested()?.or(key.model_id);
             key = Key { kind, route: key.route, requested_model_id, reason, ..Key::default() };

@@ -17,7 +17,7 @@ mod value;
 mod waiting;
 
 pub use chain::ModelChain;
-pub(crate) use field::{Field, Form, Numbers};
+pub(crate) use field::{Field, Form, Numbers, PER_USD};
 pub(crate) use key::{Key, Kind, NAME_FIELDS, OwnedKey, PackedKey, SeriesKey};
 pub use reader::{BadLine, EventReader};
 #[cfg(feature = "http")]
@@ -25,6 +25,6 @@ pub(crate) use reader::{IgnoredKeys, content};
 pub(crate) use routing::Routes;
 pub use routing::Routing;
 pub use tracks::Tracks;
-pub(crate) use types::{Change, Details, UNAVAILABLE, What, millis};
-pub use types::{Decision, ErrorEvent, Event, Unanswered};
+pub(crate) use types::{Change, Details, UNAVAILABLE, What, is_step, millis, unanswered_reasons};
+pub use types::{Decision, ErrorEvent, Event, GatewayReason, Unanswered, Usage};
 pub(crate) use waiting::Waiting;

@@ -7,11 +7,20 @@ use super::secret::{is_hex_key, looks_secret, without_aws_account};
 /// Stands for a name that is unfit to store, or one too many.
 pub(crate) const OTHER: &str = "other";
 const MAX_NAME_BYTES: usize = 200;
+const MAX_SERVED_BYTES: usize = 100;
 const MAX_WORD_BYTES: usize = 40;
 
 /// A model, provider, route or deployment name as it is stored.
 pub(crate) fn name(text: &str) -> Cow<'_, str> {
     if text.len() > MAX_NAME_BYTES || is_hex_key(text) { OTHER.into() } else { worker_name(text) }
+}
+
+/// A served model as it is stored. It is the provider's text, so it must look like a model's id, and like no path.
+pub(crate) fn served_name(text: &str) -> Cow<'_, str> {
+    let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:/@+".contains(&byte);
+    let is_id = text.len() <= MAX_SERVED_BYTES && text.bytes().all(fits);
+    let is_path = text.starts_with(['/', '.']) || text.contains(":/");
+    if is_id && !is_path { name(text) } else { OTHER.into() }
 }
 
 /// A worker's or host's name as it is stored. It may be a long hex id, as containers have.

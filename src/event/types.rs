@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::field::{Field, Numbers};
+use strum::IntoEnumIterator;
+
+use super::field::{Field, Form, Numbers};
 use super::host::Value;
 use super::key::{Key, Kind, SeriesKey};
 use super::routing::Routing;
@@ -42,6 +44,40 @@ pub struct Decision<'a> {
     pub duration: Option<Duration>,
     /// How long its first content took.
     pub first_token: Option<Duration>,
+    /// Whether the request goes on after this call, as after a tool step.
+    pub is_step: bool,
+    /// The model that the provider's reply names. Anything but a short id is stored as `other`.
+    pub served_model_id: Option<&'a str>,
+    /// The call's tokens and cost.
+    pub usage: Usage,
+    /// How long the client waited in all, retries included. It is ignored on a step.
+    pub request_duration: Option<Duration>,
+    /// Who made the request, such as a team. Only a fallback keeps it.
+    pub client: Option<&'a str>,
+}
+
+/// What one answered call used. Leave out what the provider did not report: that is unknown, not 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// The prompt's tokens, including the cached ones.
+    pub input_tokens: Option<u64>,
+    /// The prompt's tokens that were read from the provider's cache.
+    pub cached_tokens: Option<u64>,
+    /// The answer's tokens.
+    pub output_tokens: Option<u64>,
+    /// What the call cost, by your own figure.
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    pub(crate) fn add_to(self, numbers: Numbers) -> Numbers {
+        let tokens = |count: Option<u64>| count.map_or(Value::Missing, |count| Value::Number(count as f64));
+        numbers
+            .with_value(Field::InputTokens, tokens(self.input_tokens))
+            .with_value(Field::CachedTokens, tokens(self.cached_tokens))
+            .with_value(Field::OutputTokens, tokens(self.output_tokens))
+            .with_value(Field::CostUsd, self.cost_usd.map_or(Value::Missing, Value::Number))
+    }
 }
 
 impl<'a> Decision<'a> {
@@ -52,8 +88,17 @@ impl<'a> Decision<'a> {
 
     pub(crate) fn key(&self) -> SeriesKey<'a> {
         let Self { provider, requested_model_id, fallback_reason: reason, route, deployment, .. } = *self;
-        let key = Key { provider, requested_model_id, reason, route, deployment, ..Key::default() };
-        Key { model_id: Some(self.model_id), ..given(key) }
+        let served_model_id = self.served_model_id;
+        let key = Key {
+            provider,
+            requested_model_id,
+            reason,
+            route,
+            deployment,
+            served_model_id,
+            ..Key::default()
+        };
+        Key { model_id: Some(self.model_id), is_step: self.is_step, ..given(key) }
     }
 }
 
@@ -74,6 +119,10 @@ pub struct ErrorEvent<'a> {
     pub deployment: Option<&'a str>,
     /// How long this one call took.
     pub duration: Option<Duration>,
+    /// How long the provider, or your cooldown, says to wait before trying again.
+    pub retry_after: Option<Duration>,
+    /// Who made the request, such as a team.
+    pub client: Option<&'a str>,
 }
 
 impl<'a> ErrorEvent<'a> {
@@ -94,12 +143,38 @@ pub struct Unanswered<'a> {
     pub reason: Option<Reason>,
     /// When it happened; by default now. A time in the future, or before 2000, counts as now.
     pub timestamp: Option<SystemTime>,
+    /// Why it got no answer, where no model is to blame. It takes the place of `reason`.
+    pub gateway_reason: Option<GatewayReason>,
+    /// How long the client waited in all.
+    pub request_duration: Option<Duration>,
+    /// How long it is until a deployment can be tried again.
+    pub retry_after: Option<Duration>,
+    /// Who made the request, such as a team.
+    pub client: Option<&'a str>,
+}
+
+/// Why a request got no answer, where no model is to blame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum GatewayReason {
+    /// The gateway itself failed: its database, a guardrail's service or an exception.
+    Gateway,
+    /// The client gave up before any content, while no call to a provider was to blame.
+    Abandoned,
+    /// The route was announced within the last day, and is gone.
+    UnknownRoute,
+    /// Every deployment has spent the budget that the gateway gives it.
+    Budget,
+    /// The gateway refused a known caller by its own rule. Such a request counts as rejected, not as lost.
+    Refused,
 }
 
 /// Any event: a [`Decision`], an [`ErrorEvent`], an [`Unanswered`] request, or an event line.
 pub struct Event<'a> {
     pub(crate) at: Option<Micros>,
     pub(crate) worker: Option<Cow<'a, str>>,
+    pub(crate) client: Option<Cow<'a, str>>,
     pub(crate) what: What<'a>,
 }
 
@@ -145,17 +220,40 @@ impl<'a> Event<'a> {
 
     /// Sets a field from a host's value. A field that this kind of event does not have is ignored.
     /// A bad value is dropped, which is logged once.
-    pub fn set(&mut self, field: Field, value: Value<'_>) {
-        if let What::Counted(key, details) = &mut self.what
-            && field.is_on(key.kind)
-        {
-            details.numbers = details.numbers.with_value(field, value);
+    pub fn set(&mut self, field: Field, value: Value<'a>) {
+        match field.form() {
+            Form::Name => self.set_name(field, value.name_or_number()),
+            _ => self.set_scalar(field, value),
         }
     }
 
-    pub(crate) fn counted(key: SeriesKey<'a>, details: Details, timestamp: Option<SystemTime>) -> Self {
+    pub(super) fn set_name(&mut self, field: Field, name: Option<Cow<'a, str>>) {
+        match &mut self.what {
+            What::Counted(key, _) if !field.is_on(key.kind) => {}
+            What::Counted(key, _) if field == Field::ServedModelId => key.served_model_id = name,
+            What::Counted(..) => self.client = name,
+            What::Worker(_) => {}
+        }
+    }
+
+    pub(super) fn set_scalar(&mut self, field: Field, value: Value<'_>) {
+        match &mut self.what {
+            What::Counted(key, _) if !field.is_on(key.kind) => {}
+            What::Counted(key, _) if field == Field::Final => key.is_step = is_step(value),
+            What::Counted(_, details) => details.numbers = details.numbers.with_value(field, value),
+            What::Worker(_) => {}
+        }
+    }
+
+    pub(crate) fn counted(
+        key: SeriesKey<'a>,
+        details: Details,
+        client: Option<&'a str>,
+        timestamp: Option<SystemTime>,
+    ) -> Self {
         let at = timestamp.map(unix_micros).filter(|&at| at >= EARLIEST);
-        Self { at, worker: None, what: What::Counted(key.map(|&name| name.into()), details) }
+        let client = client.filter(|name| !name.is_empty()).map(Into::into);
+        Self { at, worker: None, client, what: What::Counted(key.map(|&name| name.into()), details) }
     }
 
     /// Its own time, unless that is missing or ahead.
@@ -186,8 +284,21 @@ pub(crate) fn millis(time: Duration) -> u32 {
     ((time.as_micros() + 500) / 1000).min(MAX_MILLIS.into()) as u32
 }
 
-pub(super) fn unanswered_reason(reason: Option<Reason>) -> &'static str {
-    reason.map_or(UNAVAILABLE, Reason::as_str)
+pub(super) fn unanswered_reason(own: Option<GatewayReason>, last_error: Option<Reason>) -> &'static str {
+    own.map_or(last_error.map_or(UNAVAILABLE, Reason::as_str), Into::into)
+}
+
+/// Every reason that an unanswered request can have.
+pub(crate) fn unanswered_reasons() -> impl Iterator<Item = &'static str> {
+    Reason::iter().map(Reason::as_str).chain([UNAVAILABLE]).chain(GatewayReason::iter().map(Into::into))
+}
+
+/// Reads the value of [`Field::Final`].
+pub(crate) fn is_step(is_final: Value<'_>) -> bool {
+    if is_final.flag().is_none() && !is_final.is_none() {
+        Field::Final.warn_once();
+    }
+    is_final.flag() == Some(false)
 }
 
 /// An empty name is how many hosts spell "none".
@@ -197,34 +308,46 @@ fn given(key: SeriesKey<'_>) -> SeriesKey<'_> {
 
 impl From<Change> for Event<'_> {
     fn from(change: Change) -> Self {
-        Self { at: None, worker: None, what: What::Worker(change) }
+        Self { at: None, worker: None, client: None, what: What::Worker(change) }
     }
 }
 
 impl<'a> From<Decision<'a>> for Event<'a> {
     fn from(decision: Decision<'a>) -> Self {
-        let numbers = Numbers::default()
+        let times = Numbers::default()
             .with_time(Field::DurationMs, decision.duration)
-            .with_time(Field::FirstTokenMs, decision.first_token);
-        Self::counted(decision.key(), Details { diagnostic: None, numbers }, decision.timestamp)
+            .with_time(Field::FirstTokenMs, decision.first_token)
+            .with_time(Field::RequestMs, decision.request_duration);
+        let details = Details { diagnostic: None, numbers: decision.usage.add_to(times) };
+        Self::counted(decision.key(), details, decision.client, decision.timestamp)
     }
 }
 
 impl<'a> From<ErrorEvent<'a>> for Event<'a> {
     fn from(error: ErrorEvent<'a>) -> Self {
-        let ErrorEvent { model_id, provider, diagnostic, timestamp, route, deployment, duration } = error;
+        let ErrorEvent { model_id, provider, diagnostic, route, deployment, .. } = error;
         let reason = Some(diagnostic.reason.as_str());
         let key = Key { kind: Kind::Error, model_id, provider, reason, route, deployment, ..Key::default() };
-        let numbers = Numbers::default().with_time(Field::DurationMs, duration);
-        let details = Details { diagnostic: Some(diagnostic), numbers };
-        Self::counted(given(key), details, timestamp)
+        let numbers = Numbers::default()
+            .with_time(Field::DurationMs, error.duration)
+            .with_time(Field::RetryAfterMs, error.retry_after);
+        Self::counted(
+            given(key),
+            Details { diagnostic: Some(diagnostic), numbers },
+            error.client,
+            error.timestamp,
+        )
     }
 }
 
 impl<'a> From<Unanswered<'a>> for Event<'a> {
-    fn from(Unanswered { route, requested_model_id, reason, timestamp }: Unanswered<'a>) -> Self {
-        let reason = Some(unanswered_reason(reason));
+    fn from(request: Unanswered<'a>) -> Self {
+        let Unanswered { route, requested_model_id, .. } = request;
+        let reason = Some(unanswered_reason(request.gateway_reason, request.reason));
         let key = Key { kind: Kind::Unanswered, route, requested_model_id, reason, ..Key::default() };
-        Self::counted(given(key), Details::default(), timestamp)
+        let numbers = Numbers::default()
+            .with_time(Field::RequestMs, request.request_duration)
+            .with_time(Field::RetryAfterMs, request.retry_after);
+        Self::counted(given(key), Details { diagnostic: None, numbers }, request.client, request.timestamp)
     }
 }

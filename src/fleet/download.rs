@@ -250,7 +250,7 @@ impl Snapshot<'_> {
         {
             let (kind, a, b, c, d, e, f) = parse(&row, "key")?;
             let kind = Kind::from_repr(kind).ok_or(FleetError::Malformed)?;
-            keys.insert(row.get("id")?, OwnedKey::from_names(kind, [a, b, c, d, e, f]));
+            keys.insert(row.get("id")?, OwnedKey::from_names(kind, [a, b, c, d, e, f, None]));
         }
         Ok(())
     }

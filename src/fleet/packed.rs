@@ -240,6 +240,7 @@ mod tests {
             }
             let mut sum = Tallies::new();
             parts.iter().for_each(|part| PackedMinute::new(start, part).add_to(&mut sum));
+            whole.values_mut().flat_map(Tally::sums_mut).for_each(|sum| *sum = Default::default());
             assert_eq!(sum, whole);
         }
     }

@@ -40,7 +40,8 @@ pub(super) fn shift(start: Micros, tally: &Tally, offset: Micros) -> Vec<(Micros
     // Old minutes have counts whose seconds are no longer known.
     parts[usize::from(seconds > 30)].1.n += tally.n - tally.seconds.total();
     let (_, larger) = &mut parts[usize::from(parts[1].1.n > parts[0].1.n)];
-    (larger.duration, larger.first_token) = (tally.duration.clone(), tally.first_token.clone());
+    larger.merge_measures(tally);
+    larger.retry_at = tally.retry_at.map(|at| at + offset);
     parts.into_iter().filter(|(_, part)| part.n > 0).collect()
 }
 

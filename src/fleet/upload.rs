@@ -93,7 +93,7 @@ impl Registration {
             return Ok(());
         }
         let json = |key: &&OwnedKey| {
-            let names = key.names().map(|name| json!(name));
+            let [names @ .., _served] = key.names().map(|name| json!(name));
             Value::from_iter([json!(key.kind as u8)].into_iter().chain(names)).to_string()
         };
         let keys: Vec<_> = new.iter().map(json).collect();

@@ -14,11 +14,12 @@ use strum::IntoEnumIterator;
 use super::response::{Response, response};
 use crate::clock::Micros;
 use crate::counts::latency::{PER_DOUBLING, bucket, upper_bound};
+use crate::counts::{Counts, Tally};
 use crate::diagnostic::Reason;
 use crate::event::name::provider_of;
 use crate::event::{Kind, SeriesKey};
 use crate::health::{Answer, DeepReport, Status};
-use crate::store::{Histogram, Latency, Reader, Series, StoreError};
+use crate::store::{Reader, Series, StoreError};
 use crate::verdict::Verdict;
 
 /// OpenTelemetry's bounds for calls to models are these and the doublings between them.
@@ -62,7 +63,7 @@ struct StoreTotals {
     id: String,
     shed: u64,
     bytes: u64,
-    series: Vec<(Series, Latency)>,
+    series: Vec<(Series, Tally)>,
 }
 
 impl fmt::Debug for Scrape {
@@ -129,7 +130,7 @@ impl<'a> Output<'a, '_> {
         self.single(Gauge, "store_size_bytes", "The size of the store with its WAL.", store.bytes)
     }
 
-    fn traffic(&mut self, report: &'a DeepReport, series: &'a [(Series, Latency)]) -> fmt::Result {
+    fn traffic(&mut self, report: &'a DeepReport, series: &'a [(Series, Tally)]) -> fmt::Result {
         let totals = |kind| {
             let of_kind = series.iter().filter(move |(series, _)| series.key.kind == kind);
             of_kind.map(|(series, _)| (series.key.borrowed(), series.total as u64))
@@ -151,9 +152,12 @@ impl<'a> Output<'a, '_> {
             "Requests that ended with no answer.",
             totals(Kind::Unanswered).map(sample),
         )?;
-        let durations = series.iter().map(|(series, latency)| (series, &latency.duration));
+        let durations =
+            series.iter().map(|(series, latency)| (series, latency.duration_ms.total, &latency.duration));
         self.histograms("call_duration_seconds", "How long answered calls took.", durations)?;
-        let first_tokens = series.iter().map(|(series, latency)| (series, &latency.first_token));
+        let first_tokens = series
+            .iter()
+            .map(|(series, latency)| (series, latency.first_token_ms.total, &latency.first_token));
         self.histograms(
             "first_token_seconds",
             "How long answered calls took to their first content.",
@@ -192,7 +196,7 @@ impl<'a> Output<'a, '_> {
         &mut self,
         name: &str,
         help: &str,
-        histograms: impl Iterator<Item = (&'a Series, &'a Histogram)>,
+        histograms: impl Iterator<Item = (&'a Series, i64, &'a Counts)>,
     ) -> fmt::Result {
         let name = format!("gwhealth_{name}");
         let mut family = self.encoder.encode_descriptor(&name, help, None, MetricType::Histogram)?;
@@ -200,12 +204,12 @@ impl<'a> Output<'a, '_> {
         let bounds =
             (lowest..=highest).step_by(PER_DOUBLING.into()).map(|bucket| upper_bound(bucket) / 1000.0);
         let empty: Vec<(f64, u64)> = bounds.map(|bound| (bound, 0)).collect();
-        for (series, Histogram { sum_ms, buckets }) in histograms.filter(|(_, one)| !one.buckets.is_empty()) {
+        for (series, sum_ms, buckets) in histograms.filter(|(.., buckets)| !buckets.is_empty()) {
             let (labels, mut counts) = (given(labels(series.key.borrowed()), self.store_id), empty.clone());
             for (bucket, n) in buckets.iter().filter(|&(bucket, _)| bucket <= highest) {
                 counts[usize::from(bucket.saturating_sub(lowest) / PER_DOUBLING)].1 += n as u64;
             }
-            let (sum, count) = (*sum_ms as f64 / 1000.0, buckets.total() as u64);
+            let (sum, count) = (sum_ms as f64 / 1000.0, buckets.total() as u64);
             family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum, count, &counts, None)?;
         }
         Ok(())
@@ -221,7 +225,7 @@ fn given<'a, const N: usize>(
 
 /// Every name is a label. A sum over several series would go down when one of them gives way to newer names.
 fn labels(key: SeriesKey<'_>) -> Labels<'_, 6> {
-    let SeriesKey { kind: _, provider, model_id, requested_model_id, reason, route, deployment } = key;
+    let SeriesKey { provider, model_id, requested_model_id, reason, route, deployment, .. } = key;
     [
         ("provider", provider),
         ("model", model_id),
@@ -236,7 +240,7 @@ fn labels(key: SeriesKey<'_>) -> Labels<'_, 6> {
 /// An error has the route and the deployment that the model's answers have.
 fn errors_to_come<'a>(
     report: &'a DeepReport,
-    series: &'a [(Series, Latency)],
+    series: &'a [(Series, Tally)],
 ) -> impl Iterator<Item = (SeriesKey<'a>, u64)> {
     let primary = report.model_id.iter().map(|model| (model, report.provider.as_deref()));
     let models = primary.chain(report.fallbacks.iter().map(|model| (model, provider_of(model))));

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::open_calls::OpenCall;
 use super::shared::Shared;
 use crate::diagnostic::{Diagnostic, ErrorCode, Failure, Reason};
-use crate::event::{Decision, Details, ErrorEvent, Event, Field, Numbers};
+use crate::event::host::Value;
+use crate::event::{Decision, Details, ErrorEvent, Event, Field, Numbers, SeriesKey, Usage, is_step};
 
 /// A client that leaves after a shorter silence was still being served, or changed its mind.
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(2);
@@ -21,6 +22,12 @@ pub struct Call {
     shared: Arc<Shared>,
     open: Arc<OpenCall>,
     has_ended: bool,
+    /// What was set on the call, for the event that ends it.
+    numbers: Numbers,
+    is_step: bool,
+    served_model_id: Option<Box<str>>,
+    client: Option<Box<str>>,
+    request_start: Option<Instant>,
 }
 
 impl Call {
@@ -29,7 +36,51 @@ impl Call {
         if !shared.is_inherited() {
             shared.open_calls.insert(&open);
         }
-        Self { shared, open, has_ended: false }
+        Self {
+            shared,
+            open,
+            has_ended: false,
+            numbers: decision.usage.add_to(Numbers::default()),
+            is_step: decision.is_step,
+            served_model_id: owned(decision.served_model_id),
+            client: owned(decision.client),
+            request_start: None,
+        }
+    }
+
+    /// Says when the client's request arrived, so that an answer also records how long the client waited.
+    pub fn set_request_start(&mut self, start: Instant) {
+        self.request_start = Some(start);
+    }
+
+    /// Sets the answer's tokens and cost.
+    pub fn set_usage(&mut self, usage: Usage) {
+        self.numbers = usage.add_to(self.numbers);
+    }
+
+    /// Sets the model that the provider's reply names.
+    pub fn set_served_model(&mut self, model_id: &str) {
+        self.served_model_id = owned(Some(model_id));
+    }
+
+    /// Says that the request goes on after this call, as after a tool step.
+    pub fn set_step(&mut self) {
+        self.is_step = true;
+    }
+
+    /// Sets how long to wait before trying again, which is recorded if the call fails.
+    pub fn set_retry_after(&mut self, wait: Duration) {
+        self.numbers = self.numbers.with_time(Field::RetryAfterMs, Some(wait));
+    }
+
+    /// Sets any field from a host's value, as [`Event::set`] does. A time that is set replaces the call's own.
+    pub fn set(&mut self, field: Field, value: Value<'_>) {
+        match field {
+            Field::Final => self.is_step = is_step(value),
+            Field::ServedModelId => self.served_model_id = owned(value.name_or_number().as_deref()),
+            Field::Client => self.client = owned(value.name_or_number().as_deref()),
+            number => self.numbers = self.numbers.with_value(number, value),
+        }
     }
 
     /// Notes that content arrived. Call it for every piece of a stream, but not for headers or keep-alives.
@@ -40,11 +91,20 @@ impl Call {
     /// Records that the answer is complete.
     pub fn answered(mut self) {
         self.has_ended = true;
-        let numbers = Numbers::default()
-            .with_time(Field::DurationMs, Some(self.open.started.elapsed()))
-            .with_time(Field::FirstTokenMs, self.open.first_token.get().copied());
+        let numbers = (self.numbers.with(Field::RetryAfterMs, None))
+            .with_time(Field::DurationMs, self.duration())
+            .with_time(
+                Field::FirstTokenMs,
+                self.time(Field::FirstTokenMs).or(self.open.first_token.get().copied()),
+            )
+            .with_time(
+                Field::RequestMs,
+                self.time(Field::RequestMs).or(self.request_start.map(|at| at.elapsed())),
+            );
+        let served_model_id = self.served_model_id.as_deref();
+        let key = SeriesKey { is_step: self.is_step, served_model_id, ..self.open.key() };
         let details = Details { diagnostic: None, numbers };
-        self.shared.record(&Event::counted(self.open.key(), details, None));
+        self.shared.record(&Event::counted(key, details, self.client.as_deref(), None));
     }
 
     /// Records that the call failed.
@@ -86,13 +146,33 @@ impl Call {
         })
     }
 
+    fn time(&self, field: Field) -> Option<Duration> {
+        self.numbers.get(field).map(|ms| Duration::from_millis(ms as u64))
+    }
+
+    fn duration(&self) -> Option<Duration> {
+        self.time(Field::DurationMs).or_else(|| Some(self.open.started.elapsed()))
+    }
+
     fn record_error(&self, diagnostic: Diagnostic) {
-        let (key, duration) = (self.open.key(), Some(self.open.started.elapsed()));
-        let (model_id, provider, route, deployment) = (key.model_id, key.provider, key.route, key.deployment);
-        let error =
-            ErrorEvent { model_id, provider, diagnostic, timestamp: None, route, deployment, duration };
+        let SeriesKey { model_id, provider, route, deployment, .. } = self.open.key();
+        let error = ErrorEvent {
+            model_id,
+            provider,
+            diagnostic,
+            timestamp: None,
+            route,
+            deployment,
+            duration: self.duration(),
+            retry_after: self.time(Field::RetryAfterMs),
+            client: self.client.as_deref(),
+        };
         self.shared.record(&error.into());
     }
+}
+
+fn owned(name: Option<&str>) -> Option<Box<str>> {
+    name.filter(|name| !name.is_empty()).map(Into::into)
 }
 
 impl Drop for Call {

@@ -3,6 +3,8 @@
 //! Counting an event touches memory all over, which is slow for a caller that has been doing other things.
 //! So a caller only copies its event to the end of a short list, and the list is counted all at once.
 
+use std::ops::Range;
+
 use crate::clock::Micros;
 use crate::event::{Details, Event, PackedKey, What};
 use crate::store::Batch;
@@ -14,6 +16,8 @@ const MAX_NAME_BYTES: usize = 32 << 10;
 struct Uncounted {
     key: PackedKey,
     details: Details,
+    /// Where its client lies among the names.
+    client: Range<usize>,
     at: Micros,
 }
 
@@ -36,13 +40,16 @@ impl Default for Pending {
 
 impl Pending {
     pub(super) fn push(&mut self, event: &Event<'_>, now: Micros) {
+        let client = event.client.as_deref().unwrap_or_default();
         match event {
             Event { what: What::Counted(key, details), worker: None, .. }
                 if self.uncounted.len() < MAX_EVENTS
-                    && self.names.len() + key.borrowed().bytes() <= MAX_NAME_BYTES =>
+                    && self.names.len() + key.borrowed().bytes() + client.len() <= MAX_NAME_BYTES =>
             {
                 let key = key.borrowed().pack(&mut self.names);
-                self.uncounted.push(Uncounted { key, details: *details, at: event.time(now) });
+                self.names.push_str(client);
+                let client = self.names.len() - client.len()..self.names.len();
+                self.uncounted.push(Uncounted { key, details: *details, client, at: event.time(now) });
             }
             _ => self.batch().push(event, now),
         }
@@ -50,8 +57,8 @@ impl Pending {
 
     /// With every event counted.
     pub(super) fn batch(&mut self) -> &mut Batch {
-        for Uncounted { key, details, at } in self.uncounted.drain(..) {
-            self.batch.push_counted(key.unpack(&self.names), &details, "", at);
+        for Uncounted { key, details, client, at } in self.uncounted.drain(..) {
+            self.batch.push_counted(key.unpack(&self.names), &details, "", &self.names[client], at);
         }
         self.names.clear();
         &mut self.batch

@@ -105,7 +105,7 @@ impl Defaults {
     }
 
     /// By the newest announcement.
-    pub(super) fn chain(&self, at: Micros, route: Option<&str>) -> Option<&ModelChain> {
+    pub(crate) fn chain(&self, at: Micros, route: Option<&str>) -> Option<&ModelChain> {
         chain(&self.newest_at(at)?.routing, route)
     }
 

@@ -54,6 +54,7 @@ fn every_way_in_stores_the_same() {
         requested_model_id: Some(PRIMARY),
         reason,
         timestamp: None,
+        ..Unanswered::default()
     });
     recorder.record_unanswered(Unanswered::default());
     recorder.close(TIMEOUT).unwrap();

@@ -99,7 +99,16 @@ impl Events {
         let (duration, diagnostic) = (millis(arguments, NAMES + 1)?, diagnostic(arguments, NAMES + 2)?);
         self.with_names(arguments, |Decision { model_id, provider, route, deployment, .. }| {
             let model_id = Some(model_id);
-            let error = ErrorEvent { model_id, provider, diagnostic, timestamp, route, deployment, duration };
+            let error = ErrorEvent {
+                model_id,
+                provider,
+                diagnostic,
+                timestamp,
+                route,
+                deployment,
+                duration,
+                ..ErrorEvent::default()
+            };
             self.recorder.record_error(error);
         })?;
         Ok(flaw)
@@ -110,7 +119,13 @@ impl Events {
         let (timestamp, flaw) = timestamp(arguments)?;
         self.with_names(arguments, |Decision { route, requested_model_id, fallback_reason, .. }| {
             let reason = fallback_reason.map_or(Value::Missing, Value::Text).unanswered_reason();
-            self.recorder.record_unanswered(Unanswered { route, requested_model_id, reason, timestamp });
+            self.recorder.record_unanswered(Unanswered {
+                route,
+                requested_model_id,
+                reason,
+                timestamp,
+                ..Unanswered::default()
+            });
         })?;
         Ok(flaw)
     }

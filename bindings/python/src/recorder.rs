@@ -97,6 +97,7 @@ impl Recorder {
             deployment: deployment.as_deref(),
             duration: millis(duration_ms),
             first_token: millis(first_token_ms),
+            ..Decision::default()
         };
         self.record(model_id.py(), |recorder| recorder.record_decision(decision)).map(drop)
     }
@@ -126,6 +127,7 @@ impl Recorder {
             route: route.as_deref(),
             deployment: deployment.as_deref(),
             duration: millis(duration_ms),
+            ..ErrorEvent::default()
         };
         self.record(py, |recorder| recorder.record_error(error))?;
         publish(py, error.diagnostic)
@@ -147,6 +149,7 @@ impl Recorder {
             requested_model_id: name(requested_model_id),
             reason: value(reason).unanswered_reason(),
             timestamp: value::timestamp(timestamp),
+            ..Unanswered::default()
         };
         self.record(py, |recorder| recorder.record_unanswered(request)).map(drop)
     }

@@ -8,10 +8,13 @@ use crate::store::{Result, StoreError};
 pub(crate) const APPLICATION_ID: i32 = 0x6777_686C;
 /// `user_version` is 100 times the format, plus the number of migrations. Within a format, migrations only add,
 /// so releases can share a store. Older workers refuse to open a store of a newer format.
-const FORMAT: i32 = 2;
+const FORMAT: i32 = 1 + NEW_FORMATS.len() as i32;
+/// The migrations that each began a new format.
+const NEW_FORMATS: [usize; 2] = [2, 6];
 
 pub(crate) fn user_version(migrations: usize) -> i32 {
-    100 * FORMAT.min(migrations.max(1) as i32) + migrations as i32
+    let format = 1 + NEW_FORMATS.iter().filter(|&&first| first <= migrations).count();
+    (100 * format + migrations) as i32
 }
 
 /// The schema's version counter starts at a random tag, shifted so far that no migration reaches it.

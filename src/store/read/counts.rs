@@ -6,22 +6,23 @@ use rusqlite::Row;
 
 use super::view::View;
 use crate::clock::{HOUR, MINUTE, Micros, Span};
-use crate::counts::Tally;
+use crate::counts::{Tally, WorkerTally};
 use crate::store::Result;
 use crate::store::schema::counts::{
-    Coverage, HOUR_COLUMNS, HourTally, MINUTE_COLUMNS, MINUTES_PER_HOUR, read_minute, read_total,
+    Coverage, HOUR_COLUMNS, HourTally, MINUTE_COLUMNS, MINUTES_PER_HOUR, WORKER_COLUMNS, add_worker_row,
+    read_minute, read_total,
 };
 
 type ReadRow = fn(&Row<'_>, &mut Tally) -> rusqlite::Result<(i64, i64)>;
 
 impl View<'_> {
     /// Visits each series' tally of each minute in a span of whole minutes, oldest minute first.
-    /// Where only an hour's latency is left, it comes with the series' first minute in that hour.
+    /// Where only an hour's measures are left, they come with the series' first minute in that hour.
     pub(crate) fn minutes(&self, span: &Span, mut visit: impl FnMut(Micros, i64, &Tally)) -> Result<()> {
         self.each_minute(span.start / MINUTE..span.end / MINUTE, read_minute, &mut visit)
     }
 
-    /// As [`minutes`](Self::minutes), with only counts and latency. For a `step` of an hour or more,
+    /// As [`minutes`](Self::minutes), with only counts and measures. For a `step` of an hour or more,
     /// whole hours come as one tally.
     pub(crate) fn totals(
         &self,
@@ -41,6 +42,24 @@ impl View<'_> {
             read_total(row, &mut tally).map(|(hour, series)| visit(hour * HOUR, series, &tally))
         })?;
         self.each_minute(hours.end * MINUTES_PER_HOUR..end, read_total, &mut visit)
+    }
+
+    /// Visits each worker's tally of each minute in a span, oldest minute first. A mirror has hosts in their place.
+    /// The name is empty for events that named no worker. Minutes that are older than the details have none.
+    pub(crate) fn worker_minutes(
+        &self,
+        span: &Span,
+        mut visit: impl FnMut(Micros, &str, WorkerTally),
+    ) -> Result<()> {
+        let query = format!(
+            "SELECT {WORKER_COLUMNS} FROM _worker_minutes WHERE minute >= ? AND minute < ? ORDER BY minute"
+        );
+        self.each_row(&query, &(span.start / MINUTE..span.end / MINUTE), |row| {
+            let mut tally = WorkerTally::default();
+            add_worker_row(row, &mut tally)?;
+            visit(row.get::<_, i64>(3)? * MINUTE, row.get_ref(4)?.as_str()?, tally);
+            Ok(())
+        })
     }
 
     /// From the first minute with a count to the end of the last one.
@@ -68,8 +87,10 @@ impl View<'_> {
     ) -> Result<()> {
         let dropped = Coverage::read(self.sql)?.dropped;
         self.each_dropped_minute(minutes.start..minutes.end.min(dropped), visit)?;
-        let query =
-            format!("SELECT {MINUTE_COLUMNS} FROM _minutes WHERE minute >= ? AND minute < ? ORDER BY minute");
+        let query = format!(
+            "SELECT {} FROM _minutes WHERE minute >= ? AND minute < ? ORDER BY minute",
+            *MINUTE_COLUMNS
+        );
         let mut tally = Tally::default();
         self.each_row(&query, &(minutes.start.max(dropped)..minutes.end), |row| {
             read(row, &mut tally).map(|(minute, series)| visit(minute * MINUTE, series, &tally))
@@ -84,36 +105,32 @@ impl View<'_> {
         if minutes.is_empty() {
             return Ok(());
         }
-        // One hour's (minute, series, n), and for a series' first minute the place of its latency.
-        let (mut counts, mut latencies) = (Vec::<(i64, i64, i64, Option<usize>)>::new(), Vec::<Tally>::new());
-        let mut flush = |counts: &mut Vec<(i64, i64, i64, Option<usize>)>, latencies: &mut Vec<Tally>| {
+        // One hour's (minute, series, n), and for a series' first minute the place of its measures.
+        let (mut counts, mut measures) = (Vec::<(i64, i64, i64, Option<usize>)>::new(), Vec::<Tally>::new());
+        let mut flush = |counts: &mut Vec<(i64, i64, i64, Option<usize>)>, measures: &mut Vec<Tally>| {
             counts.sort_by_key(|count| count.0);
-            for (minute, series, n, latency) in counts.drain(..).filter(|count| minutes.contains(&count.0)) {
-                let tally = latency.map(|place| std::mem::take(&mut latencies[place])).unwrap_or_default();
+            for (minute, series, n, place) in counts.drain(..).filter(|count| minutes.contains(&count.0)) {
+                let tally = place.map(|place| std::mem::take(&mut measures[place])).unwrap_or_default();
                 visit(minute * MINUTE, series, &Tally { n, ..tally });
             }
-            latencies.clear();
+            measures.clear();
         };
         let hours = minutes.start / MINUTES_PER_HOUR..(minutes.end - 1) / MINUTES_PER_HOUR + 1;
         self.each_row(&hours_query(), &hours, |row| {
             let (start, series) = (row.get::<_, i64>(0)? * MINUTES_PER_HOUR, row.get(1)?);
             if counts.first().is_some_and(|count| count.0 < start) {
-                flush(&mut counts, &mut latencies);
+                flush(&mut counts, &mut measures);
             }
             let mut hour = HourTally::default();
             hour.add_row(row)?;
-            let mut latency = Some(latencies.len());
+            let mut place = Some(measures.len());
             counts.extend(
-                hour.minutes.iter().map(|(minute, n)| (start + i64::from(minute), series, n, latency.take())),
+                hour.minutes.iter().map(|(minute, n)| (start + i64::from(minute), series, n, place.take())),
             );
-            latencies.push(Tally {
-                duration: hour.duration,
-                first_token: hour.first_token,
-                ..Tally::default()
-            });
+            measures.push(hour.measures);
             Ok(())
         })?;
-        flush(&mut counts, &mut latencies);
+        flush(&mut counts, &mut measures);
         Ok(())
     }
 
@@ -133,5 +150,5 @@ impl View<'_> {
 }
 
 fn hours_query() -> String {
-    format!("SELECT {HOUR_COLUMNS} FROM _hours WHERE hour >= ? AND hour < ? ORDER BY hour")
+    format!("SELECT {} FROM _hours WHERE hour >= ? AND hour < ? ORDER BY hour", *HOUR_COLUMNS)
 }

@@ -9,11 +9,13 @@ use rusqlite::OptionalExtension;
 use super::reader::Reader;
 use super::view::View;
 use crate::clock::{Clock, Micros};
+use crate::counts::Tally;
 use crate::event::{Kind, Routing, Tracks};
 use crate::store::Result;
+use crate::store::schema::counts::{MEASURE_COLUMNS, add_measures};
 use crate::store::schema::routing;
 use crate::store::schema::run::WorkerRun;
-use crate::store::schema::series::{Latency, Moment, Series};
+use crate::store::schema::series::{Moment, Series};
 use crate::store::schema::tables::EventTable;
 use crate::verdict::SilentCalls;
 
@@ -95,12 +97,14 @@ impl View<'_> {
         })
     }
 
-    /// The series in use, with their running totals of latency.
-    pub(crate) fn totals_in_use(&self) -> Result<Vec<(Series, Latency)>> {
-        let query = format!("SELECT {}, {} FROM _series WHERE in_use", Series::columns(), Latency::COLUMNS);
+    /// The series in use, with the measures of all their events. Latency has only every eighth bucket.
+    pub(crate) fn totals_in_use(&self) -> Result<Vec<(Series, Tally)>> {
+        let query = format!("SELECT {}, {} FROM _series WHERE in_use", Series::columns(), *MEASURE_COLUMNS);
         let mut query = self.sql.prepare_cached(&query)?;
-        let totals = query
-            .query_map([], |row| Ok((Series::from_row(row)?, Latency::from_row(row, Series::WIDTH)?)))?;
+        let totals = query.query_map([], |row| {
+            let (series, mut measures) = (Series::from_row(row)?, Tally::default());
+            add_measures(row, Series::WIDTH, &mut measures).map(|()| (series, measures))
+        })?;
         Ok(totals.collect::<rusqlite::Result<_>>()?)
     }
 

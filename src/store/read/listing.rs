@@ -35,6 +35,7 @@ pub(crate) struct Listed<'a> {
     pub moment: Moment,
     pub worker: Option<&'a str>,
     pub key: &'a OwnedKey,
+    pub client: Option<&'a str>,
     pub numbers: Numbers,
     packed: i64,
 }
@@ -57,6 +58,7 @@ struct Row {
     moment: Moment,
     series: i64,
     worker: i64,
+    client: Option<String>,
     values: Values,
 }
 
@@ -109,9 +111,18 @@ impl Cursor<'_> {
     ) -> Result<(), E> {
         loop {
             let page = self.reader.view(|view| self.page(view, backwards))?;
-            for &Row { moment, series, worker, values: Values { diagnostic: packed, numbers } } in &page {
+            for &Row { moment, series, worker, values: Values { diagnostic: packed, numbers }, ref client } in
+                &page
+            {
                 let Some(key) = &self.keys[&series] else { continue };
-                let event = Listed { moment, worker: self.workers[&worker].as_deref(), key, numbers, packed };
+                let event = Listed {
+                    moment,
+                    worker: self.workers[&worker].as_deref(),
+                    key,
+                    client: client.as_deref(),
+                    numbers,
+                    packed,
+                };
                 let is_wanted = moment.seq < self.end_seq
                     && self.listing.worker.is_none_or(|wanted| event.worker == Some(wanted))
                     && self.listing.status.is_none_or(|wanted| diagnostic::status(packed) == Some(wanted));
@@ -130,9 +141,9 @@ impl Cursor<'_> {
             return Err(StoreError::Replaced);
         }
         let select = |&details: &EventTable| {
-            let (table, columns) = (details.name(), details.select_all());
+            let (table, client, columns) = (details.name(), details.select_client(), details.select_all());
             format!(
-                "SELECT at_us, seq, series, worker, {columns} FROM {table}
+                "SELECT at_us, seq, series, worker, {client}, {columns} FROM {table}
                  WHERE (at_us, seq) > (?1, ?2) AND (at_us, seq) < (?3, ?4)"
             )
         };
@@ -144,7 +155,13 @@ impl Cursor<'_> {
         let [after, before] = self.bounds;
         let rows = query.query_map([after.at, after.seq, before.at, before.seq], |row| {
             let moment = Moment { at: row.get(0)?, seq: row.get(1)? };
-            Ok(Row { moment, series: row.get(2)?, worker: row.get(3)?, values: Values::from_row(row, 4)? })
+            Ok(Row {
+                moment,
+                series: row.get(2)?,
+                worker: row.get(3)?,
+                client: row.get(4)?,
+                values: Values::from_row(row, 5)?,
+            })
         })?;
         let page: Vec<Row> = rows.collect::<rusqlite::Result<_>>()?;
 

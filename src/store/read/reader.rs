@@ -20,8 +20,8 @@ use crate::store::file::lock_file::LockFile;
 use crate::store::file::paths::{FileStats, Files};
 use crate::store::file::process::{self, OpenResource, Slot};
 use crate::store::notify::NotifyFault;
+use crate::store::schema::adapter::FormatAdapter;
 use crate::store::schema::metadata::StoreMetadata;
-use crate::store::schema::migrations::FormatAdapter;
 use crate::store::{Result, StoreError};
 use crate::sync::{Cancel, lock, poll};
 

@@ -1,17 +1,30 @@
-//! The two tables of counts, and which times each of them covers.
+//! The tables of counts, and which times each of them covers.
 //!
 //! Commits write to `_minutes`. Finished hours are copied to `_hours`, and old rows of `_minutes` are then dropped.
 
+use std::sync::LazyLock;
+
+use rusqlite::types::Value;
 use rusqlite::{Connection, Row};
 
 use crate::clock::{HOUR, MINUTE, Micros};
-use crate::counts::{Counts, Tally};
+use crate::counts::{Counts, Tally, WorkerTally};
 use crate::store::Result;
 
 pub(crate) const MINUTES_PER_HOUR: i64 = HOUR / MINUTE;
-pub(crate) const MINUTE_COLUMNS: &str =
-    "minute, series, n, seconds, duration, first_token, first_us, last_us";
-pub(crate) const HOUR_COLUMNS: &str = "hour, series, n, minutes, duration, first_token";
+
+/// What events reported. A minute, an hour and a series' running totals all end in these columns.
+pub(crate) static MEASURE_COLUMNS: LazyLock<String> =
+    LazyLock::new(|| format!("retry_us, sums, {}", Tally::BUCKETS.join(", ")));
+pub(crate) static MINUTE_COLUMNS: LazyLock<String> =
+    LazyLock::new(|| format!("minute, series, n, seconds, {}, first_us, last_us", *MEASURE_COLUMNS));
+pub(crate) static HOUR_COLUMNS: LazyLock<String> =
+    LazyLock::new(|| format!("hour, series, n, minutes, {}", *MEASURE_COLUMNS));
+pub(crate) const WORKER_COLUMNS: &str = "answered, failed, lost, minute, worker";
+
+/// Where the measures begin in the row of a minute or an hour, and how many there are.
+const MEASURES_AT: usize = 4;
+pub(crate) const MEASURES: usize = 2 + Tally::BUCKETS.len();
 
 /// In Unix minutes.
 #[derive(Clone, Copy)]
@@ -40,44 +53,78 @@ impl Coverage {
 pub(crate) struct HourTally {
     /// By the minute of the hour.
     pub minutes: Counts,
-    pub duration: Counts,
-    pub first_token: Counts,
+    /// Only its measures are set.
+    pub measures: Tally,
 }
 
 impl HourTally {
     pub(crate) fn add_minute(&mut self, minute: i64, tally: &Tally) {
         self.minutes.add((minute % MINUTES_PER_HOUR) as u16, tally.n);
-        self.duration.merge(&tally.duration);
-        self.first_token.merge(&tally.first_token);
+        self.measures.merge_measures(tally);
     }
 
     /// Adds a row of [`HOUR_COLUMNS`].
     pub(crate) fn add_row(&mut self, row: &Row<'_>) -> rusqlite::Result<()> {
-        add_packed(row, [&mut self.minutes, &mut self.duration, &mut self.first_token])
+        self.minutes.add_packed(row.get_ref(3)?.as_str()?);
+        add_measures(row, MEASURES_AT, &mut self.measures)
     }
+
+    /// The values of [`HOUR_COLUMNS`].
+    pub(crate) fn values(&self, hour: i64, series: i64) -> impl Iterator<Item = Value> {
+        let counts = [hour.into(), series.into(), self.minutes.total().into(), self.minutes.pack().into()];
+        counts.into_iter().chain(measure_values(&self.measures))
+    }
+}
+
+/// The values of [`MINUTE_COLUMNS`].
+pub(crate) fn minute_values(minute: i64, series: i64, tally: &Tally) -> impl Iterator<Item = Value> {
+    let counts = [minute.into(), series.into(), tally.n.into(), tally.seconds.pack().into()];
+    let times = [tally.first, tally.last].map(|at| at.map(|at| at - minute * MINUTE).into());
+    counts.into_iter().chain(measure_values(tally)).chain(times)
+}
+
+/// The values of [`MEASURE_COLUMNS`].
+pub(crate) fn measure_values(tally: &Tally) -> impl Iterator<Item = Value> {
+    let buckets = tally.buckets().map(|counts| counts.pack().into());
+    [tally.retry_at.into(), tally.pack_sums().into()].into_iter().chain(buckets)
+}
+
+/// Adds [`MEASURE_COLUMNS`], which begin at this column of the row.
+pub(crate) fn add_measures(row: &Row<'_>, first: usize, tally: &mut Tally) -> rusqlite::Result<()> {
+    tally.retry_at = tally.retry_at.max(row.get(first)?);
+    tally.add_packed_sums(row.get_ref(first + 1)?.as_str()?);
+    add_packed(row, first + 2, tally.buckets_mut())
 }
 
 /// Replaces `tally` with a row of [`MINUTE_COLUMNS`], and returns the row's minute and series.
 pub(crate) fn read_minute(row: &Row<'_>, tally: &mut Tally) -> rusqlite::Result<(i64, i64)> {
-    let minute: i64 = row.get(0)?;
+    let (minute, series) = read_total(row, tally)?;
     let time = |column| row.get(column).map(|offset: Option<Micros>| Some(minute * MINUTE + offset?));
-    tally.clear();
-    (tally.n, tally.first, tally.last) = (row.get(2)?, time(6)?, time(7)?);
-    add_packed(row, [&mut tally.seconds, &mut tally.duration, &mut tally.first_token])?;
-    Ok((minute, row.get(1)?))
+    (tally.first, tally.last) = (time(MEASURES_AT + MEASURES)?, time(MEASURES_AT + MEASURES + 1)?);
+    tally.seconds.add_packed(row.get_ref(3)?.as_str()?);
+    Ok((minute, series))
 }
 
-/// Replaces `tally` with the count and the latency of a row of either table, and returns the row's time and series.
+/// Replaces `tally` with the count and the measures of a minute or an hour, and returns the row's time and series.
 pub(crate) fn read_total(row: &Row<'_>, tally: &mut Tally) -> rusqlite::Result<(i64, i64)> {
     tally.clear();
     tally.n = row.get(2)?;
-    tally.duration.add_packed(row.get_ref(4)?.as_str()?);
-    tally.first_token.add_packed(row.get_ref(5)?.as_str()?);
+    add_measures(row, MEASURES_AT, tally)?;
     Ok((row.get(0)?, row.get(1)?))
 }
 
-fn add_packed(row: &Row<'_>, counts: [&mut Counts; 3]) -> rusqlite::Result<()> {
-    for (column, counts) in (3..).zip(counts) {
+/// Adds a row of [`WORKER_COLUMNS`].
+pub(crate) fn add_worker_row(row: &Row<'_>, tally: &mut WorkerTally) -> rusqlite::Result<()> {
+    add_packed(row, 0, tally.parts_mut())
+}
+
+/// One `?` for each of a list of columns.
+pub(crate) fn marks(columns: &str) -> String {
+    format!("?{}", ", ?".repeat(columns.matches(',').count()))
+}
+
+fn add_packed<const N: usize>(row: &Row<'_>, first: usize, counts: [&mut Counts; N]) -> rusqlite::Result<()> {
+    for (column, counts) in (first..).zip(counts) {
         counts.add_packed(row.get_ref(column)?.as_str()?);
     }
     Ok(())

@@ -9,7 +9,7 @@ use super::policy::Policy;
 use crate::clock::{Micros, micros};
 use crate::store::Result;
 use crate::store::file::paths::{FILE_MODE, Files, remove, suffixed};
-use crate::store::file::transaction::{Transaction, read_transaction};
+use crate::store::file::transaction::Transaction;
 use crate::store::file::version::{APPLICATION_ID, TAG_SHIFT, use_wal, user_version, version};
 
 const MIGRATIONS: &[&str] = &[
@@ -18,8 +18,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/003_verdict.sql"),
     include_str!("../../../migrations/004_receipts.sql"),
     include_str!("../../../migrations/005_fleet.sql"),
+    include_str!("../../../migrations/006_requests.sql"),
 ];
-const READ_FORMAT_1: &str = include_str!("../../../migrations/read_format_1.sql");
+/// How many migrations an up-to-date store has had.
+pub(super) const LATEST: usize = MIGRATIONS.len();
 
 /// Builds a store under another name and then moves it into place, so that nobody ever sees half of one.
 /// The caller holds the write lock.
@@ -64,7 +66,7 @@ pub(crate) fn initialize(sql: &Connection, policy: Policy, is_reset: bool, now: 
 
 /// An up-to-date store needs no write lock.
 pub(crate) fn migrate(sql: &Connection) -> Result<()> {
-    if version(sql)? >= MIGRATIONS.len() {
+    if version(sql)? >= LATEST {
         return Ok(());
     }
     let transaction = Transaction::write(sql)?;
@@ -74,38 +76,4 @@ pub(crate) fn migrate(sql: &Connection) -> Result<()> {
         sql.pragma_update(None, "user_version", user_version(number))?;
     }
     transaction.commit()
-}
-
-/// Lets a reader's connection see either format as the current one, without changing the file.
-#[derive(Default)]
-pub(crate) struct FormatAdapter {
-    is_installed: bool,
-}
-
-impl FormatAdapter {
-    /// Runs `read` in one transaction. A writer may migrate the store between any two.
-    pub(crate) fn read<T>(&mut self, sql: &Connection, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut read = Some(read);
-        loop {
-            let outcome = read_transaction(sql, || {
-                let fits = (version(sql)? == 1) == self.is_installed;
-                read.take_if(|_| fits).map(|read| read()).transpose()
-            });
-            if let Some(outcome) = outcome? {
-                return Ok(outcome);
-            }
-            // Outside the transaction, whose end would undo it.
-            sql.execute_batch(&if self.is_installed {
-                drop_temporaries(sql)?
-            } else {
-                READ_FORMAT_1.into()
-            })?;
-            self.is_installed = !self.is_installed;
-        }
-    }
-}
-
-fn drop_temporaries(sql: &Connection) -> Result<String> {
-    let statements = "SELECT group_concat('DROP ' || type || ' temp.' || name, ';') FROM sqlite_temp_schema";
-    Ok(sql.query_one(statements, [], |row| row.get(0))?)
 }

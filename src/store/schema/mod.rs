@@ -1,5 +1,6 @@
 //! What the tables hold, and how they are created and migrated.
 
+pub(super) mod adapter;
 pub(super) mod counts;
 pub(super) mod diagnostic;
 pub(super) mod fleet;

@@ -6,8 +6,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use rusqlite::{Connection, Row};
 
 use crate::clock::{Micros, SKEW};
-use crate::counts::{Counts, Tally, latency};
-use crate::event::{Kind, NAME_FIELDS, OwnedKey};
+use crate::event::{Kind, NAME_FIELDS, OwnedKey, SeriesKey};
 use crate::store::Result;
 use crate::store::error::decodable;
 
@@ -77,7 +76,7 @@ impl FromSql for Kind {
 }
 
 pub(crate) static KEY_COLUMNS: LazyLock<String> =
-    LazyLock::new(|| format!("kind, {}", NAME_FIELDS.join(", ")));
+    LazyLock::new(|| format!("kind, is_step, {}", NAME_FIELDS.join(", ")));
 
 #[derive(Clone, Debug)]
 pub(crate) struct Series {
@@ -90,7 +89,7 @@ pub(crate) struct Series {
 
 impl Series {
     /// How many [`columns`](Self::columns) there are.
-    pub(crate) const WIDTH: usize = 4 + NAME_FIELDS.len();
+    pub(crate) const WIDTH: usize = 5 + NAME_FIELDS.len();
 
     /// What [`Series::from_row`] reads, first in a row.
     pub(crate) fn columns() -> String {
@@ -99,14 +98,14 @@ impl Series {
 
     pub(crate) fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
         let mut names = NAME_FIELDS.map(|_| None);
-        for (column, name) in (4..).zip(&mut names) {
+        for (column, name) in (5..).zip(&mut names) {
             *name = row.get(column)?;
         }
         Ok(Self {
             id: row.get(0)?,
             total: row.get(1)?,
             newest: row.get(2)?,
-            key: OwnedKey::from_names(row.get(3)?, names),
+            key: OwnedKey { is_step: row.get(4)?, ..OwnedKey::from_names(row.get(3)?, names) },
         })
     }
 
@@ -117,47 +116,8 @@ impl Series {
     }
 }
 
-/// The times of all of a series' answers, for metrics that must never go down.
-#[derive(Default)]
-pub(crate) struct Latency {
-    pub duration: Histogram,
-    pub first_token: Histogram,
-}
-
-#[derive(Default)]
-pub(crate) struct Histogram {
-    pub sum_ms: i64,
-    /// Only every eighth latency bucket.
-    pub buckets: Counts,
-}
-
-impl Latency {
-    /// What [`Latency::from_row`] reads.
-    pub(crate) const COLUMNS: &str = "duration_ms, duration, first_token_ms, first_token";
-
-    pub(crate) fn from_row(row: &Row<'_>, first_column: usize) -> rusqlite::Result<Self> {
-        let histogram = |column| -> rusqlite::Result<_> {
-            let mut buckets = Counts::default();
-            buckets.add_packed(row.get_ref(column + 1)?.as_str()?);
-            Ok(Histogram { sum_ms: row.get(column)?, buckets })
-        };
-        Ok(Self { duration: histogram(first_column)?, first_token: histogram(first_column + 2)? })
-    }
-
-    pub(crate) fn add_buckets(&mut self, tally: &Tally) {
-        for (own, fine) in
-            [(&mut self.duration, &tally.duration), (&mut self.first_token, &tally.first_token)]
-        {
-            latency::by_doubling(fine).for_each(|(bucket, n)| own.buckets.add(bucket, n));
-        }
-    }
-
-    pub(crate) fn merge(&mut self, other: &Self) {
-        for (own, other) in
-            [(&mut self.duration, &other.duration), (&mut self.first_token, &other.first_token)]
-        {
-            own.sum_ms += other.sum_ms;
-            own.buckets.merge(&other.buckets);
-        }
-    }
+/// The values of [`KEY_COLUMNS`].
+pub(crate) fn key_values<'a>(key: &'a SeriesKey<'_>) -> impl Iterator<Item = Option<&'a dyn ToSql>> {
+    let names = key.names().map(|name| name.map(|name| name as &dyn ToSql));
+    [Some(&key.kind as &dyn ToSql), Some(&key.is_step)].into_iter().chain(names)
 }

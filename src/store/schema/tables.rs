@@ -10,8 +10,24 @@ pub(crate) enum EventTable {
     Errors,
     Fallbacks,
     Unanswered,
-    /// Decisions with no fallback reason. They matter least, so they are pruned first.
+    /// Decisions that are no fallback. They matter least, so they are pruned first.
     Answers,
+}
+
+/// The tables of names that the rows of events refer to.
+#[derive(Clone, Copy)]
+pub(crate) enum NameTable {
+    Workers,
+    Clients,
+}
+
+impl NameTable {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Workers => "_worker_names",
+            Self::Clients => "_client_names",
+        }
+    }
 }
 
 /// A column that only some tables have.
@@ -73,11 +89,11 @@ impl Values {
 impl EventTable {
     pub(crate) const ALL: [Self; 4] = [Self::Errors, Self::Fallbacks, Self::Unanswered, Self::Answers];
 
-    pub(crate) fn of<T>(key: &Key<T>) -> Self {
+    pub(crate) fn of<T: AsRef<str>>(key: &Key<T>) -> Self {
         match key.kind {
             Kind::Error => Self::Errors,
             Kind::Unanswered => Self::Unanswered,
-            Kind::Decision if key.reason.is_some() => Self::Fallbacks,
+            Kind::Decision if key.is_fallback() => Self::Fallbacks,
             Kind::Decision => Self::Answers,
         }
     }
@@ -106,7 +122,17 @@ impl EventTable {
         }
     }
 
-    /// Its columns after `at_us, seq, series, worker`.
+    /// Whether its rows say who was hit.
+    pub(crate) fn has_client(self) -> bool {
+        self != Self::Answers
+    }
+
+    /// Selects the name of a row's client.
+    pub(crate) fn select_client(self) -> &'static str {
+        if self.has_client() { "(SELECT name FROM _client_names WHERE id = client)" } else { "NULL" }
+    }
+
+    /// Its columns besides `at_us, seq, series, worker` and `client`.
     pub(crate) fn columns(self) -> impl Iterator<Item = Column> + Clone {
         Column::all().filter(move |&column| self.has(column))
     }
@@ -117,10 +143,11 @@ impl EventTable {
         columns.collect::<Vec<_>>().join(", ")
     }
 
-    /// The end of an `INSERT` of so many rows: `at_us, seq, series, worker` and then its [`columns`](Self::columns).
+    /// The end of an `INSERT` of so many rows: `at_us, seq, series, worker`, any `client`, and its [`columns`](Self::columns).
     pub(crate) fn insert_rows(self, rows: usize) -> String {
-        let names: String = self.columns().flat_map(|column| [", ", column.name()]).collect();
-        let marks = format!(",(?,?,?,?{})", ",?".repeat(self.columns().count())).repeat(rows);
+        let names = self.has_client().then_some("client").into_iter().chain(self.columns().map(Column::name));
+        let marks = format!(",(?,?,?,?{})", ",?".repeat(names.clone().count())).repeat(rows);
+        let names: String = names.flat_map(|name| [", ", name]).collect();
         format!("INTO {} (at_us, seq, series, worker{names}) VALUES {}", self.name(), &marks[1..])
     }
 

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::clock::{MINUTE, Micros};
-use crate::counts::Tally;
-use crate::event::name::{OTHER, worker_name};
+use crate::clock::{MINUTE, Micros, SECOND};
+use crate::counts::{Tally, WorkerTally};
+use crate::event::name::{OTHER, name, worker_name};
 use crate::event::{Change, Details, Event, Field, Kind, OwnedKey, SeriesKey, Tracks, What};
 use crate::store::schema::diagnostic::pack;
 use crate::store::schema::series::{Moment, Newest};
@@ -17,9 +17,11 @@ use crate::store::schema::tables::{EventTable, Values};
 /// Past these, names become `other`.
 const MAX_SERIES: usize = 4000;
 const MAX_WORKERS: usize = 1000;
+const MAX_CLIENTS: usize = 1000;
 /// Of the minutes that a stalled queue has finished, in entries of 16 bytes.
 const MAX_EARLIER_SIZE: usize = 1 << 19;
-const TALLY_SIZE: usize = 18;
+const TALLY_SIZE: usize = 44;
+const WORKER_TALLY_SIZE: usize = 80;
 const MAX_STEPS: usize = 256;
 /// A caller that can wait does so from here, which keeps every transaction short.
 const ROOM: i64 = 1 << 16;
@@ -34,7 +36,15 @@ pub(crate) struct Row {
     /// Indexes into the batch's own maps.
     pub series: u16,
     pub worker: u16,
+    /// One more than the index, or 0 for none.
+    client: u16,
     pub values: Values,
+}
+
+impl Row {
+    pub(super) fn client(&self) -> Option<usize> {
+        usize::from(self.client).checked_sub(1)
+    }
 }
 
 /// The oldest is on top, ready to be shed. Rows that arrive in order stay in order.
@@ -45,8 +55,6 @@ type Rows = BinaryHeap<Reverse<Row>>;
 pub(crate) struct SeriesSum {
     pub total: i64,
     pub newest: Newest,
-    pub duration_ms: i64,
-    pub first_token_ms: i64,
     /// The minute that was last seen, and its tally. Those of other minutes are in [`Batch::earlier`].
     minute: i64,
     tally: Tally,
@@ -82,6 +90,9 @@ pub(crate) struct Batch {
     earlier_size: usize,
     /// The empty name stands for the sender's own worker.
     pub(super) workers: IndexMap<Box<str>, Activity, RandomState>,
+    /// By worker and minute.
+    pub(super) worker_minutes: IndexMap<(usize, i64), WorkerTally, RandomState>,
+    pub(super) clients: IndexSet<Box<str>, RandomState>,
     steps: Vec<WorkerStep>,
     changes: usize,
 }
@@ -107,7 +118,8 @@ impl Batch {
     /// Whether one more event is sure to be kept whole.
     pub(crate) fn has_room(&self) -> bool {
         self.events < ROOM
-            && self.series.len() < MAX_SERIES
+            && self.series.len() < served_limit(MAX_SERIES)
+            && self.clients.len() < MAX_CLIENTS
             && self.earlier_size < MAX_EARLIER_SIZE
             && self.workers.len() < MAX_WORKERS
             && self.steps.len() + 1 < MAX_STEPS
@@ -116,7 +128,15 @@ impl Batch {
     pub(crate) fn push(&mut self, event: &Event<'_>, now: Micros) {
         let (worker, at) = (event.worker.as_deref().unwrap_or_default(), event.time(now));
         match &event.what {
-            What::Counted(key, details) => self.push_counted(key.borrowed(), details, worker, at),
+            What::Counted(key, details) => {
+                self.push_counted(
+                    key.borrowed(),
+                    details,
+                    worker,
+                    event.client.as_deref().unwrap_or_default(),
+                    at,
+                );
+            }
             What::Worker(change) => {
                 let worker = self.worker_index(worker);
                 self.add_step(WorkerStep { worker, at, change: change.clone() });
@@ -124,11 +144,29 @@ impl Batch {
         }
     }
 
-    pub(crate) fn push_counted(&mut self, key: SeriesKey<'_>, details: &Details, worker: &str, at: Micros) {
+    /// An empty `worker` or `client` is none.
+    pub(crate) fn push_counted(
+        &mut self,
+        key: SeriesKey<'_>,
+        details: &Details,
+        worker: &str,
+        client: &str,
+        at: Micros,
+    ) {
         let worker = self.worker_index(worker);
-        // Counted first, so that shedding the row costs no accuracy.
-        let row = self.count(key, details, worker, at);
-        self.add_row(EventTable::of(&key), row);
+        let details = Details { numbers: details.numbers.checked(key.is_step), ..*details };
+        // An event is counted first, so that shedding its row costs no accuracy.
+        let mut row = self.count(key, &details, worker, at);
+        let table = EventTable::of(&key);
+        // An answer that does not say which model was meant may yet turn out to be a fallback.
+        if !client.is_empty() && (table.has_client() || key.requested_model_id.is_none()) {
+            row.client = self.client_index(client) as u16 + 1;
+        }
+        self.add_row(table, row);
+    }
+
+    pub(super) fn key(&self, series: usize) -> SeriesKey<'_> {
+        self.series.get_index(series).map(|(key, _)| key.borrowed()).unwrap_or_default()
     }
 
     pub(super) fn rows(&self, table: EventTable) -> &[Reverse<Row>] {
@@ -155,6 +193,10 @@ impl Batch {
         (self.events, self.changes, self.earlier_size) = (0, 0, 0);
         self.rows.iter_mut().for_each(Rows::clear);
         self.earlier.clear();
+        self.worker_minutes.clear();
+        if self.clients.len() > MAX_CLIENTS / 2 {
+            self.clients.clear();
+        }
         self.steps.clear();
         for sum in self.series.values_mut().filter(|sum| sum.total > 0) {
             sum.tally.clear();
@@ -187,19 +229,36 @@ impl Batch {
         })
     }
 
+    fn client_index(&mut self, client: &str) -> usize {
+        self.clients.get_index_of(client).unwrap_or_else(|| {
+            if self.clients.len() >= self.limit(MAX_CLIENTS) {
+                return self.clients.insert_full(OTHER.into()).0;
+            }
+            let stored = name(client);
+            if stored == OTHER && client != OTHER {
+                Field::Client.warn_once();
+            }
+            self.clients.insert_full(stored.into()).0
+        })
+    }
+
     /// Names are only checked when they are new to the batch.
     fn series_index(&mut self, key: SeriesKey<'_>) -> usize {
         self.series.get_index_of(&key).unwrap_or_else(|| {
-            let checked = key.checked();
-            let key =
-                if self.series.len() < self.limit(MAX_SERIES) { checked.borrowed() } else { key.nameless() };
+            let (checked, limit) = (key.checked(), self.limit(MAX_SERIES));
+            let is_crowded = self.series.len() >= served_limit(limit);
+            let key = if is_crowded { checked.borrowed().with_other_served() } else { checked.borrowed() };
+            let key = if self.series.len() < limit || self.series.contains_key(&key) {
+                key
+            } else {
+                key.nameless()
+            };
             (self.series.get_index_of(&key))
                 .unwrap_or_else(|| self.series.insert_full(key.into(), SeriesSum::default()).0)
         })
     }
 
     fn count(&mut self, key: SeriesKey<'_>, details: &Details, worker: usize, at: Micros) -> Row {
-        let Details { diagnostic, numbers } = *details;
         let is_over = |limit| self.sheds && self.earlier_size >= limit;
         let (is_crowded, is_full) = (is_over(MAX_EARLIER_SIZE), is_over(MAX_EARLIER_SIZE / 4 * 5));
         let index = self.series_index(if is_crowded { key.nameless() } else { key });
@@ -215,13 +274,20 @@ impl Batch {
             }
             sum.minute = at / MINUTE;
         }
-        let [duration, first_token] = [Field::DurationMs, Field::FirstTokenMs]
-            .map(|field| numbers.get(field).filter(|_| key.kind == Kind::Decision).map(|ms| ms as u32));
-        sum.tally.add(sum.minute * MINUTE + at % MINUTE, duration, first_token);
+        let minute = sum.minute;
+        sum.tally.add_event(minute * MINUTE + at % MINUTE, key.kind, details);
         sum.total += 1;
-        sum.duration_ms += i64::from(duration.unwrap_or(0));
-        sum.first_token_ms += i64::from(first_token.unwrap_or(0));
         sum.newest.add(Moment { at, seq: self.events });
+        if !is_full {
+            let tally = self.worker_minutes.entry((worker, minute)).or_insert_with(|| {
+                self.earlier_size += WORKER_TALLY_SIZE;
+                WorkerTally::default()
+            });
+            tally
+                .counts_for(key)
+                .into_iter()
+                .for_each(|seconds| seconds.add((at % MINUTE / SECOND) as u16, 1));
+        }
         let activity = &mut self.workers[worker];
         let tracks = match key.kind {
             Kind::Decision => Tracks::ROUTING,
@@ -236,7 +302,11 @@ impl Batch {
             number: (self.events - 1) as u32,
             series: index as u16,
             worker: worker as u16,
-            values: Values { diagnostic: diagnostic.as_ref().map_or(0, pack), numbers },
+            client: 0,
+            values: Values {
+                diagnostic: details.diagnostic.as_ref().map_or(0, pack),
+                numbers: details.numbers,
+            },
         }
     }
 
@@ -295,10 +365,15 @@ impl Activity {
     }
 }
 
+/// Served models come from outside, so they may fill only so many of a batch's series.
+fn served_limit(series: usize) -> usize {
+    series / 4 * 3
+}
+
 fn size(tally: &Tally) -> usize {
     if tally.n == 0 {
         0
     } else {
-        TALLY_SIZE + tally.seconds.len() + tally.duration.len() + tally.first_token.len()
+        TALLY_SIZE + tally.seconds.len() + tally.buckets().iter().map(|counts| counts.len()).sum::<usize>()
     }
 }

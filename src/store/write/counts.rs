@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{CachedStatement, Connection, OptionalExtension, params, params_from_iter};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, params_from_iter};
 
 use crate::clock::{HOUR, MINUTE, Micros};
-use crate::counts::Tally;
+use crate::counts::{Tally, WorkerTally};
 use crate::store::Result;
 use crate::store::schema::counts::{
-    Coverage, HOUR_COLUMNS, HourTally, MINUTE_COLUMNS, MINUTES_PER_HOUR, read_minute, read_total,
+    Coverage, HOUR_COLUMNS, HourTally, MINUTE_COLUMNS, MINUTES_PER_HOUR, WORKER_COLUMNS, add_worker_row,
+    marks, minute_values, read_minute, read_total,
 };
 
 /// Rows of `_minutes` merged at once: a few milliseconds' work.
@@ -58,11 +59,10 @@ pub(super) struct MinuteWrite<'a> {
 
 impl<'a> MinuteWrite<'a> {
     pub(super) fn new(sql: &'a Connection, table: &str, batch: Option<i64>) -> Result<Self> {
-        let (filter, column, value) =
-            if batch.is_some() { (" AND batch = ?", ", batch", ", ?") } else { ("", "", "") };
-        let find = format!("SELECT {MINUTE_COLUMNS} FROM {table} WHERE minute = ? AND series = ?{filter}");
-        let save =
-            format!("REPLACE INTO {table} ({MINUTE_COLUMNS}{column}) VALUES (?, ?, ?, ?, ?, ?, ?, ?{value})");
+        let (filter, column) = if batch.is_some() { (" AND batch = ?", ", batch") } else { ("", "") };
+        let find = format!("SELECT {} FROM {table} WHERE minute = ? AND series = ?{filter}", *MINUTE_COLUMNS);
+        let columns = MINUTE_COLUMNS.clone() + column;
+        let save = format!("REPLACE INTO {table} ({columns}) VALUES ({})", marks(&columns));
         Ok(Self {
             find: sql.prepare_cached(&find)?,
             save: sql.prepare_cached(&save)?,
@@ -85,13 +85,30 @@ impl<'a> MinuteWrite<'a> {
     }
 
     fn set(&mut self, minute: i64, series: i64, sum: &Tally) -> Result<()> {
-        let [first, last] = [sum.first, sum.last].map(|at| Some(at? - minute * MINUTE));
-        let [seconds, duration, first_token] =
-            [&sum.seconds, &sum.duration, &sum.first_token].map(|c| c.pack());
-        let values = params![minute, series, sum.n, seconds, duration, first_token, first, last, self.batch];
-        self.save.execute(&values[..8 + usize::from(self.batch.is_some())])?;
+        self.save.execute(params_from_iter(
+            minute_values(minute, series, sum).chain(self.batch.map(Into::into)),
+        ))?;
         Ok(())
     }
+}
+
+/// Adds to the counts of one worker, or in a mirror of one host.
+pub(super) fn add_worker_minute(
+    sql: &Connection,
+    minute: i64,
+    worker: &str,
+    tally: &WorkerTally,
+) -> Result<()> {
+    let mut sum = tally.clone();
+    sql.prepare_cached(&format!(
+        "SELECT {WORKER_COLUMNS} FROM _worker_minutes WHERE minute = ? AND worker = ?"
+    ))?
+    .query_row((minute, worker), |row| add_worker_row(row, &mut sum))
+    .optional()?;
+    let [answered, failed, lost] = sum.parts().map(|counts| counts.pack());
+    sql.prepare_cached(&format!("REPLACE INTO _worker_minutes ({WORKER_COLUMNS}) VALUES (?, ?, ?, ?, ?)"))?
+        .execute((answered, failed, lost, minute, worker))?;
+    Ok(())
 }
 
 /// Copies some minutes of finished hours. Says whether there are more.
@@ -102,7 +119,8 @@ pub(crate) fn merge(sql: &Connection, now: Micros) -> Result<bool> {
         return Ok(false);
     }
     let mut query = sql.prepare_cached(&format!(
-        "SELECT {MINUTE_COLUMNS} FROM _minutes WHERE minute >= ? AND minute < ? ORDER BY minute"
+        "SELECT {} FROM _minutes WHERE minute >= ? AND minute < ? ORDER BY minute",
+        *MINUTE_COLUMNS
     ))?;
     let (mut rows, mut tally) = (query.query([coverage.merged, end])?, Tally::default());
     let (mut hours, mut merged, mut count, mut last_minute) = (Hours::new(), end, 0, 0);
@@ -137,14 +155,13 @@ pub(crate) fn release_oldest_hour(sql: &Connection, before: Micros) -> Result<Mi
 }
 
 fn add_hours(sql: &Connection, hours: Hours) -> Result<()> {
+    let columns = &*HOUR_COLUMNS;
     for ((hour, series), mut sum) in hours {
-        sql.prepare_cached(&format!("SELECT {HOUR_COLUMNS} FROM _hours WHERE hour = ? AND series = ?"))?
+        sql.prepare_cached(&format!("SELECT {columns} FROM _hours WHERE hour = ? AND series = ?"))?
             .query_row([hour, series], |row| sum.add_row(row))
             .optional()?;
-        let [minutes, duration, first_token] =
-            [&sum.minutes, &sum.duration, &sum.first_token].map(|c| c.pack());
-        sql.prepare_cached(&format!("REPLACE INTO _hours ({HOUR_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"))?
-            .execute((hour, series, sum.minutes.total(), minutes, duration, first_token))?;
+        sql.prepare_cached(&format!("REPLACE INTO _hours ({columns}) VALUES ({})", marks(columns)))?
+            .execute(params_from_iter(sum.values(hour, series)))?;
     }
     Ok(())
 }

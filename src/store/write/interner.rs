@@ -1,24 +1,40 @@
 //! Gives each series its row and adds to its totals, and bounds the names that are in use.
 
-use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use rusqlite::types::ToSql;
-use rusqlite::{Connection, OptionalExtension, Params, params_from_iter};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
-use crate::clock::{HOUR, Micros};
+use crate::clock::{DAY, HOUR, Micros};
+use crate::counts::Tally;
 use crate::event::{NAME_FIELDS, SeriesKey};
 use crate::store::Result;
+use crate::store::schema::counts::{MEASURE_COLUMNS, add_measures, marks, measure_values};
 use crate::store::schema::run::WorkerRun;
-use crate::store::schema::series::{KEY_COLUMNS, Latency, Newest, Series};
+use crate::store::schema::series::{KEY_COLUMNS, Newest, Series, key_values};
 
 /// Models, providers, routes, deployments and fallback reasons together. Past this, new ones become `other`.
 const MAX_NAMES: usize = 8000;
 const MAX_SERIES: usize = 20_000;
+/// Served models come from outside. They have limits of their own, and so never take the room of other names:
+/// so many in a day for each model, and only while the series in use are fewer than half their limit.
+const MAX_SERVED_MODELS: usize = 64;
+const MAX_SERIES_FOR_SERVED: usize = MAX_SERIES / 2;
 
 static FIND: LazyLock<String> = LazyLock::new(|| {
     let names = NAME_FIELDS.map(|name| format!("{name} IS ?")).join(" AND ");
-    format!("SELECT {}, id, in_use, newest FROM _series WHERE kind = ? AND {names}", Latency::COLUMNS)
+    format!(
+        "SELECT id, in_use, newest, {} FROM _series WHERE kind = ? AND is_step = ? AND {names}",
+        *MEASURE_COLUMNS
+    )
+});
+static UPDATE: LazyLock<String> = LazyLock::new(|| {
+    let (columns, marks) = (&*MEASURE_COLUMNS, marks(&MEASURE_COLUMNS));
+    format!(
+        "UPDATE _series SET ({columns}) = ({marks}), newest = ?, total = total + ?, used_us = ? WHERE id = ?"
+    )
 });
 
 /// What is added to a series' running totals.
@@ -26,11 +42,11 @@ static FIND: LazyLock<String> = LazyLock::new(|| {
 pub(crate) struct Addition {
     pub events: i64,
     pub newest: Newest,
-    pub latency: Latency,
+    pub measures: Tally,
 }
 
 struct Found {
-    latency: Latency,
+    measures: Tally,
     id: i64,
     is_in_use: bool,
     newest: Newest,
@@ -42,56 +58,72 @@ pub(crate) struct SeriesInterner<'a> {
     now: Micros,
     /// Read when the first new key turns up.
     budget: Option<NameBudget>,
+    /// The last day's served models of each model that has had a new key.
+    served: HashMap<String, HashSet<String>>,
 }
 
 impl<'a> SeriesInterner<'a> {
     pub(crate) fn new(sql: &'a Connection, now: Micros) -> Self {
-        Self { sql, now, budget: None }
+        Self { sql, now, budget: None, served: HashMap::new() }
     }
 
     /// Adds events to a key's series, and returns its id.
     pub(crate) fn add(&mut self, key: SeriesKey<'_>, addition: &Addition) -> Result<i64> {
         let key = key.with_provider();
-        let Found { id, newest, mut latency, .. } = match self.find(key)? {
-            Some(found) if found.is_in_use => found,
-            _ => self.admit(key)?,
-        };
+        let Found { id, newest, mut measures, .. } = self.find_or_admit(key)?;
         let newest: Newest = newest.up_to(self.now).chain(addition.newest.iter()).collect();
-        latency.merge(&addition.latency);
-        let Latency { duration, first_token } = latency;
-        let mut update = self.sql.prepare_cached(
-            "UPDATE _series SET total = total + ?, newest = ?, used_us = ?, duration_ms = ?, duration = ?,
-                                first_token_ms = ?, first_token = ? WHERE id = ?",
-        )?;
-        update.execute((
-            addition.events,
-            newest.to_bytes(),
-            self.now,
-            duration.sum_ms,
-            duration.buckets.pack(),
-            first_token.sum_ms,
-            first_token.buckets.pack(),
-            id,
-        ))?;
+        measures.merge_measures(&addition.measures);
+        measures.coarsen();
+        let totals = [addition.events, self.now, id].map(Value::from);
+        let values = measure_values(&measures).chain([newest.to_bytes().into()]).chain(totals);
+        self.sql.prepare_cached(&UPDATE)?.execute(params_from_iter(values))?;
         Ok(id)
+    }
+
+    fn find_or_admit(&mut self, key: SeriesKey<'_>) -> Result<Found> {
+        match self.find(key)? {
+            Some(found) if found.is_in_use => Ok(found),
+            _ if !self.admit_served(key)? => self.find_or_admit(key.with_other_served()),
+            _ => self.admit(key),
+        }
     }
 
     fn find(&self, key: SeriesKey<'_>) -> Result<Option<Found>> {
         let mut query = self.sql.prepare_cached(&FIND)?;
-        let found = query.query_row(values(&key), |row| {
+        let found = query.query_row(params_from_iter(key_values(&key)), |row| {
             // What cannot be decoded starts anew, rather than stop all recording.
+            let mut measures = Tally::default();
+            let _ = add_measures(row, 3, &mut measures);
             Ok(Found {
-                latency: Latency::from_row(row, 0).unwrap_or_default(),
-                id: row.get(4)?,
-                is_in_use: row.get(5)?,
-                newest: row.get(6).unwrap_or_default(),
+                measures,
+                id: row.get(0)?,
+                is_in_use: row.get(1)?,
+                newest: row.get(2).unwrap_or_default(),
             })
         });
         Ok(found.optional()?)
     }
 
+    fn admit_served(&mut self, key: SeriesKey<'_>) -> Result<bool> {
+        let Some(served) = key.served_model_id.filter(|_| key != key.with_other_served()) else {
+            return Ok(true);
+        };
+        let known = match self.served.entry(key.model_id.unwrap_or_default().into()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let mut query = self.sql.prepare_cached(
+                    "SELECT served_model_id FROM _series WHERE model_id = ? AND served_model_id NOT NULL AND used_us > ?",
+                )?;
+                let names = query.query_map((key.model_id, self.now - DAY), |row| row.get(0))?;
+                entry.insert(names.collect::<rusqlite::Result<_>>()?)
+            }
+        };
+        Ok(known.contains(served) || known.len() < MAX_SERVED_MODELS && known.insert(served.into()))
+    }
+
     fn admit(&mut self, key: SeriesKey<'_>) -> Result<Found> {
         let mut budget = self.budget.take().map_or_else(|| NameBudget::read(self.sql, self.now), Ok)?;
+        let key = if budget.series < MAX_SERIES_FOR_SERVED { key } else { key.with_other_served() };
         let key =
             if budget.series < MAX_SERIES { key.admitted(|name| budget.admit(name)) } else { key.nameless() };
         let found = self.find(key)?;
@@ -103,17 +135,10 @@ impl<'a> SeriesInterner<'a> {
                 .execute([found.id])?;
             return Ok(found);
         }
-        let insert =
-            format!("INSERT INTO _series ({}) VALUES (?{})", *KEY_COLUMNS, ", ?".repeat(NAME_FIELDS.len()));
-        let id = self.sql.prepare_cached(&insert)?.insert(values(&key))?;
-        Ok(Found { latency: Latency::default(), id, is_in_use: true, newest: Newest::default() })
+        let insert = format!("INSERT INTO _series ({}) VALUES ({})", *KEY_COLUMNS, marks(&KEY_COLUMNS));
+        let id = self.sql.prepare_cached(&insert)?.insert(params_from_iter(key_values(&key)))?;
+        Ok(Found { measures: Tally::default(), id, is_in_use: true, newest: Newest::default() })
     }
-}
-
-/// For [`KEY_COLUMNS`].
-fn values<'a>(key: &'a SeriesKey<'_>) -> impl Params + 'a {
-    let names = key.names().map(|name| name.map(|name| name as &dyn ToSql));
-    params_from_iter([Some(&key.kind as &dyn ToSql)].into_iter().chain(names))
 }
 
 /// The names that are in use.
@@ -124,25 +149,30 @@ struct NameBudget {
 
 impl NameBudget {
     /// When it is used up, series that have been idle for an hour give way, unless their model is announced.
+    /// Idle series of served models give way sooner.
     fn read(sql: &Connection, now: Micros) -> Result<Self> {
         let announced = announced_names(sql)?;
         let budget = Self::count(sql, announced.clone())?;
-        if budget.names.len() < MAX_NAMES && budget.series < MAX_SERIES {
+        let is_used_up = budget.names.len() >= MAX_NAMES || budget.series >= MAX_SERIES;
+        if !is_used_up && budget.series < MAX_SERIES_FOR_SERVED {
             return Ok(budget);
         }
         let mut retire = sql.prepare_cached(&format!(
-            "UPDATE _series SET in_use = 0 WHERE in_use AND abs(? - used_us) > {HOUR}
-               AND (model_id IN (SELECT value FROM json_each(?)) AND deployment IS NULL) IS NOT TRUE"
+            "UPDATE _series SET in_use = 0 WHERE in_use AND abs(? - used_us) > {HOUR} AND (served_model_id NOT NULL
+               OR ? AND (model_id IN (SELECT value FROM json_each(?)) AND deployment IS NULL) IS NOT TRUE)"
         ))?;
         let kept = serde_json::to_string(&announced).unwrap_or_default();
-        if retire.execute((now, kept))? == 0 { Ok(budget) } else { Self::count(sql, announced) }
+        if retire.execute((now, is_used_up, kept))? == 0 { Ok(budget) } else { Self::count(sql, announced) }
     }
 
     fn count(sql: &Connection, mut names: HashSet<String>) -> Result<Self> {
         let in_use = Series::in_use(sql)?;
-        for name in in_use.iter().flat_map(|series| series.key.names()).flatten() {
-            if !names.contains(name) {
-                names.insert(name.clone());
+        for series in &in_use {
+            let key = SeriesKey { served_model_id: None, ..series.key.borrowed() };
+            for &name in key.names().into_iter().flatten() {
+                if !names.contains(name) {
+                    names.insert(name.into());
+                }
             }
         }
         Ok(Self { names, series: in_use.len() })

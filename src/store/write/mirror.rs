@@ -11,15 +11,15 @@ use super::interner::{Addition, SeriesInterner};
 use super::judge;
 use super::writer::{Write, Writer};
 use crate::clock::{HOUR, MINUTE, Micros};
-use crate::counts::{Counts, Tally};
+use crate::counts::Tally;
 use crate::event::OwnedKey;
 use crate::store::Result;
 use crate::store::read::view::View;
-use crate::store::schema::counts::{Coverage, MINUTES_PER_HOUR};
+use crate::store::schema::counts::{Coverage, MINUTES_PER_HOUR, marks};
 use crate::store::schema::fleet::{MirrorState, Record, SavedJudges, SingleEvent};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::Policy;
-use crate::store::schema::series::{KEY_COLUMNS, Moment};
+use crate::store::schema::series::{KEY_COLUMNS, Moment, key_values};
 use crate::store::schema::tables::EventTable;
 
 /// A mirror's events are numbered by their hosts, below this.
@@ -201,7 +201,10 @@ impl<'a> MirrorWrite<'a> {
             }
             let (table, insert) = &tables[&event.series];
             let common = [event.at, event.seq, event.series, workers[&event.worker]].map(Some);
-            let params = common.into_iter().chain(table.columns().map(|column| event.values.get(column)));
+            let params = common
+                .into_iter()
+                .chain(table.has_client().then_some(None))
+                .chain(table.columns().map(|column| event.values.get(column)));
             self.sql.prepare_cached(insert)?.execute(rusqlite::params_from_iter(params))?;
         }
         Ok(())
@@ -266,10 +269,15 @@ impl<'a> MirrorWrite<'a> {
 
     fn add_series(&self, id: i64) -> Result<&'a OwnedKey> {
         let key = self.keys.get(&id).ok_or(crate::store::StoreError::BadRow)?;
-        let insert =
-            format!("INSERT OR IGNORE INTO _series (id, {}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *KEY_COLUMNS);
-        let [a, b, c, d, e, f] = key.names();
-        self.sql.prepare_cached(&insert)?.execute((id, key.kind, a, b, c, d, e, f))?;
+        let insert = format!(
+            "INSERT OR IGNORE INTO _series ({}, id) VALUES ({}, ?)",
+            *KEY_COLUMNS,
+            marks(&KEY_COLUMNS)
+        );
+        let id = Some(&id as &dyn rusqlite::ToSql);
+        self.sql
+            .prepare_cached(&insert)?
+            .execute(rusqlite::params_from_iter(key_values(&key.borrowed()).chain([id])))?;
         Ok(key)
     }
 }
@@ -281,15 +289,5 @@ fn without(whole: &Tally, part: &Tally) -> Tally {
     if part.first.is_none() {
         return Tally { n, ..Tally::default() };
     }
-    let rest = |whole: &Counts, part: &Counts| {
-        let rest: Counts = whole.iter().chain(part.iter().map(|(index, n)| (index, -n))).collect();
-        rest.iter().filter(|&(_, n)| n > 0).collect()
-    };
-    Tally {
-        n,
-        seconds: rest(&whole.seconds, &part.seconds),
-        duration: rest(&whole.duration, &part.duration),
-        first_token: rest(&whole.first_token, &part.first_token),
-        ..*whole
-    }
+    whole.without(part)
 }

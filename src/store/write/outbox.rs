@@ -5,16 +5,18 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
+use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 use sha2::{Digest, Sha256};
 
-use super::batch::Batch;
 use super::counts::MinuteWrite;
+use super::placed::{Placed, PlacedRow};
 use crate::clock::{MINUTE, Micros, micros};
 use crate::event::Kind;
 use crate::store::Result;
 use crate::store::file::paths::FileId;
 use crate::store::read::view::View;
+use crate::store::schema::counts::marks;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::CAP;
 use crate::store::schema::tables::{Column, EventTable};
@@ -67,10 +69,11 @@ impl<'a> Outbox<'a> {
         )?;
         for (table, kind) in SHIPPED {
             let copy = format!(
-                "INSERT INTO _outbox_events (batch, kind, at_us, seq, series, worker, {})
-                 SELECT ?, ?, at_us, seq, series, (SELECT name FROM _worker_names WHERE id = worker), {}
+                "INSERT INTO _outbox_events (batch, kind, at_us, seq, series, worker, client, {})
+                 SELECT ?, ?, at_us, seq, series, (SELECT name FROM _worker_names WHERE id = worker), {}, {}
                  FROM {} ORDER BY at_us DESC, seq DESC LIMIT ?",
                 Column::list(),
+                table.select_client(),
                 table.select_all(),
                 table.name()
             );
@@ -133,28 +136,32 @@ impl<'a> Outbox<'a> {
         Ok(())
     }
 
-    /// Adds a batch's counts and its newest rows. `series` and `workers` are the store's ids for the batch's own.
-    pub(super) fn add(&self, batch: &Batch, first_seq: i64, series: &[i64], workers: &[i64]) -> Result<()> {
+    /// Adds a batch's counts and its newest rows.
+    pub(super) fn add(&self, placed: &Placed<'_>) -> Result<()> {
         let mut counts = self.counts(self.open_batch)?;
         // The history will come to the older ones.
-        for (index, minute, tally) in batch.minutes().filter(|count| count.1 >= self.history_minute) {
-            counts.add(minute, series[index], tally)?;
+        for (minute, series, tally) in placed.minutes().filter(|count| count.0 >= self.history_minute) {
+            counts.add(minute, series, tally)?;
         }
-        for (table, kind) in SHIPPED.into_iter().filter(|&(table, _)| !batch.rows(table).is_empty()) {
-            let mut rows: Vec<_> = batch.rows(table).iter().collect();
-            rows.sort_unstable();
+        for (table, kind) in SHIPPED {
+            let mut rows: Vec<_> = placed.rows(table).collect();
+            if rows.is_empty() {
+                continue;
+            }
+            rows.sort_unstable_by_key(|row| Reverse(row.moment));
+            let columns = format!("batch, kind, at_us, seq, series, worker, client, {}", Column::list());
             let mut insert = self.sql.prepare_cached(&format!(
-                "INSERT INTO _outbox_events (batch, kind, at_us, seq, series, worker, {})
-                 VALUES (?, ?, ?, ?, ?, (SELECT name FROM _worker_names WHERE id = ?){})",
-                Column::list(),
-                ", ?".repeat(Column::all().count())
+                "INSERT INTO _outbox_events ({columns}) VALUES ({})",
+                marks(&columns)
             ))?;
-            for Reverse(row) in rows.into_iter().take(CAP as usize + 1) {
-                let values = Column::all().map(|column| row.values.get(column).filter(|_| table.has(column)));
-                let seq = first_seq + i64::from(row.number);
-                let (series, worker) = (series[usize::from(row.series)], workers[usize::from(row.worker)]);
-                let common = [self.open_batch, kind as i64, row.at, seq, series, worker].map(Some);
-                insert.execute(params_from_iter(common.into_iter().chain(values)))?;
+            for PlacedRow { moment, series, worker, client, values } in
+                rows.into_iter().take(CAP as usize + 1)
+            {
+                let common = [self.open_batch, kind as i64, moment.at, moment.seq, series].map(Value::from);
+                let names = [worker, client].map(|name| name.map(|name| name.text.to_owned()).into());
+                let values =
+                    Column::all().map(|column| values.get(column).filter(|_| table.has(column)).into());
+                insert.execute(params_from_iter(common.into_iter().chain(names).chain(values)))?;
             }
             let mut trim = self.sql.prepare_cached(
                 "DELETE FROM _outbox_events WHERE batch = ?1 AND kind = ?2 AND (at_us, seq) < (

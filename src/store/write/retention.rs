@@ -9,7 +9,7 @@ use crate::store::Result;
 use crate::store::schema::counts::Coverage;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::run::LIVE_FOR;
-use crate::store::schema::tables::EventTable;
+use crate::store::schema::tables::{EventTable, NameTable};
 
 /// Rows removed at once: about a millisecond's work.
 const STEP_ROWS: i64 = 2048;
@@ -21,7 +21,7 @@ const MAX_CLOCK_JUMP: Micros = 2 * DAY;
 /// A table that is pruned from its old end.
 struct PrunedTable {
     name: &'static str,
-    /// The time column and its tie-breaker.
+    /// The time column and its tie-breaker. Where that is no number, all rows of one time go together.
     key: (&'static str, &'static str),
     /// The time column's unit.
     unit: Micros,
@@ -45,6 +45,7 @@ fn events(events: EventTable) -> PrunedTable {
 
 const BY_TIME: (&str, &str) = ("at_us", "seq");
 const MINUTES: PrunedTable = table("_minutes", ("minute", "series"), MINUTE, 0);
+const WORKER_MINUTES: PrunedTable = table("_worker_minutes", ("minute", "worker"), MINUTE, 0);
 const HOURS: PrunedTable = table("_hours", ("hour", "series"), HOUR, 0);
 const RUNS: PrunedTable = table("_lives", ("seen_us", "seq"), 1, 0);
 const INCIDENTS: PrunedTable = table("_incidents", ("closed_us", "seq"), 1, 0);
@@ -62,7 +63,9 @@ impl PrunedTable {
                  ORDER BY {time} {order}, {tie} {order} LIMIT 1 OFFSET ?"
             );
             sql.prepare_cached(&query)?
-                .query_row([from, to, offset], |row| <(i64, i64)>::try_from(row))
+                .query_row([from, to, offset], |row| {
+                    Ok((row.get::<_, i64>(0)?, row.get(1).unwrap_or(i64::MIN)))
+                })
                 .optional()
         };
         let mut bound = ((before / self.unit).min(to), i64::MIN);
@@ -73,7 +76,8 @@ impl PrunedTable {
             let Some(oldest_kept) = nth("DESC", self.keep - 1)? else { return Ok(false) };
             bound = bound.min(oldest_kept);
         }
-        bound = bound.min(nth("ASC", STEP_ROWS)?.unwrap_or(bound));
+        let step = nth("ASC", STEP_ROWS)?.map(|(time, tie)| (time + i64::from(tie == i64::MIN), tie));
+        bound = bound.min(step.unwrap_or(bound));
         let mut delete = sql
             .prepare_cached(&format!("DELETE FROM {table} WHERE {time} >= ? AND ({time}, {tie}) < (?, ?)"))?;
         let removed = delete.execute([from, bound.0, bound.1])? as i64;
@@ -127,7 +131,8 @@ pub(crate) fn step(sql: &Connection, metadata: &mut StoreMetadata, now: Micros) 
 
 /// Drops rows of `_minutes` that `_hours` can stand for. No count is lost by that.
 fn trim_minutes(sql: &Connection, now: Micros, before: Micros) -> Result<bool> {
-    MINUTES.trim(sql, (0, now + SKEW), counts::release_oldest_hour(sql, before)?)
+    let before = counts::release_oldest_hour(sql, before)?;
+    Ok(MINUTES.trim(sql, (0, now + SKEW), before)? | WORKER_MINUTES.trim(sql, (0, now + SKEW), before)?)
 }
 
 /// Removes some of what matters least. Says whether there was anything left to remove.
@@ -146,7 +151,9 @@ fn make_room(sql: &Connection, now: Micros) -> Result<bool> {
             || trim(errors, before)?)
     };
     let minutes = |before| -> Result<bool> {
-        Ok(trim(MINUTES, counts::release_oldest_hour(sql, before)?)? || counts::merge(sql, now)?)
+        Ok(trim(WORKER_MINUTES, before)?
+            || trim(MINUTES, counts::release_oldest_hour(sql, before)?)?
+            || counts::merge(sql, now)?)
     };
     let hours = |before: Micros| trim(HOURS, before.min(Coverage::read(sql)?.dropped * MINUTE));
     let runs = |before| trim(PrunedTable { keep: 1000, ..RUNS }, before);
@@ -168,7 +175,7 @@ fn make_room(sql: &Connection, now: Micros) -> Result<bool> {
     Ok(has_removed || drop_unused_names(sql, now)?)
 }
 
-/// Removes worker names, retired series and routes that no row refers to.
+/// Removes names, retired series and routes that no row refers to.
 fn drop_unused_names(sql: &Connection, now: Micros) -> Result<bool> {
     // Before this time there are only the few rows that always stay, so looking through them is quick.
     let mut horizon = now;
@@ -178,14 +185,20 @@ fn drop_unused_names(sql: &Connection, now: Micros) -> Result<bool> {
         horizon = horizon.min(first.query_row([], |row| row.get(0)).optional()?.unwrap_or(now));
     }
     let referred = |column: &str| {
-        let select = |table: EventTable| format!("SELECT {column} FROM {} WHERE at_us < ?1", table.name());
-        EventTable::ALL.map(select).join(" UNION ALL ")
+        let tables = EventTable::ALL.into_iter().filter(|table| column != "client" || table.has_client());
+        let select = |table: EventTable| {
+            format!("SELECT {column} FROM {} WHERE at_us < ?1 AND {column} NOT NULL", table.name())
+        };
+        tables.map(select).collect::<Vec<_>>().join(" UNION ALL ")
     };
-    let names = format!(
-        "DELETE FROM _worker_names WHERE id IN
-           (SELECT id FROM _worker_names WHERE until_us < ?1 AND id NOT IN ({}) LIMIT {STEP_ROWS})",
-        referred("worker")
-    );
+    let [workers, clients] =
+        [(NameTable::Workers, "worker"), (NameTable::Clients, "client")].map(|(names, column)| {
+            let (table, referred) = (names.name(), referred(column));
+            format!(
+                "DELETE FROM {table} WHERE id IN
+               (SELECT id FROM {table} WHERE until_us < ?1 AND id NOT IN ({referred}) LIMIT {STEP_ROWS})"
+            )
+        });
     let series = format!(
         "DELETE FROM _series WHERE id IN
            (SELECT id FROM _series WHERE NOT in_use AND used_us < ?1
@@ -197,7 +210,8 @@ fn drop_unused_names(sql: &Connection, now: Micros) -> Result<bool> {
     let routes =
         "DELETE FROM _routes WHERE NOT EXISTS (SELECT 1 FROM _lives WHERE _lives.routes = _routes.id)
                     AND NOT EXISTS (SELECT 1 FROM _announcements WHERE _announcements.routes = _routes.id)";
-    let removed = sql.prepare_cached(&names)?.execute([horizon])?
+    let removed = sql.prepare_cached(&workers)?.execute([horizon])?
+        + sql.prepare_cached(&clients)?.execute([horizon])?
         + sql.prepare_cached(&series)?.execute([horizon])?
         + sql.prepare_cached(routes)?.execute([])?;
     Ok(removed > 0)

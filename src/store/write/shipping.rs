@@ -173,7 +173,8 @@ impl Piece {
         self.counts = rows(
             sql,
             &format!(
-                "SELECT {MINUTE_COLUMNS} FROM _outbox_counts WHERE batch = ? ORDER BY minute DESC, series DESC LIMIT {PIECE_ROWS}"
+                "SELECT {} FROM _outbox_counts WHERE batch = ? ORDER BY minute DESC, series DESC LIMIT {PIECE_ROWS}",
+                *MINUTE_COLUMNS
             ),
             batch,
             |row| {
