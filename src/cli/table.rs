@@ -11,8 +11,9 @@ use serde::{Serialize, Serializer};
 use tabwriter::TabWriter;
 
 use crate::clock::Micros;
+use crate::history::usage::{Amount, usd};
 use crate::text::time::{Zone, rfc3339};
-use crate::text::words::{latency, percent, visible};
+use crate::text::words::{dollars, latency, share, visible};
 
 pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
@@ -38,6 +39,7 @@ pub(super) struct OutputOptions {
 }
 
 /// A key for JSON and CSV, and a heading. The table leaves out a column with no heading.
+/// It shows one whose heading starts with `?` only if some row has a value in it.
 pub(super) type Column = (&'static str, &'static str);
 
 pub(super) enum Cell<'a> {
@@ -47,7 +49,13 @@ pub(super) enum Cell<'a> {
     Millis(Option<i64>),
     /// From 0 to 1.
     Share(Option<f64>),
+    Tokens(Option<Amount>),
+    /// In billionths of a dollar.
+    Cost(Option<Amount>),
+    Rate(Option<f64>),
     Flag(bool),
+    /// A flag that is true as a rule, so that a table shows it only where it is false.
+    Usual(bool),
     Time(Option<Micros>),
     List(Vec<&'a str>),
 }
@@ -69,8 +77,10 @@ impl Serialize for Cell<'_> {
         match self {
             Self::Text(text) | Self::Styled(text, _) => text.serialize(to),
             Self::Number(number) | Self::Millis(number) => number.serialize(to),
-            Self::Share(share) => share.serialize(to),
-            Self::Flag(flag) => flag.serialize(to),
+            Self::Share(number) | Self::Rate(number) => number.serialize(to),
+            Self::Tokens(tokens) => tokens.map(|tokens| tokens.total).serialize(to),
+            Self::Cost(cost) => cost.map(|cost| usd(cost.total)).serialize(to),
+            Self::Flag(flag) | Self::Usual(flag) => flag.serialize(to),
             Self::Time(at) => at.map(rfc3339).serialize(to),
             Self::List(items) => items.serialize(to),
         }
@@ -84,8 +94,12 @@ impl Cell<'_> {
             Self::Text(text) | Self::Styled(text, _) => visible(text?),
             Self::Number(n) => n?.to_string().into(),
             Self::Millis(ms) => latency(ms? as f64).into(),
-            Self::Share(share) => percent((share? * 1e9) as i64, 1_000_000_000).into(),
+            Self::Share(part) => share(part?).into(),
+            Self::Tokens(tokens) => tokens?.spelled(|n| n.to_string()).into(),
+            Self::Cost(cost) => cost?.spelled(dollars).into(),
+            Self::Rate(rate) => format!("{:.0}", rate?).into(),
             Self::Flag(flag) => flag.to_string().into(),
+            Self::Usual(flag) => (!flag).then_some("no")?.into(),
             Self::Time(at) => Zone::at(at?).second(at?).into(),
             Self::List(ref items) => visible(&items.first().map(|_| items.join(", "))?).into_owned().into(),
         })
@@ -95,8 +109,10 @@ impl Cell<'_> {
         let text = match *self {
             Self::Text(text) | Self::Styled(text, _) => text?.into(),
             Self::Number(n) | Self::Millis(n) => return Some(n?.to_string()),
-            Self::Share(share) => share?.to_string(),
-            Self::Flag(flag) => flag.to_string(),
+            Self::Share(number) | Self::Rate(number) => number?.to_string(),
+            Self::Tokens(tokens) => tokens?.total.to_string(),
+            Self::Cost(cost) => usd(cost?.total).to_string(),
+            Self::Flag(flag) | Self::Usual(flag) => flag.to_string(),
             Self::Time(at) => rfc3339(at?),
             Self::List(ref items) => items.join(","),
         };
@@ -106,13 +122,19 @@ impl Cell<'_> {
 }
 
 enum Format {
-    Table { aligner: Box<TabWriter<StdoutLock<'static>>>, colours: bool },
+    /// `block` has the rows that are not printed yet, with `None` for a cell with no value.
+    Table {
+        block: Vec<Vec<Option<String>>>,
+        colours: bool,
+    },
     Json(BufWriter<StdoutLock<'static>>),
     Csv(Box<csv::Writer<StdoutLock<'static>>>),
 }
 
 pub(super) struct Printer<const N: usize> {
     columns: [Column; N],
+    /// The columns that a table has shown so far.
+    shown: [bool; N],
     format: Format,
     pub rows: usize,
 }
@@ -131,9 +153,9 @@ impl OutputOptions {
             Format::Csv(Box::new(csv))
         } else {
             let colours = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-            Format::Table { aligner: Box::new(TabWriter::new(io::stdout().lock()).ansi(colours)), colours }
+            Format::Table { block: Vec::new(), colours }
         };
-        Ok(Printer { columns, format, rows: 0 })
+        Ok(Printer { columns, shown: [false; N], format, rows: 0 })
     }
 
     /// The rows that `--limit` leaves of a list that ends with the newest.
@@ -154,22 +176,11 @@ impl<const N: usize> Printer<N> {
             Format::Csv(csv) => csv
                 .write_record(cells.iter().map(|cell| cell.for_csv().unwrap_or_default()))
                 .map_err(csv_cause),
-            Format::Table { aligner, colours } => {
-                let mut line = |cells: &[Cell<'_>; N]| {
-                    let mut line = String::with_capacity(256);
-                    for (cell, _) in
-                        cells.iter().zip(self.columns).filter(|(_, (_, heading))| !heading.is_empty())
-                    {
-                        line.extend([cell.for_table(*colours).as_deref().unwrap_or("-"), "\t"]);
-                    }
-                    line.pop();
-                    line.push('\n');
-                    aligner.write_all(line.as_bytes())
+            Format::Table { block, colours } => {
+                let text = |(cell, (_, heading)): (&Cell<'_>, Column)| {
+                    Some(cell).filter(|_| !heading.is_empty())?.for_table(*colours).map(Into::into)
                 };
-                if self.rows == 1 {
-                    line(&self.columns.map(|(_, heading)| Cell::Styled(Some(heading), BOLD)))?;
-                }
-                line(&cells)?;
+                block.push(cells.iter().zip(self.columns).map(text).collect());
                 if self.rows.is_multiple_of(BLOCK_ROWS) { self.flush() } else { Ok(()) }
             }
         }
@@ -185,7 +196,7 @@ impl<const N: usize> Printer<N> {
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
         match &mut self.format {
-            Format::Table { aligner, .. } => aligner.flush(),
+            Format::Table { block, colours } => print_block(&self.columns, &mut self.shown, block, *colours),
             Format::Json(output) => output.flush(),
             Format::Csv(csv) => csv.flush(),
         }
@@ -198,6 +209,32 @@ impl<const N: usize> Printer<N> {
         }
         self.flush()
     }
+}
+
+/// Prints the headings first, and again whenever a column is added.
+fn print_block(
+    columns: &[Column],
+    shown: &mut [bool],
+    block: &mut Vec<Vec<Option<String>>>,
+    colours: bool,
+) -> io::Result<()> {
+    let mut is_wider = false;
+    for (place, (_, heading)) in columns.iter().enumerate().filter(|(_, (_, heading))| !heading.is_empty()) {
+        if !shown[place] && block.iter().any(|row| !heading.starts_with('?') || row[place].is_some()) {
+            (shown[place], is_wider) = (true, true);
+        }
+    }
+    let heading = |(_, heading): &Column| {
+        Cell::Styled(Some(heading.trim_start_matches('?')), BOLD).for_table(colours).map(Into::into)
+    };
+    let headings = is_wider.then(|| columns.iter().map(heading).collect());
+    let mut aligner = TabWriter::new(io::stdout().lock()).ansi(colours);
+    for row in headings.into_iter().chain(block.drain(..)) {
+        let cells = row.iter().zip(&*shown).filter(|(_, shown)| **shown);
+        let cells: Vec<_> = cells.map(|(cell, _)| cell.as_deref().unwrap_or("-")).collect();
+        aligner.write_all((cells.join("\t") + "\n").as_bytes())?;
+    }
+    aligner.flush()
 }
 
 /// Keeps a closed pipe recognisable.

@@ -49,7 +49,7 @@ impl Report {
         let mut incidents: Vec<_> = self.incidents.iter().collect();
         if self.is_told_worst_first() {
             let active: Micros = self.active.iter().map(|active| active.end - active.start).sum();
-            let usual_rate = self.totals.requests as f64 / active.max(1) as f64;
+            let usual_rate = self.totals.tried as f64 / active.max(1) as f64;
             incidents.sort_by_cached_key(|incident| {
                 let missed = (usual_rate * incident.downtime() as f64) as i64;
                 let lesser = incident.counts.fallbacks + incident.counts.rejected;

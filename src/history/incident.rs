@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::subject::Subject;
+use super::usage::usd;
 use super::workers::{WorkerEvent, count_lost};
 use crate::clock::{MINUTE, Micros, SECOND, Span};
 use crate::text::time;
@@ -139,7 +140,7 @@ impl Incident {
             hosts: &self.hosts,
             clients: ranking(&self.clients),
             causes: self.causes.iter().map(CauseJson::from).collect(),
-            fallback_cost_usd: counts.fallback_cost.map(|cost| cost as f64 / 1e9),
+            fallback_cost_usd: counts.fallback_cost.map(usd),
             downtime_seconds: self.downtime() / SECOND,
         }
     }

@@ -17,6 +17,7 @@ pub(crate) mod state;
 pub(crate) mod subject;
 mod timeline;
 pub(crate) mod totals;
+pub(crate) mod usage;
 pub(crate) mod workers;
 
 pub(crate) use dashboard::{Dashboard, Selection};

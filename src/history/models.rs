@@ -10,6 +10,7 @@ use super::scan::Scan;
 use super::state::{Latest, States, SubjectState};
 use super::subject::Subject;
 use super::totals::{Percentiles, Table};
+use super::usage::Usage;
 use crate::clock::{HOUR, Micros};
 use crate::event::name::provider_of;
 use crate::event::{ModelChain, Routing};
@@ -59,7 +60,7 @@ pub(crate) struct Figures {
     pub state: SubjectState,
     pub answers: i64,
     pub errors: i64,
-    /// Requests for it that went to another model.
+    /// Requests for it that a fallback answered.
     pub fallbacks: i64,
     #[serde(serialize_with = "time::serialize")]
     pub last_success_at: Option<Micros>,
@@ -70,6 +71,8 @@ pub(crate) struct Figures {
     pub availability: Option<f64>,
     pub duration_ms: Option<Percentiles>,
     pub first_token_ms: Option<Percentiles>,
+    #[serde(flatten)]
+    pub usage: Usage,
 }
 
 /// States are as of the probe's answer. Figures are by default those of the hour before it.
@@ -171,6 +174,7 @@ impl<'a> Rows<'a> {
             availability: totals.availability(),
             duration_ms: latencies.duration.percentiles(),
             first_token_ms: latencies.first_token.percentiles(),
+            usage: self.table.usage(subject, sources),
         }
     }
 }

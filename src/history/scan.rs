@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::Result;
 use crate::clock::{HOUR, MINUTE, Micros, Span};
 use crate::counts::Tally;
-use crate::event::{Kind, OwnedKey, Routing};
+use crate::event::{Kind, OwnedKey, Routing, SeriesKey};
 use crate::store::{Reader, Series, StoreError, View};
 use crate::verdict::Defaults;
 
@@ -27,11 +27,8 @@ pub(crate) struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// Whether these are answers by another model than was meant.
     pub(crate) fn is_fallback(&self) -> bool {
-        let OwnedKey { kind, model_id, reason, .. } = self.key;
-        *kind == Kind::Decision
-            && self.meant.map_or(reason.is_some(), |meant| Some(meant) != model_id.as_deref())
+        SeriesKey { requested_model_id: self.meant, ..self.key.borrowed() }.is_fallback()
     }
 }
 

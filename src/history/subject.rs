@@ -35,9 +35,25 @@ impl<'a> Subject<'a> {
         Subject::of(source).any(|subject| subject == self)
     }
 
-    /// Whether a source that it [`has`](Self::has) stands for answers that it gave.
-    pub(crate) fn answered(self, source: &Source<'_>) -> bool {
+    /// Whether a source that it [`has`](Self::has) stands for calls that were answered there.
+    pub(crate) fn answered_calls(self, source: &Source<'_>) -> bool {
         source.key.kind == Kind::Decision
             && !matches!(self, Self::Model(model) if source.key.model_id.as_deref() != Some(model))
+    }
+
+    /// Whether such a source counts among its answers. A step answers a call, but no request.
+    pub(crate) fn answered(self, source: &Source<'_>) -> bool {
+        self.answered_calls(source) && !(source.key.is_step && self.is_of_requests())
+    }
+
+    /// Whether such a source stands for its requests that a fallback answered.
+    pub(crate) fn fell_back(self, source: &Source<'_>) -> bool {
+        let is_own = match self {
+            Self::Gateway | Self::Route(_) => true,
+            Self::Model(model) => source.meant == Some(model),
+            // No event says which deployment a request was meant for.
+            Self::Deployment(..) => false,
+        };
+        is_own && source.key.ends_request() && source.is_fallback()
     }
 }

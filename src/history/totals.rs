@@ -8,20 +8,23 @@ use serde::Serialize;
 
 use super::scan::{Scan, Source};
 use super::subject::Subject;
+use super::usage::Usage;
 use crate::counts::{Counts, Tally, latency};
 use crate::event::Kind;
 
+/// `tried`, `answers` and `failures` are requests for the gateway or a route, and calls for a model or a deployment.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Totals {
+    pub tried: i64,
     pub answers: i64,
-    pub errors: i64,
-    /// Requests that another model answered than was meant.
-    pub fallbacks: i64,
-    pub unanswered: i64,
-    /// For a model or a deployment, a request that was tried again counts again.
-    pub requests: i64,
-    /// The requests that it did not answer, less those that were at fault themselves.
+    /// Those with no answer, less those that were at fault themselves.
     pub failures: i64,
+    /// Failed calls.
+    pub errors: i64,
+    /// Requests for it that a fallback answered.
+    pub fallbacks: i64,
+    /// Requests for it that nothing answered.
+    pub unanswered: i64,
 }
 
 /// In milliseconds.
@@ -48,14 +51,31 @@ pub(crate) struct Latencies {
 pub(crate) struct Table<'a> {
     /// By [`Source::index`].
     pub sources: Vec<Source<'a>>,
-    sums: Vec<(i64, Latencies)>,
+    sums: Vec<Sums>,
     /// Whether the gateway is known to report the requests that it left unanswered.
     knows_unanswered: bool,
     names_routes: bool,
 }
 
+/// One source's whole period.
+#[derive(Default)]
+struct Sums {
+    usage: Usage,
+    calls: Latencies,
+    /// How long clients waited, where that is reported.
+    waits: Buckets,
+}
+
+/// What went wrong for a subject.
+#[derive(Default)]
+struct Setbacks {
+    errors: i64,
+    fallbacks: i64,
+    unanswered: i64,
+}
+
 impl Totals {
-    /// The share of its requests that it answered, from 0 to 1.
+    /// The share that it answered, from 0 to 1.
     pub(crate) fn availability(&self) -> Option<f64> {
         let judged = self.answers + self.failures;
         (judged > 0).then(|| self.answers as f64 / judged as f64)
@@ -76,9 +96,11 @@ impl<'a> Table<'a> {
             self.sources.push(source);
             self.sums.push(Default::default());
         }
-        let (n, latencies) = &mut self.sums[source.index];
-        *n += tally.n;
-        latencies.add(tally);
+        let Sums { usage, calls, waits } = &mut self.sums[source.index];
+        usage.add(tally);
+        calls.duration.add(tally.duration.iter());
+        calls.first_token.add(tally.first_token.iter());
+        waits.add(tally.request.iter());
     }
 
     /// Each subject with the indexes of its sources, of those that `wants` accepts.
@@ -91,60 +113,75 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn totals(&self, subject: Subject<'_>, sources: &[usize]) -> Totals {
-        self.sum(subject, sources.iter().map(|&index| (index, self.sums[index].0)))
+        self.sum(subject, sources.iter().map(|&index| (index, self.sums[index].usage.calls)))
     }
 
     /// The totals of some other counts of its sources, such as those of one hour.
     pub(crate) fn sum(&self, subject: Subject<'_>, counts: impl Iterator<Item = (usize, i64)>) -> Totals {
-        // Errors, fallbacks and unanswered requests: all of them, and those that are not the request's own fault.
-        let (mut answers, mut all, mut valid) = (0, [0; 3], [0; 3]);
-        for (index, n) in counts.filter(|count| count.1 > 0) {
+        // `blamed` leaves out what was the request's own fault.
+        let (mut answers, mut all, mut blamed) = (0, Setbacks::default(), Setbacks::default());
+        for (index, n) in counts.filter(|&(_, n)| n > 0) {
             let source = &self.sources[index];
             answers += if subject.answered(source) { n } else { 0 };
-            let place = match (source.key.kind, subject) {
-                (Kind::Error, _) => 0,
-                (Kind::Decision, Subject::Gateway | Subject::Route(_)) if source.is_fallback() => 1,
-                (Kind::Decision, _) if subject.answered(source) => continue,
-                (Kind::Decision, _) => 1,
-                (Kind::Unanswered, _) => 2,
-            };
-            all[place] += n;
-            valid[place] += if source.key.borrowed().is_own_fault() { 0 } else { n };
+            for (setbacks, n) in [(&mut all, n), (&mut blamed, if source.key.is_own_fault() { 0 } else { n })]
+            {
+                match source.key.kind {
+                    Kind::Error => setbacks.errors += n,
+                    Kind::Unanswered => setbacks.unanswered += n,
+                    Kind::Decision if subject.fell_back(source) => setbacks.fallbacks += n,
+                    Kind::Decision => {}
+                }
+            }
         }
-        let failed = |[errors, fallbacks, unanswered]: [i64; 3]| match subject {
-            // A model that is cooling down loses its requests with no call, and so with no error.
-            Subject::Model(_) | Subject::Deployment(..) => errors.max(fallbacks + unanswered),
-            // A gateway that names routes also reports what it left unanswered, even if that was nothing so far.
-            _ if self.names_routes && answers > 0 => unanswered,
-            _ if self.knows_unanswered => unanswered,
-            _ => (errors - fallbacks).max(0),
+        // A gateway that names routes also reports what it left unanswered, even if that was nothing so far.
+        let knows_unanswered = self.knows_unanswered || self.names_routes && answers > 0;
+        let failed = |setbacks: &Setbacks| match (subject.is_of_requests(), knows_unanswered) {
+            (false, _) => setbacks.errors,
+            (true, true) => setbacks.unanswered,
+            (true, false) => (setbacks.errors - setbacks.fallbacks).max(0),
         };
-        let [errors, fallbacks, unanswered] = all;
+        let Setbacks { errors, fallbacks, unanswered } = all;
         Totals {
+            tried: answers + failed(&all),
             answers,
+            failures: failed(&blamed),
             errors,
             fallbacks,
             unanswered,
-            requests: answers + failed(all),
-            failures: failed(valid),
         }
     }
 
-    /// Of the answers that it gave.
+    /// How long its answers took. A request took as long as its client waited, or else as its last call.
     pub(crate) fn latencies(&self, subject: Subject<'_>, sources: &[usize]) -> Latencies {
         let mut sum = Latencies::default();
         for &index in sources.iter().filter(|&&index| subject.answered(&self.sources[index])) {
-            let Latencies { duration, first_token } = &self.sums[index].1;
-            sum.duration.add(duration.iter());
-            sum.first_token.add(first_token.iter());
+            let Sums { calls, waits, .. } = &self.sums[index];
+            let has_waits = subject.is_of_requests() && !waits.counts.is_empty();
+            sum.duration.add(if has_waits { waits } else { &calls.duration }.iter());
+            sum.first_token.add(calls.first_token.iter());
+        }
+        sum
+    }
+
+    /// What its answered calls used, steps included.
+    pub(crate) fn usage(&self, subject: Subject<'_>, sources: &[usize]) -> Usage {
+        let mut sum = Usage::default();
+        for &index in sources.iter().filter(|&&index| subject.answered_calls(&self.sources[index])) {
+            let usage = &self.sums[index].usage;
+            sum.merge(usage);
+            if let Some(served) = &self.sources[index].key.served_model_id {
+                *sum.served.entry(served.clone()).or_default() += usage.calls;
+            }
         }
         sum
     }
 }
 
 impl Latencies {
-    pub(crate) fn add(&mut self, tally: &Tally) {
-        self.duration.add(tally.duration.iter());
+    /// Adds some of a subject's answers, by the rule of [`Table::latencies`].
+    pub(crate) fn add(&mut self, subject: Subject<'_>, tally: &Tally) {
+        let has_waits = subject.is_of_requests() && !tally.request.is_empty();
+        self.duration.add(if has_waits { &tally.request } else { &tally.duration }.iter());
         self.first_token.add(tally.first_token.iter());
     }
 }

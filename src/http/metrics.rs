@@ -1,5 +1,6 @@
 //! `GET /metrics`. Every figure comes from the store's running totals, so any process gives those of all workers.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -14,17 +15,20 @@ use strum::IntoEnumIterator;
 use super::response::{Response, response};
 use crate::clock::Micros;
 use crate::counts::latency::{PER_DOUBLING, bucket, upper_bound};
-use crate::counts::{Counts, Tally};
+use crate::counts::{Counts, Sum, Tally};
 use crate::diagnostic::Reason;
 use crate::event::name::provider_of;
-use crate::event::{Kind, SeriesKey};
+use crate::event::{Kind, OwnedKey, SeriesKey};
 use crate::health::{Answer, DeepReport, Status};
+use crate::history::usage::usd;
 use crate::store::{Reader, Series, StoreError};
 use crate::verdict::Verdict;
 
 /// OpenTelemetry's bounds for calls to models are these and the doublings between them.
 const LOWEST_BOUND_MS: u32 = 10;
 const HIGHEST_BOUND_MS: u32 = 81_920;
+/// A set of labels has 17 lines for each histogram, so only the busiest have any.
+const MAX_HISTOGRAMS: usize = 500;
 
 pub(super) fn metrics(
     reader: &Reader,
@@ -91,6 +95,9 @@ impl Collector for Scrape {
 /// A label with no value is left out.
 type Labels<'a, const N: usize> = [(&'static str, Option<&'a str>); N];
 
+/// The running totals of answered calls.
+type Answers<'a> = BTreeMap<Labels<'a, 6>, Tally>;
+
 struct Output<'a, 'e> {
     encoder: DescriptorEncoder<'e>,
     store_id: Option<&'a str>,
@@ -107,7 +114,14 @@ impl<'a> Output<'a, '_> {
         let warnings = report.warnings.iter().map(|one| {
             let (model, route, deployment) =
                 (one.model_id.as_deref(), one.route.as_deref(), one.deployment.as_deref());
-            [("code", Some(one.code.into())), ("model", model), ("route", route), ("deployment", deployment)]
+            let (code, worker) = (Some(one.code.into()), one.worker.as_deref());
+            [
+                ("code", code),
+                ("model", model),
+                ("route", route),
+                ("deployment", deployment),
+                ("worker", worker),
+            ]
         });
         let warnings = warnings.collect::<BTreeSet<_>>().into_iter().map(|labels| (labels, 1));
         self.family(Gauge, "warning", "Present while the deep report has this warning.", warnings)?;
@@ -131,38 +145,86 @@ impl<'a> Output<'a, '_> {
     }
 
     fn traffic(&mut self, report: &'a DeepReport, series: &'a [(Series, Tally)]) -> fmt::Result {
-        let totals = |kind| {
-            let of_kind = series.iter().filter(move |(series, _)| series.key.kind == kind);
-            of_kind.map(|(series, _)| (series.key.borrowed(), series.total as u64))
+        let totals = |wants: fn(&OwnedKey) -> bool| {
+            let wanted = series.iter().filter(move |(series, _)| wants(&series.key));
+            wanted.map(|(series, _)| (series.key.borrowed(), series.total as u64))
         };
         let sample = |(key, total)| (labels(key), total);
-        let errors = totals(Kind::Error).chain(errors_to_come(report, series));
+        let errors = totals(|key| key.kind == Kind::Error).chain(errors_to_come(report, series));
         self.family(Counter, "errors", "Failed calls to providers.", errors.map(sample))?;
-        self.family(Counter, "decisions", "Answered requests.", totals(Kind::Decision).map(sample))?;
-        let fallbacks = totals(Kind::Decision).filter(|(key, _)| key.reason.is_some());
+        let answered = totals(|key| key.kind == Kind::Decision && !key.is_step);
+        self.family(Counter, "decisions", "Answered requests.", answered.map(sample))?;
+        let fallbacks = totals(|key| key.is_fallback() && !key.is_step);
+        self.family(Counter, "fallbacks", "Requests that a fallback answered.", fallbacks.map(sample))?;
+        let unanswered = totals(|key| key.kind == Kind::Unanswered);
+        self.family(Counter, "unanswered", "Requests that ended with no answer.", unanswered.map(sample))?;
+        let steps = totals(|key| key.is_step);
+        self.family(Counter, "steps", "Answered calls that did not end their request.", steps.map(sample))?;
+        let served = totals(|key| key.served_model_id.is_some()).map(|(key, total)| {
+            (
+                [
+                    ("model", key.model_id),
+                    ("deployment", key.deployment),
+                    ("served_model", key.served_model_id),
+                ],
+                total,
+            )
+        });
+        self.family(Counter, "served", "Answered calls, by the model that the reply named.", served)?;
+
+        let mut answers = BTreeMap::<_, Tally>::new();
+        for (series, measures) in series.iter().filter(|(series, _)| series.key.kind == Kind::Decision) {
+            let sum = answers.entry(labels(series.key.borrowed())).or_default();
+            sum.n += series.total;
+            sum.merge_measures(measures);
+        }
+        self.usage(&answers)?;
+        self.latency(answers)
+    }
+
+    fn usage(&mut self, answers: &Answers<'a>) -> fmt::Result {
+        let reported = |sum: fn(&Tally) -> Sum| {
+            let sums = answers.iter().map(move |(&labels, tally)| (labels, sum(tally)));
+            sums.filter(|(_, sum)| sum.n > 0).map(|(labels, sum)| (labels, sum.total as u64))
+        };
+        self.family(Counter, "input_tokens", "Input tokens, cached or not.", reported(|it| it.input_tokens))?;
         self.family(
             Counter,
-            "fallbacks",
-            "Requests answered with a fallback reason.",
-            fallbacks.map(sample),
+            "cached_tokens",
+            "Input tokens that were cached.",
+            reported(|it| it.cached_tokens),
         )?;
-        self.family(
-            Counter,
-            "unanswered",
-            "Requests that ended with no answer.",
-            totals(Kind::Unanswered).map(sample),
+        self.family(Counter, "output_tokens", "Output tokens.", reported(|it| it.output_tokens))?;
+        let mut family =
+            self.encoder.encode_descriptor("gwhealth_cost_usd", "What calls cost.", None, Counter)?;
+        for (labels, cost) in reported(|it| it.cost) {
+            let labels = given(labels, self.store_id);
+            family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&usd(cost as i64), None)?;
+        }
+        Ok(())
+    }
+
+    fn latency(&mut self, answers: Answers<'a>) -> fmt::Result {
+        let is_timed = |tally: &Tally| {
+            [&tally.duration, &tally.first_token, &tally.request].iter().any(|it| !it.is_empty())
+        };
+        let mut timed: Vec<_> = answers.into_iter().filter(|(_, tally)| is_timed(tally)).collect();
+        timed.sort_by_key(|(_, tally)| Reverse(tally.n));
+        let left_out = timed.drain(timed.len().min(MAX_HISTOGRAMS)..).count() as u64;
+        self.single(
+            Gauge,
+            "histograms_left_out",
+            "Sets of labels that are too quiet for histograms.",
+            left_out,
         )?;
-        let durations =
-            series.iter().map(|(series, latency)| (series, latency.duration_ms.total, &latency.duration));
-        self.histograms("call_duration_seconds", "How long answered calls took.", durations)?;
-        let first_tokens = series
-            .iter()
-            .map(|(series, latency)| (series, latency.first_token_ms.total, &latency.first_token));
-        self.histograms(
-            "first_token_seconds",
-            "How long answered calls took to their first content.",
-            first_tokens,
-        )
+        let times =
+            |of: fn(&Tally) -> (Sum, &Counts)| timed.iter().map(move |(labels, tally)| (*labels, of(tally)));
+        let help = "How long answered calls took.";
+        self.histograms("call_duration_seconds", help, times(|it| (it.duration_ms, &it.duration)))?;
+        let help = "How long answered calls took to their first content.";
+        self.histograms("first_token_seconds", help, times(|it| (it.first_token_ms, &it.first_token)))?;
+        let help = "How long clients waited for their answers.";
+        self.histograms("request_duration_seconds", help, times(|it| (it.request_ms, &it.request)))
     }
 
     fn single(&mut self, kind: MetricType, name: &str, help: &str, value: u64) -> fmt::Result {
@@ -192,11 +254,11 @@ impl<'a> Output<'a, '_> {
         Ok(())
     }
 
-    fn histograms(
+    fn histograms<'t>(
         &mut self,
         name: &str,
         help: &str,
-        histograms: impl Iterator<Item = (&'a Series, i64, &'a Counts)>,
+        histograms: impl Iterator<Item = (Labels<'a, 6>, (Sum, &'t Counts))>,
     ) -> fmt::Result {
         let name = format!("gwhealth_{name}");
         let mut family = self.encoder.encode_descriptor(&name, help, None, MetricType::Histogram)?;
@@ -204,12 +266,12 @@ impl<'a> Output<'a, '_> {
         let bounds =
             (lowest..=highest).step_by(PER_DOUBLING.into()).map(|bucket| upper_bound(bucket) / 1000.0);
         let empty: Vec<(f64, u64)> = bounds.map(|bound| (bound, 0)).collect();
-        for (series, sum_ms, buckets) in histograms.filter(|(.., buckets)| !buckets.is_empty()) {
-            let (labels, mut counts) = (given(labels(series.key.borrowed()), self.store_id), empty.clone());
+        for (labels, (sum_ms, buckets)) in histograms.filter(|(_, (_, buckets))| !buckets.is_empty()) {
+            let (labels, mut counts) = (given(labels, self.store_id), empty.clone());
             for (bucket, n) in buckets.iter().filter(|&(bucket, _)| bucket <= highest) {
                 counts[usize::from(bucket.saturating_sub(lowest) / PER_DOUBLING)].1 += n as u64;
             }
-            let (sum, count) = (sum_ms as f64 / 1000.0, buckets.total() as u64);
+            let (sum, count) = (sum_ms.total as f64 / 1000.0, buckets.total() as u64);
             family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum, count, &counts, None)?;
         }
         Ok(())
@@ -223,7 +285,7 @@ fn given<'a, const N: usize>(
     labels.into_iter().chain([("store", store_id)]).filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
-/// Every name is a label. A sum over several series would go down when one of them gives way to newer names.
+/// The served model is no label here, since queries for the released labels would miscount with one more.
 fn labels(key: SeriesKey<'_>) -> Labels<'_, 6> {
     let SeriesKey { provider, model_id, requested_model_id, reason, route, deployment, .. } = key;
     [

@@ -18,7 +18,7 @@ pub(crate) use notify::{
     DeliveryError, LocalNotifyStore, NotifyFault, NotifyFaultSignal, NotifyStore, Polled,
 };
 pub(crate) use read::fleet::Gap;
-pub(crate) use read::history::{Announcement, UsedFields};
+pub(crate) use read::history::Announcement;
 pub(crate) use read::listing::{Listed, Listing};
 pub(crate) use read::probe::{Latest, ProbeData};
 pub use read::query::Table;

@@ -30,6 +30,11 @@ pub(crate) fn percent(part: i64, whole: i64) -> String {
     }
 }
 
+/// As [`percent`], for a share from 0 to 1.
+pub(crate) fn share(share: f64) -> String {
+    percent((share * 1e9) as i64, 1_000_000_000)
+}
+
 /// An amount in billionths of a dollar, as in `$1,204.50` and `$0.0042`.
 pub(crate) fn dollars(billionths: i64) -> String {
     match billionths {

@@ -178,3 +178,66 @@ fn workers_are_listed_by_life() {
     assert_eq!(column(&store, &["workers", "--state", "lost"], "modelId"), [PRIMARY]);
     assert_eq!(column(&store, &["workers", "--since", "now"], "name"), ["w2"]);
 }
+
+/// Ten turns of an agent. Each has two tool steps, and the last is answered on a paid key after a refusal.
+pub fn agent_turns(at: f64) -> Vec<Value> {
+    let call = |more: Value| {
+        let mut event = json!({
+            "type": "decision", "route": "agent", "modelId": PRIMARY, "deployment": "plan", "timestamp": at,
+            "servedModelId": "large-2026-03-05", "inputTokens": 1000, "cachedTokens": 750, "outputTokens": 100, "durationMs": 2000,
+        });
+        event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        event
+    };
+    let steps = vec![call(json!({ "final": false })); 20];
+    let ends = vec![call(json!({ "requestMs": 10_240 })); 9];
+    let last = vec![
+        json!({ "type": "error", "route": "agent", "modelId": PRIMARY, "deployment": "plan", "status": 429, "retryAfterMs": 60_000, "client": "ops", "timestamp": at }),
+        call(
+            json!({ "requestMs": 10_240, "deployment": "key", "fallbackReason": "rate_limit", "costUsd": 0.25, "client": "ops" }),
+        ),
+        json!({ "type": "unanswered", "route": "agent", "reason": "gateway", "client": "search", "requestMs": 35, "timestamp": at }),
+        json!({ "type": "unanswered", "route": "agent", "reason": "refused", "timestamp": at }),
+    ];
+    [vec![started("w1", PRIMARY, at - 1.0)], steps, ends, last].concat()
+}
+
+#[test]
+fn routes_are_measured_by_requests_and_models_by_calls() {
+    let store = staged(agent_turns(now() - 5.0));
+    let pick = |row: &Value, keys: &str| Value::from_iter(keys.split(' ').map(|key| row[key].clone()));
+    let (route, model) = (&rows(&store, &["routes"])[0], &rows(&store, &["models"])[0]);
+    assert_eq!(pick(route, "answers errors fallbacks unanswered"), json!([10, 1, 1, 2]));
+    assert_eq!(pick(model, "answers errors fallbacks"), json!([30, 1, 1]));
+    let per_mille = |row: &Value| (row["availability"].as_f64().unwrap() * 1000.0).round();
+    assert_eq!([per_mille(route), per_mille(model)], [909.0, 968.0]);
+    let seconds = |row: &Value| (row["durationMs"]["p50"].as_f64().unwrap() / 1000.0).round();
+    assert_eq!([seconds(route), seconds(model)], [10.0, 2.0]);
+    for row in [route, model] {
+        assert_eq!(
+            pick(
+                row,
+                "inputTokens cachedTokens outputTokens cacheShare outputTokensPerSecond costUsd partialSums servedModels"
+            ),
+            json!([30_000, 22_500, 3000, 0.75, 50.0, 0.25, ["costUsd"], { "large-2026-03-05": 30 }])
+        );
+    }
+    assert_eq!(pick(&model["deployments"][1], "deployment costUsd"), json!(["plan", null]));
+    assert!(store.run(&["routes"]).ok().contains("≥$0.25"));
+    let report: Value = serde_json::from_str(&store.run(&["report", "--json"]).ok()).unwrap();
+    assert_eq!(pick(&report, "answers fallbacks"), json!([10, 1]));
+
+    let fallbacks = rows(&store, &["decisions", "--fallbacks"]);
+    let listed: Vec<_> =
+        fallbacks.iter().map(|row| pick(row, "final servedModelId costUsd requestMs client")).collect();
+    assert_eq!(listed, [json!([true, "large-2026-03-05", 0.25, 10_240, "ops"])]);
+    assert_eq!(column(&store, &["errors", "--client", "ops"], "retryAfterMs"), ["60000"]);
+    assert_eq!(column(&store, &["unanswered", "--client", "search"], "reason"), ["gateway"]);
+    assert_eq!(column(&store, &["unanswered", "--reason", "refused"], "requestMs"), ["null"]);
+}
+
+#[test]
+fn a_silent_drift_is_a_fallback_in_the_listing_too() {
+    let store = staged(vec![started("w1", PRIMARY, T), answer(PRIMARY, T + 1.0), answer(BACKUP, T + 2.0)]);
+    assert_eq!(column(&store, &["decisions", "--fallbacks"], "modelId"), [BACKUP]);
+}

@@ -73,6 +73,40 @@ fn an_error_counter_starts_at_zero_with_the_labels_that_it_will_have() {
 }
 
 #[test]
+fn steps_are_no_requests_and_their_usage_is_summed() {
+    let store = Store::new();
+    store.record(crate::listings::agent_turns(now()));
+    let page = scrape(&store.serve(&[]));
+    for (start, value) in [
+        ("decisions_total", 10),
+        ("fallbacks_total", 1),
+        ("steps_total", 20),
+        ("input_tokens_total", 30_000),
+        ("cached_tokens_total", 22_500),
+        ("output_tokens_total", 3000),
+        (r#"served_total{model="acme/large",deployment="plan",served_model="large-2026-03-05""#, 29),
+        ("call_duration_seconds_count", 30),
+        ("request_duration_seconds_count", 10),
+    ] {
+        assert_eq!(sum(&page, start), Some(value), "{start} in {page}");
+    }
+    let costs: Vec<_> = page.lines().filter(|line| line.starts_with("gwhealth_cost_usd_total")).collect();
+    assert!(matches!(costs[..], [only] if only.contains("rate_limit") && only.ends_with(" 0.25")), "{page}");
+}
+
+#[test]
+fn only_the_busiest_series_have_histograms() {
+    let store = Store::new();
+    let call =
+        |number: usize| json!({ "type": "decision", "modelId": format!("lab/m{number}"), "durationMs": 900 });
+    store.record((0..600).chain([599]).map(call));
+    let page = scrape(&store.serve(&[]));
+    let found = ["decisions_total", "call_duration_seconds_count", "histograms_left_out"]
+        .map(|start| sum(&page, start));
+    assert_eq!(found, [601, 501, 100].map(Some));
+}
+
+#[test]
 fn names_stay_text() {
     let store = Store::new();
     store.record([error(r#"é"} 9 \n\"#, 500, now())]);
@@ -181,6 +215,7 @@ fn prometheus_adds_up_a_fleet_and_alerts_once_on_a_silent_fallback() {
         Served::start(store.command(&["serve", "--require-token"]).env("GWHEALTH_TOKEN", "sesame"))
     });
     east.record(repeat_n(error(PRIMARY, 500, now()), 7).chain([answer(PRIMARY, now())]));
+    east.record([json!({ "type": "decision", "modelId": PRIMARY, "costUsd": 0.5 })]);
     west.record(repeat_n(error("odd/\"na\\me\"", 400, now()), 5).chain([answer(PRIMARY, now())]));
     let prometheus = Prometheus::scraping(&targets);
     let manual = fs::read_to_string(format!("{ROOT}/docs/prometheus.md")).unwrap();

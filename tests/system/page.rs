@@ -40,7 +40,7 @@ fn a_zoom_keeps_its_minutes_in_any_zone() {
         let served = Served::start(store.command(&["serve"]).env("TZ", zone));
         let page = served.get("/health/ui?since=2026-04-21&until=2026-04-23").body;
         let zoomed = served.get(&format!("/health/ui{}", links(&page, "Zoom in").last().unwrap())).body;
-        assert!(zoomed.contains("<dt>Errors</dt><dd class=\"figure\">196<"), "{zone}: {zoomed}");
+        assert!(zoomed.contains("<dt>Failed calls</dt><dd class=\"figure\">196<"), "{zone}: {zoomed}");
     }
 }
 

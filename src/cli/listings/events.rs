@@ -7,13 +7,14 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use strum::IntoEnumIterator;
 
-use super::filter::{NameFilter, passes, without_unused};
+use super::filter::{NameFilter, passes};
 use crate::cli::period::PeriodOptions;
 use crate::cli::scope::Source;
 use crate::cli::table::{BAD, Cell, Column, DOUBTFUL, OutputOptions};
 use crate::cli::{Outcome, note};
 use crate::diagnostic::Reason;
-use crate::event::{Field, OwnedKey, UNAVAILABLE};
+use crate::event::{Field, OwnedKey, unanswered_reasons};
+use crate::history::usage::Amount;
 use crate::store::{EventTable, Listed, Listing, StoreError};
 use crate::text::words::number;
 
@@ -39,7 +40,7 @@ pub(crate) struct Errors {
     status: Option<u16>,
 }
 
-/// List which model answered each request, oldest first
+/// List which model answered each call, oldest first
 #[derive(Args)]
 #[command(after_help = r#"Examples:
   gwhealth decisions --limit 20
@@ -52,7 +53,7 @@ pub(crate) struct Decisions {
     /// Only those that name this requested model
     #[arg(long, value_name = "MODEL")]
     requested_model: Option<String>,
-    /// Only those with a fallback reason
+    /// Only those with a fallback reason, or by another model than was meant
     #[arg(long)]
     fallbacks: bool,
     /// Only with this fallback reason
@@ -72,7 +73,7 @@ pub(crate) struct Unanswered {
     #[arg(long, visible_alias = "model", value_name = "MODEL")]
     requested_model: Option<String>,
     /// Only with this reason
-    #[arg(long, value_parser = PossibleValuesParser::new(Reason::iter().map(Reason::as_str).chain([UNAVAILABLE])))]
+    #[arg(long, value_parser = PossibleValuesParser::new(unanswered_reasons()))]
     reason: Option<String>,
 }
 
@@ -102,6 +103,9 @@ struct EventOptions {
     /// Only from this worker
     #[arg(long)]
     worker: Option<String>,
+    /// Only this client's. Errors, fallbacks and unanswered requests name their client
+    #[arg(long)]
+    client: Option<String>,
     #[command(flatten)]
     output: OutputOptions,
 }
@@ -123,12 +127,12 @@ impl EventOptions {
             limit: self.output.limit.map(NonZeroUsize::get).or(has_default_limit.then_some(SCREENFUL)),
             wants_key: &|key| passes(&self.route, key.route.as_deref()) && wants(key),
             worker: self.worker.as_deref(),
+            client: self.client.as_deref(),
             status,
         };
         let (reader, _folder) = db.listing(&listing)?;
         let first_seq = reader.view(|view| Ok::<_, StoreError>(view.metadata.seq))?;
-        let mut printer =
-            self.output.printer(without_unused(columns, &reader.view(|view| view.used_fields())?))?;
+        let mut printer = self.output.printer(columns)?;
         reader.list(&listing, |event| anyhow::Ok(printer.row(cells(&event)).map(|()| true)?))?;
         let rows = printer.rows;
         printer.finish(what)?;
@@ -168,9 +172,11 @@ impl Errors {
             ("toolChoice", ""),
             ("itemTypes", ""),
             ("opaqueState", ""),
-            ("route", "ROUTE"),
-            ("deployment", "DEPLOYMENT"),
-            ("durationMs", "TOOK"),
+            ("route", "?ROUTE"),
+            ("deployment", "?DEPLOYMENT"),
+            ("durationMs", "?TOOK"),
+            ("retryAfterMs", "?RETRY AFTER"),
+            ("client", "?CLIENT"),
         ];
         let wants = |key: &OwnedKey| self.call.passes(key) && passes(&self.reason, key.reason.as_deref());
         self.events.list(db, ("errors", &[EventTable::Errors], self.status), wants, columns, |event| {
@@ -197,6 +203,8 @@ impl Errors {
                 (&key.route).into(),
                 (&key.deployment).into(),
                 Cell::Millis(event.numbers.get(Field::DurationMs)),
+                Cell::Millis(event.numbers.get(Field::RetryAfterMs)),
+                Cell::Text(event.client),
             ]
         })
     }
@@ -204,6 +212,7 @@ impl Errors {
 
 impl Decisions {
     pub(crate) fn run(self, db: &Source) -> Outcome {
+        let is_fallbacks = self.fallbacks || self.fallback_reason.is_some();
         let columns = [
             ("timestamp", "TIME"),
             ("worker", "WORKER"),
@@ -211,12 +220,19 @@ impl Decisions {
             ("provider", ""),
             ("requestedModelId", "REQUESTED"),
             ("fallbackReason", "FALLBACK REASON"),
-            ("route", "ROUTE"),
-            ("deployment", "DEPLOYMENT"),
-            ("durationMs", "TOOK"),
-            ("firstTokenMs", "FIRST TOKEN"),
+            ("route", "?ROUTE"),
+            ("deployment", "?DEPLOYMENT"),
+            ("durationMs", "?TOOK"),
+            ("firstTokenMs", "?FIRST TOKEN"),
+            ("final", "?FINAL"),
+            ("servedModelId", "?SERVED AS"),
+            ("inputTokens", "?IN"),
+            ("cachedTokens", "?CACHED"),
+            ("outputTokens", "?OUT"),
+            ("costUsd", "?COST"),
+            ("requestMs", "?WAITED"),
+            ("client", if is_fallbacks { "?CLIENT" } else { "" }),
         ];
-        let is_fallbacks = self.fallbacks || self.fallback_reason.is_some();
         if db.fleet().is_some() && !is_fallbacks {
             note("a fleet keeps only fallbacks one by one; `--scope host` lists every answer of this host");
         }
@@ -234,7 +250,7 @@ impl Decisions {
             ("decisions", tables, None),
             wants,
             columns,
-            |&Listed { moment, worker, key, numbers, .. }| {
+            |&Listed { moment, worker, key, numbers, client, .. }| {
                 [
                     Cell::Time(Some(moment.at)),
                     Cell::Text(worker),
@@ -246,6 +262,14 @@ impl Decisions {
                     (&key.deployment).into(),
                     Cell::Millis(numbers.get(Field::DurationMs)),
                     Cell::Millis(numbers.get(Field::FirstTokenMs)),
+                    Cell::Usual(!key.is_step),
+                    (&key.served_model_id).into(),
+                    Cell::Number(numbers.get(Field::InputTokens)),
+                    Cell::Number(numbers.get(Field::CachedTokens)),
+                    Cell::Number(numbers.get(Field::OutputTokens)),
+                    Cell::Cost(numbers.get(Field::CostUsd).map(|total| Amount { total, is_partial: false })),
+                    Cell::Millis(numbers.get(Field::RequestMs)),
+                    Cell::Text(client),
                 ]
             },
         )
@@ -257,23 +281,35 @@ impl Unanswered {
         let columns = [
             ("timestamp", "TIME"),
             ("worker", "WORKER"),
-            ("route", "ROUTE"),
+            ("route", "?ROUTE"),
             ("requestedModelId", "REQUESTED"),
             ("reason", "REASON"),
+            ("requestMs", "?WAITED"),
+            ("client", "?CLIENT"),
+            ("retryAfterMs", "?RETRY AFTER"),
         ];
         let wants = |key: &OwnedKey| {
             passes(&self.reason, key.reason.as_deref())
                 && passes(&self.requested_model, key.requested_model_id.as_deref())
         };
         let what = ("unanswered requests", &[EventTable::Unanswered][..], None);
-        self.events.list(db, what, wants, columns, |&Listed { moment, worker, key, .. }| {
-            [
-                Cell::Time(Some(moment.at)),
-                Cell::Text(worker),
-                (&key.route).into(),
-                (&key.requested_model_id).into(),
-                Cell::Styled(key.reason.as_deref(), BAD),
-            ]
-        })
+        self.events.list(
+            db,
+            what,
+            wants,
+            columns,
+            |&Listed { moment, worker, key, numbers, client, .. }| {
+                [
+                    Cell::Time(Some(moment.at)),
+                    Cell::Text(worker),
+                    (&key.route).into(),
+                    (&key.requested_model_id).into(),
+                    Cell::Styled(key.reason.as_deref(), BAD),
+                    Cell::Millis(numbers.get(Field::RequestMs)),
+                    Cell::Text(client),
+                    Cell::Millis(numbers.get(Field::RetryAfterMs)),
+                ]
+            },
+        )
     }
 }

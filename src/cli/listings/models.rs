@@ -6,19 +6,20 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use serde::Serialize;
 
-use super::filter::{NameFilter, passes, without_unused};
+use super::filter::{NameFilter, passes};
 use crate::cli::options::ConfigOptions;
 use crate::cli::period::PeriodOptions;
 use crate::cli::scope::{JUDGING_TIMEOUT, Source};
 use crate::cli::table::{BAD, Cell, Column, DIM, DOUBTFUL, GOOD, OutputOptions, Printer};
 use crate::cli::{Outcome, note};
 use crate::clock::Clock;
+use crate::history::incident::ranking;
 use crate::history::state::SubjectState;
 use crate::history::{Figures, Overview, overview};
-use crate::store::{StoreError, UsedFields};
+use crate::store::StoreError;
 use crate::text::time::Zone;
 
-/// List each model's state, with its counts, availability and latency of the last hour
+/// List each model's state, with its calls, latency, tokens and cost in the last hour
 #[derive(Args)]
 #[command(
     after_help = "--since and --until choose the minutes that are counted. The state is always the latest.
@@ -34,7 +35,7 @@ pub(crate) struct Models {
     options: OverviewOptions,
 }
 
-/// List each route's state, with its counts, availability and latency of the last hour
+/// List each route's state, with its requests, latency, tokens and cost in the last hour
 #[derive(Args)]
 #[command(
     after_help = "--since and --until choose the minutes that are counted. The state is always the latest.
@@ -62,7 +63,7 @@ struct OverviewOptions {
 }
 
 /// After a row's names.
-const FIGURES: [Column; 15] = [
+const FIGURES: [Column; 23] = [
     ("state", "STATE"),
     ("answers", "ANSWERS"),
     ("errors", "ERRORS"),
@@ -72,19 +73,30 @@ const FIGURES: [Column; 15] = [
     ("lastErrorReason", "REASON"),
     ("unanswered", "UNANSWERED"),
     ("availability", "AVAILABLE"),
-    ("durationMsP50", "P50"),
-    ("durationMsP95", "P95"),
+    ("durationMsP50", "?P50"),
+    ("durationMsP95", "?P95"),
     ("durationMsP99", ""),
-    ("firstTokenMsP50", "FIRST TOKEN"),
+    ("firstTokenMsP50", "?FIRST TOKEN"),
     ("firstTokenMsP95", ""),
     ("firstTokenMsP99", ""),
+    ("inputTokens", "?IN"),
+    ("cachedTokens", ""),
+    ("outputTokens", "?OUT"),
+    ("costUsd", "?COST"),
+    ("partialSums", ""),
+    ("cacheShare", "?CACHED"),
+    ("outputTokensPerSecond", "?TOKENS/S"),
+    ("servedModels", "?SERVED AS"),
 ];
 
 impl Models {
     pub(crate) fn run(self, db: &Source) -> Outcome {
-        let (overview, used) = self.options.read(db)?;
-        let columns = joined::<_, 18>([("modelId", "MODEL"), ("provider", ""), ("role", "ROLE")], FIGURES);
-        let mut printer = self.options.output.printer(without_unused(columns, &used))?;
+        let overview = self.options.read(db)?;
+        let columns = joined::<_, { 3 + FIGURES.len() }>(
+            [("modelId", "MODEL"), ("provider", ""), ("role", "ROLE")],
+            FIGURES,
+        );
+        let mut printer = self.options.output.printer(columns)?;
         let wanted = overview
             .models
             .iter()
@@ -108,10 +120,10 @@ impl Models {
 
 impl Routes {
     pub(crate) fn run(self, db: &Source) -> Outcome {
-        let (overview, used) = self.options.read(db)?;
-        let columns = joined::<_, 17>([("route", "ROUTE"), ("modelId", "FIRST CHOICE")], FIGURES);
-        let mut printer =
-            self.options.output.printer(without_unused(columns, &UsedFields { routes: true, ..used }))?;
+        let overview = self.options.read(db)?;
+        let columns =
+            joined::<_, { 2 + FIGURES.len() }>([("route", "ROUTE"), ("modelId", "FIRST CHOICE")], FIGURES);
+        let mut printer = self.options.output.printer(columns)?;
         let wanted = overview.routes.iter().filter(|row| passes(&self.route, Some(&row.route)));
         for row in wanted.take(self.options.limit()) {
             print(&mut printer, row, [row.route.as_str().into(), (&row.model_id).into()], &row.figures)?;
@@ -121,15 +133,15 @@ impl Routes {
 }
 
 impl OverviewOptions {
-    fn read(&self, db: &Source) -> anyhow::Result<(Overview, UsedFields)> {
+    fn read(&self, db: &Source) -> anyhow::Result<Overview> {
         let asked = self.period.asked()?;
         let reader = db.reader(asked)?;
         // Fails for a config that cannot be read, which a probe would only report.
         self.config.routing()?;
-        let (copied, used) = reader.view(|view| Ok::<_, StoreError>((view.copied(), view.used_fields()?)))?;
+        let copied = reader.view(|view| Ok::<_, StoreError>(view.copied()))?;
         let clock = copied.map_or_else(Clock::default, Clock::fixed);
         let answer = self.config.health(db).clock(clock).inspecting().build().answer_within(JUDGING_TIMEOUT);
-        Ok((overview(&reader, &answer, asked)?, used))
+        Ok(overview(&reader, &answer, asked)?)
     }
 
     fn limit(&self) -> usize {
@@ -177,7 +189,18 @@ fn print<'a, const N: usize>(
     let times = [figures.duration_ms, figures.first_token_ms].into_iter().flat_map(|times| {
         times.map_or([None; 3], |times| [times.p50, times.p95, times.p99].map(|ms| Some(ms as i64)))
     });
-    printer.nested_row(row, joined(names, counts.into_iter().chain(times.map(Cell::Millis))))
+    let usage = &figures.usage;
+    let used = [
+        Cell::Tokens(usage.amount(usage.input_tokens)),
+        Cell::Tokens(usage.amount(usage.cached_tokens)),
+        Cell::Tokens(usage.amount(usage.output_tokens)),
+        Cell::Cost(usage.amount(usage.cost)),
+        Cell::List(usage.partial_sums()),
+        Cell::Share(usage.cache_share()),
+        Cell::Rate(usage.tokens_per_second()),
+        Cell::List(ranking(&usage.served).into_keys().collect()),
+    ];
+    printer.nested_row(row, joined(names, counts.into_iter().chain(times.map(Cell::Millis)).chain(used)))
 }
 
 fn joined<T, const N: usize>(

@@ -15,6 +15,7 @@ const MAX_ROWS_READ: i64 = 200_000;
 pub(crate) struct ErrorRow {
     pub moment: Moment,
     pub worker: Option<String>,
+    pub client: Option<String>,
     pub key: OwnedKey,
     /// `None` for a request that went unanswered with no call.
     pub diagnostic: Option<Diagnostic>,
@@ -39,8 +40,10 @@ pub(super) struct Stretch {
     pub all: i64,
 }
 
+/// An unanswered request is listed only if no failed call stands for it.
 pub(super) fn is_listed(key: &OwnedKey) -> bool {
-    key.kind == Kind::Error || key.kind == Kind::Unanswered && key.reason.as_deref() == Some(UNAVAILABLE)
+    let had_no_model = key.kind == Kind::Unanswered && key.reason.as_deref() == Some(UNAVAILABLE);
+    key.kind == Kind::Error || had_no_model || key.gateway_reason().is_some()
 }
 
 impl Errors {
@@ -69,8 +72,15 @@ impl Errors {
                     && focus.has(&Source { index: 0, series: 0, key, meant: scan.meant(span.start, key) })
             };
             let tables = &[EventTable::Errors, EventTable::Unanswered];
-            let listing =
-                Listing { tables, span: span.clone(), limit: None, wants_key, worker: None, status: None };
+            let listing = Listing {
+                tables,
+                span: span.clone(),
+                limit: None,
+                wants_key,
+                worker: None,
+                client: None,
+                status: None,
+            };
             scan.reader.list_backwards(&listing, before.map_or(end, |before| before.min(end)), |event| {
                 if errors.rows.len() == PAGE_ROWS {
                     errors.older = errors.rows.last().map(|row| row.moment);
@@ -79,6 +89,7 @@ impl Errors {
                 errors.rows.push(ErrorRow {
                     moment: event.moment,
                     worker: event.worker.map(Into::into),
+                    client: event.client.map(Into::into),
                     key: event.key.clone(),
                     diagnostic: (event.key.kind == Kind::Error).then(|| event.diagnostic()),
                     duration_ms: event.numbers.get(Field::DurationMs),

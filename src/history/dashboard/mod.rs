@@ -23,6 +23,7 @@ use super::scan::Scan;
 use super::state::States;
 use super::subject::Subject;
 use super::totals::{Latencies, Percentiles, Table, Totals};
+use super::usage::Usage;
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::event::{Kind, ModelChain, OwnedKey};
 use crate::health::DeepReport;
@@ -52,6 +53,9 @@ pub(crate) struct Dashboard<'a> {
     /// The rest are of this subject's events only.
     pub focus: Subject<'a>,
     pub whole: Figures,
+    pub usage: Usage,
+    /// The part of `usage` that went to fallbacks.
+    pub fallback_usage: Usage,
     pub bars: Vec<Figures>,
     pub errors_by_reason: Vec<Curve>,
     pub answers_by_model: Vec<Curve>,
@@ -103,7 +107,7 @@ impl Dashboard<'_> {
                 let bar = axis.bar_at(at);
                 grid.add(&source, bar, tally.n);
                 if is_timed[source.index] {
-                    latencies[bar].add(tally);
+                    latencies[bar].add(focus, tally);
                 }
             })?;
 
@@ -119,12 +123,16 @@ impl Dashboard<'_> {
                 own.iter().map(|&index| table.sources[index]).filter(|source| source.key.kind == kind);
             grid.curves(sources.map(|source| (name(source.key).as_deref().unwrap_or_default(), source.index)))
         };
+        let fallbacks: Vec<_> =
+            own.iter().copied().filter(|&index| table.sources[index].is_fallback()).collect();
         let bar = |(bar, latencies)| Figures::new(table.sum(focus, grid.column(&own, bar)), latencies);
         Ok(show(&Dashboard {
             is_empty: first_event.is_none(),
             last_answers: last_answers(&scan, question.present),
             model_numbers: model_numbers(&scan),
             whole: Figures::new(table.totals(focus, &own), &table.latencies(focus, &own)),
+            usage: table.usage(focus, &own),
+            fallback_usage: table.usage(focus, &fallbacks),
             bars: latencies.iter().enumerate().map(bar).collect(),
             errors_by_reason: curves(Kind::Error, |key| &key.reason),
             answers_by_model: curves(Kind::Decision, |key| &key.model_id),

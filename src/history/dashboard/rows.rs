@@ -11,6 +11,7 @@ use crate::history::report::Report;
 use crate::history::state::{States, SubjectState};
 use crate::history::subject::Subject;
 use crate::history::totals::{Percentiles, Table, Totals};
+use crate::history::usage::Usage;
 use crate::verdict::Incident;
 
 /// Of each kind. It keeps the page small enough to load often, and to attach.
@@ -23,6 +24,7 @@ pub(crate) struct Row<'a> {
     pub totals: Totals,
     pub duration: Option<Percentiles>,
     pub first_token: Option<Percentiles>,
+    pub usage: Usage,
     /// Whether it has a warning now, or had an incident in the period.
     pub stands_out: bool,
     pub strip: Vec<Cell>,
@@ -33,11 +35,23 @@ pub(crate) struct Row<'a> {
 pub(crate) enum Cell {
     Idle,
     Answered,
-    /// Most requests failed, outside any incident of its own.
+    /// Most failed, outside any incident of its own.
     FewFailed,
     Degraded,
-    /// In an incident, most requests failed.
+    /// In an incident, most failed.
     Down,
+}
+
+impl Cell {
+    pub(super) fn new(totals: &Totals, is_in_incident: bool) -> Self {
+        match (is_in_incident, totals.availability().is_some_and(|share| share >= 0.5)) {
+            _ if totals.tried == 0 => Self::Idle,
+            (true, true) => Self::Degraded,
+            (true, false) => Self::Down,
+            (false, true) => Self::Answered,
+            (false, false) => Self::FewFailed,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -91,10 +105,10 @@ impl<'a> RowMaker<'a, '_> {
         kinds.map(|mut found| {
             found.sort_by_key(|&(_, state, stands_out, totals)| {
                 // Within a state, a few stray failures must not reorder the rows at each update.
-                let lost = if stands_out { 1000 * totals.failures / totals.requests.max(1) } else { 0 };
+                let lost = if stands_out { 1000 * totals.failures / totals.tried.max(1) } else { 0 };
                 (
                     state.map(|state| state.min(SubjectState::Unknown)),
-                    Reverse((stands_out, lost, totals.requests)),
+                    Reverse((stands_out, lost, totals.tried)),
                 )
             });
             let left_out = found.len().saturating_sub(MAX_ROWS);
@@ -104,7 +118,8 @@ impl<'a> RowMaker<'a, '_> {
                 let (duration, first_token) =
                     (latencies.duration.percentiles(), latencies.first_token.percentiles());
                 let strip = self.strip(subject, sources, incidents_of(subject));
-                Row { subject, state, totals, duration, first_token, stands_out, strip }
+                let usage = self.table.usage(subject, sources);
+                Row { subject, state, totals, duration, first_token, usage, stands_out, strip }
             });
             Rows { rows: rows.collect(), left_out }
         })
@@ -124,13 +139,10 @@ impl<'a> RowMaker<'a, '_> {
         }
         let cell = |(bar, is_in_incident)| {
             let totals = self.table.sum(subject, self.grid.column(sources, bar));
-            match (is_in_incident, totals.availability().map(|share| share < 0.5)) {
-                (_, None) if totals.requests == 0 => Cell::Idle,
-                (true, Some(true) | None) => Cell::Down,
-                (true, Some(false)) => Cell::Degraded,
-                (false, Some(true) | None) => Cell::FewFailed,
-                (false, Some(false)) => Cell::Answered,
-            }
+            // A model that is cooling down gets no calls, so only its requests show that it is out.
+            let is_avoided =
+                !subject.is_of_requests() && totals.fallbacks + totals.unanswered > totals.answers;
+            if is_in_incident && is_avoided { Cell::Down } else { Cell::new(&totals, is_in_incident) }
         };
         is_in_incident.into_iter().enumerate().map(cell).collect()
     }

@@ -9,7 +9,7 @@ use crate::clock::MINUTE;
 use crate::history::dashboard::{Curve, Figures};
 use crate::history::subject::Subject;
 use crate::history::totals::{Percentiles, Totals};
-use crate::text::words::{counted, latency, length, number, percent, visible};
+use crate::text::words::{latency, length, number, percent, visible};
 
 /// Models beyond these are drawn as one.
 const MAX_MODELS: usize = 8;
@@ -21,34 +21,29 @@ const COOL: [&str; 12] = [
 
 pub(super) fn figures(page: Page<'_>) -> Markup {
     let Figures { totals, duration, first_token } = &page.data.whole;
+    let is_of_requests = page.data.focus.is_of_requests();
     let top_reason = page.data.errors_by_reason.first();
     let top_reason = top_reason.map(|top| format!("{} {}", percent(top.total, totals.errors), top.name));
-    let lost = match page.data.focus {
-        Subject::Gateway | Subject::Route(_) if totals.unanswered > 0 || totals.failures == 0 => {
-            format!("{} unanswered", number(totals.unanswered))
-        }
-        _ => format!("{} failed", number(totals.failures)),
+    let (lost, fallbacks) = match is_of_requests {
+        true => ("lost", format!("{} of requests", percent(totals.fallbacks, totals.tried))),
+        false => ("failed", "requests meant for it".into()),
     };
     let mut figures = vec![
-        ("Requests", number(totals.requests), counted(totals.answers, "answer")),
-        ("Availability", availability(totals), lost),
-        (
-            "Fallbacks",
-            number(totals.fallbacks),
-            format!("{} of requests", percent(totals.fallbacks, totals.requests)),
-        ),
-        ("Errors", number(totals.errors), top_reason.unwrap_or_else(|| "none recorded".into())),
+        (unit(page.data.focus), number(totals.tried), format!("{} answered", number(totals.answers))),
+        ("Availability", availability(totals), format!("{} {lost}", number(totals.failures))),
+        ("Fallbacks", number(totals.fallbacks), fallbacks),
+        ("Failed calls", number(totals.errors), top_reason.unwrap_or_else(|| "none recorded".into())),
     ];
+    figures.retain(|(heading, ..)| {
+        *heading != "Fallbacks" || !matches!(page.data.focus, Subject::Deployment(..))
+    });
     let report = &page.data.report;
-    if report.downtime() > 0 && matches!(page.data.focus, Subject::Gateway | Subject::Route(_)) {
+    if report.downtime() > 0 && is_of_requests {
         let axis = &page.data.axis.span;
         let share = percent(report.downtime(), axis.end - axis.start);
-        figures.insert(
-            2,
-            ("No worker", length(report.downtime()), format!("{share} of the time, on top of that")),
-        );
+        figures.insert(2, ("No worker", length(report.downtime()), format!("{share} more downtime")));
     }
-    for (heading, times) in [("Whole answer, p50", duration), ("First token, p50", first_token)] {
+    for (heading, times) in [("Latency, p50", duration), ("First token, p50", first_token)] {
         figures
             .extend(times.map(|times| (heading, latency(times.p50), format!("p95 {}", latency(times.p95)))));
     }
@@ -59,6 +54,11 @@ pub(super) fn figures(page: Page<'_>) -> Markup {
             }
         }
     }
+}
+
+/// What a subject is measured by.
+pub(super) fn unit(subject: Subject<'_>) -> &'static str {
+    if subject.is_of_requests() { "Requests" } else { "Calls" }
 }
 
 /// Rounded down, so that it never flatters.
@@ -81,8 +81,8 @@ pub(super) fn outcomes(page: Page<'_>) -> Markup {
     let plot = |layers, least| Plot { page, layers, shape: Shape::Bars(least), is_labelled: true };
     html! {
         div.charts {
-            (figure("requests", "Requests", &per, &plot(requests(page), 0)))
-            (figure("errors", "Errors by reason", &per, &plot(errors(page), least)))
+            (figure("requests", unit(data.focus), &per, &plot(requests(page), 0)))
+            (figure("errors", "Failed calls", &per, &plot(errors(page), least)))
         }
     }
 }
@@ -94,7 +94,7 @@ pub(super) fn answers(page: Page<'_>) -> Markup {
         (times(page, |figures| figures.duration), times(page, |figures| figures.first_token));
     html! {
         div.charts {
-            (figure("models", "Who answered", "share of answers", &plot(models(page), Shape::Shares)))
+            (figure("models", "Who answered", "share of answered calls", &plot(models(page), Shape::Shares)))
             (figure("latency", "Time to the whole answer", "", &plot(duration, Shape::Times)))
             (figure("first-token", "Time to the first token", "", &plot(first_token, Shape::Times)))
         }
@@ -118,17 +118,14 @@ fn layer(name: &str, paint: Paint, values: Vec<i64>, amount: String) -> Layer {
 }
 
 fn requests(page: Page<'_>) -> Vec<Layer> {
-    // A route's fallbacks are among its answers; a model's are not.
-    let parts = |totals: &Totals| match page.data.focus {
-        Subject::Gateway | Subject::Route(_) => {
-            [totals.answers - totals.fallbacks, totals.fallbacks, totals.unanswered]
-        }
-        Subject::Model(_) | Subject::Deployment(..) => [totals.answers, totals.fallbacks, totals.unanswered],
+    let parts = |totals: &Totals| match page.data.focus.is_of_requests() {
+        true => [totals.answers - totals.fallbacks, totals.fallbacks, totals.unanswered],
+        false => [totals.answers, 0, 0],
     };
-    let rest = |totals: &Totals| totals.requests - parts(totals).iter().sum::<i64>();
+    let rest = |totals: &Totals| totals.tried - parts(totals).iter().sum::<i64>();
     let kinds = [
         ("answered", "answered"),
-        ("by another model", "fallback"),
+        ("by a fallback", "fallback"),
         ("unanswered", "unanswered"),
         ("failed", "failed"),
     ];

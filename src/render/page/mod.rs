@@ -11,6 +11,7 @@ mod parts;
 mod plot;
 mod query;
 mod tables;
+mod usage;
 mod welcome;
 
 use std::fmt::Display;
@@ -118,7 +119,8 @@ fn made(verdict: &DeepReport) -> Micros {
 
 fn history(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
     let (data, totals) = (page.data, page.data.whole.totals);
-    let has_traffic = totals.requests + totals.errors > 0;
+    let has_traffic =
+        totals.tried + totals.errors + totals.fallbacks + totals.unanswered + data.usage.calls > 0;
     let has_charts = has_traffic && data.axis.bars > 1;
     let incidents = incidents::section(page, in_banner);
     // Whoever looks back comes for the story, and whoever looks at the present has it in the banner.
@@ -132,6 +134,7 @@ fn history(page: Page<'_>, in_banner: &[&Incident]) -> Markup {
         @if !is_story_first && is_review { (incidents) }
         (tables::subjects(page))
         @if !is_review { (incidents) }
+        (usage::section(page))
         @if has_charts {
             section { (charts::answers(page)) (tables::by_time(page)) }
             (tables::errors(page))

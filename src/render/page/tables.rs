@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use maud::{Markup, html};
 
-use super::charts::availability;
+use super::charts::{availability, unit};
 use super::parts::{Page, Tone, folded, link, name, pill};
 use super::plot::bar_time;
 use crate::diagnostic::{Diagnostic, ErrorCode, Failure};
@@ -16,7 +16,7 @@ use crate::history::totals::Percentiles;
 use crate::store::{WorkerRun, WorkerState};
 use crate::text::words::{counted, latency, number};
 
-const SHOWN_ROWS: usize = 8;
+pub(super) const SHOWN_ROWS: usize = 8;
 /// Rows in trouble are shown even beyond that, up to this many.
 const MAX_SHOWN_ROWS: usize = 20;
 /// A report tells of errors by their causes, so it shows only a sample of the rows.
@@ -50,13 +50,14 @@ pub(super) fn subjects(page: Page<'_>) -> Markup {
 }
 
 fn subject_table(page: Page<'_>, rows: &[Row<'_>]) -> Markup {
+    let unit = rows.first().map_or("", |row| unit(row.subject));
     html! {
         table.subjects {
             thead {
                 tr {
                     th.name { "Name" }
                     @if page.is_now() { th.state { "State now" } }
-                    @for heading in ["Availability", "Requests"] { th.number { (heading) } }
+                    @for heading in ["Availability", unit] { th.number { (heading) } }
                     (time_headings(page))
                     th.history { "History" }
                 }
@@ -72,7 +73,7 @@ fn subject_table(page: Page<'_>, rows: &[Row<'_>]) -> Markup {
                         td.name { (link(page.href_about(row.subject).map(|href| href + "#history"), label)) }
                         @if let Some(state) = row.state { td.state { (pill(state)) } }
                         td.number data-label="available" { (availability(&row.totals)) }
-                        td.number data-label="requests" { (number(row.totals.requests)) }
+                        td.number data-label=(unit.to_lowercase()) { (number(row.totals.tried)) }
                         (time_cells(page, row.duration, row.first_token))
                         td.history { (strip(&row.strip)) }
                     }
@@ -130,14 +131,9 @@ fn strip(cells: &[Cell]) -> Markup {
 
 /// What the charts show, for a reader who would rather have numbers and large links.
 pub(super) fn by_time(page: Page<'_>) -> Markup {
-    let bars = page
-        .data
-        .bars
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|(_, bar)| bar.totals.requests + bar.totals.errors > 0);
-    let headings = ["requests", "fallbacks", "unanswered", "errors"];
+    let bars =
+        page.data.bars.iter().enumerate().rev().filter(|(_, bar)| bar.totals.tried + bar.totals.errors > 0);
+    let headings = [&unit(page.data.focus).to_lowercase(), "fallbacks", "unanswered", "failed calls"];
     html! {
         details #by-time {
             summary { "The charts as a table" }
@@ -149,7 +145,7 @@ pub(super) fn by_time(page: Page<'_>) -> Markup {
                             @let (span, totals) = (page.data.axis.span_of(place), bar.totals);
                             tr {
                                 td.time { (link(page.href_during(&span).map(|href| href + "#history"), html! { (bar_time(page, &span)) })) }
-                                @for (label, n) in headings.into_iter().zip([totals.requests, totals.fallbacks, totals.unanswered, totals.errors]) {
+                                @for (label, n) in headings.into_iter().zip([totals.tried, totals.fallbacks, totals.unanswered, totals.errors]) {
                                     td.number data-label=(label) { (number(n)) }
                                 }
                                 (time_cells(page, bar.duration, bar.first_token))
@@ -195,14 +191,15 @@ pub(super) fn errors(page: Page<'_>) -> Markup {
 /// A column that no row has a value for is left out.
 fn error_table(page: Page<'_>, rows: &[ErrorRow]) -> Markup {
     type Column = (&'static str, fn(&ErrorRow) -> Option<String>);
-    let columns: [Column; 8] = [
+    let columns: [Column; 9] = [
         ("worker", |row| row.worker.clone()),
+        ("client", |row| row.client.clone()),
         ("route", |row| row.key.route.clone()),
         ("model", |row| row.key.model_id.clone().or_else(|| row.key.requested_model_id.clone())),
         ("deployment", |row| row.key.deployment.clone()),
         ("status", |row| Some(row.diagnostic.as_ref()?.status?.to_string())),
         ("reason", |row| row.key.reason.clone()),
-        ("code", |row| row.diagnostic.as_ref().map_or(Some("no call was made"), code).map(Into::into)),
+        ("code", |row| row.diagnostic.as_ref().map_or(Some("no failed call"), code).map(Into::into)),
         ("after", |row| Some(latency(row.duration_ms? as f64))),
     ];
     let has_values = |(_, value): &&Column| page.data.errors.rows.iter().any(|row| value(row).is_some());

@@ -28,15 +28,6 @@ pub(crate) struct Announcement {
     pub is_start: bool,
 }
 
-/// Which of the optional parts of events a store has seen.
-pub(crate) struct UsedFields {
-    pub routes: bool,
-    pub deployments: bool,
-    pub unanswered: bool,
-    pub durations: bool,
-    pub first_tokens: bool,
-}
-
 impl Reader {
     /// The time to judge workers by: now, unless no heartbeat can have reached the store since an earlier one.
     pub(crate) fn present(&self, clock: &Clock) -> Result<Micros> {
@@ -81,20 +72,6 @@ impl View<'_> {
         let mut query = self.sql.prepare_cached(&format!("SELECT {} FROM _series", Series::columns()))?;
         let series = query.query_map([], |row| Series::from_row(row).map(|series| (series.id, series)))?;
         Ok(series.collect::<rusqlite::Result<_>>()?)
-    }
-
-    pub(crate) fn used_fields(&self) -> Result<UsedFields> {
-        let any = |condition: &str| {
-            self.number(&format!("SELECT 1 FROM _series WHERE {condition} LIMIT 1"))
-                .map(|found| found.is_some())
-        };
-        Ok(UsedFields {
-            routes: any("route NOT NULL")?,
-            deployments: any("deployment NOT NULL")?,
-            unanswered: any(&format!("kind = {}", Kind::Unanswered as u8))?,
-            durations: any("duration != ''")?,
-            first_tokens: any("first_token != ''")?,
-        })
     }
 
     /// The series in use, with the measures of all their events. Latency has only every eighth bucket.

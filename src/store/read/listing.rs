@@ -28,6 +28,7 @@ pub(crate) struct Listing<'a> {
     pub limit: Option<usize>,
     pub wants_key: &'a dyn Fn(&OwnedKey) -> bool,
     pub worker: Option<&'a str>,
+    pub client: Option<&'a str>,
     pub status: Option<u16>,
 }
 
@@ -125,6 +126,7 @@ impl Cursor<'_> {
                 };
                 let is_wanted = moment.seq < self.end_seq
                     && self.listing.worker.is_none_or(|wanted| event.worker == Some(wanted))
+                    && self.listing.client.is_none_or(|wanted| event.client == Some(wanted))
                     && self.listing.status.is_none_or(|wanted| diagnostic::status(packed) == Some(wanted));
                 if is_wanted && !visit(event)? {
                     return Ok(());
@@ -202,7 +204,7 @@ impl Listing<'_> {
 
     /// How many rows it would have at least if no details were gone, or 0 where that is not in doubt or not known.
     pub(crate) fn counted_at_least(&self, reader: &Reader, first_seq: i64) -> Result<i64> {
-        let is_countable = self.worker.is_none() && self.status.is_none();
+        let is_countable = self.worker.is_none() && self.client.is_none() && self.status.is_none();
         let (counted_span, mut series) = reader.view(|view| {
             let is_in_doubt = is_countable && !view.has_all_details()?;
             Result::<_>::Ok((view.counted()?.filter(|_| is_in_doubt), view.series()?))
