@@ -183,7 +183,7 @@ fn workers_are_listed_by_life() {
 pub fn agent_turns(at: f64) -> Vec<Value> {
     let call = |more: Value| {
         let mut event = json!({
-            "type": "decision", "route": "agent", "modelId": PRIMARY, "deployment": "plan", "timestamp": at,
+            "type": "decision", "route": "agent", "modelId": PRIMARY, "requestedModelId": PRIMARY, "deployment": "plan", "timestamp": at,
             "servedModelId": "large-2026-03-05", "inputTokens": 1000, "cachedTokens": 750, "outputTokens": 100, "durationMs": 2000,
         });
         event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
