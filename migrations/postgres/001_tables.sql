@@ -1,5 +1,5 @@
 -- A fleet's tables. Query the views instead: tables that start with "_" are private and may change.
--- Written for PostgreSQL 13. Every …_us is Unix microseconds by this server's clock.
+-- Written for PostgreSQL 13. Every column that ends in _us is Unix microseconds by this server's clock.
 
 CREATE TABLE gwhealth._gateways (
   id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -43,6 +43,9 @@ struct Arguments {
     /// Whom to speak for [default: the fleet if $GWHEALTH_FLEET is set]
     #[arg(long, global = true, display_order = 901)]
     scope: Option<Scope>,
+    /// Read only this host of the fleet
+    #[arg(long, global = true, value_name = "NAME", display_order = 902)]
+    host: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -89,7 +92,7 @@ type Outcome = anyhow::Result<u8>;
 /// Runs the command with these arguments, the program's name first, and returns its exit code.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let Arguments { db, scope, command } = match Arguments::try_parse_from(&arguments) {
+    let Arguments { db, scope, host, command } = match Arguments::try_parse_from(&arguments) {
         Ok(parsed) => parsed,
         Err(error) => {
             let _ = error.print();
@@ -99,7 +102,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         }
     };
     log::to_stderr();
-    let exit_code = match command.source(db.clone(), scope) {
+    let exit_code = match command.source(db.clone(), scope).and_then(|source| command.narrow(source, host)) {
         Ok(store) => {
             // What was said of the store comes before the command's output.
             log::flush(LOG_TIMEOUT);
@@ -133,6 +136,25 @@ impl Command {
             fleet,
             scope,
         ))
+    }
+
+    fn narrow(&self, source: Source, host: Option<String>) -> anyhow::Result<Source> {
+        let Some(host) = host else { return Ok(source) };
+        match self {
+            // These have a --host of their own.
+            Self::Mute(_) | Self::Unmute(_) => Ok(source),
+            Self::Probe(probe) if probe.url.is_some() => anyhow::bail!("--host cannot go with --url"),
+            Self::Probe(_)
+            | Self::Report(_)
+            | Self::Timeline(_)
+            | Self::Models(_)
+            | Self::Routes(_)
+            | Self::Errors(_)
+            | Self::Decisions(_)
+            | Self::Unanswered(_)
+            | Self::Workers(_) => source.of_host(&host),
+            _ => anyhow::bail!("--host is for the commands that read a fleet; GWHEALTH_HOST names this host"),
+        }
     }
 
     fn store(&self, named: Option<PathBuf>) -> anyhow::Result<PathBuf> {

@@ -44,7 +44,7 @@ impl Retention {
 
     pub(super) fn run(self, db: &Source) -> Outcome {
         let policy = if let Some(fleet) = db.fleet() {
-            self.of_fleet(fleet::Retention::of(fleet), db)?
+            self.of_fleet(fleet::Retention::of(fleet, db), db)?
         } else if !self.changes_policy() {
             Reader::inspecting(db.to_path_buf()).view(|view| Ok::<_, StoreError>(view.metadata.policy))?
         } else {

@@ -1,4 +1,4 @@
-//! Whom a command speaks for: this host's store, or the fleet in `$GWHEALTH_FLEET`.
+//! Whom a command speaks for: this host's store, the fleet in `$GWHEALTH_FLEET`, or one of its hosts.
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use crate::clock::{Clock, Micros};
-use crate::fleet::{Fleet, FleetError, Follower, copy_listed};
+use crate::fleet::{Fleet, FleetError, Follower};
 use crate::health::{Health, HealthBuilder, Scope};
 use crate::store::{Listing, Reader, StoreError};
 use crate::text::time::Asked;
@@ -41,6 +41,20 @@ impl Source {
     pub(super) fn new(db: PathBuf, fleet: Option<Fleet>, scope: Option<Scope>) -> Self {
         let fleet = fleet.map(|fleet| (fleet.clone(), Follower::new(&fleet, &db, &Clock::default())));
         Self { db, fleet, scope }
+    }
+
+    /// Narrows a fleet to the host of this name.
+    pub(super) fn of_host(mut self, name: &str) -> Result<Self> {
+        ensure!(
+            self.scope != Some(Scope::Host),
+            "--host picks a host of the fleet, so it cannot go with --scope host"
+        );
+        let (_, follower) = self.fleet.as_mut().ok_or(FleetError::NoFleet)?;
+        *follower = follower.of_host(name).map_err(|error| match error {
+            FleetError::NoSuchHost => anyhow!("{error}; `gwhealth workers` lists the hosts"),
+            error => explain(error),
+        })?;
+        Ok(self)
     }
 
     pub(super) fn fleet(&self) -> Option<&Fleet> {
@@ -78,12 +92,9 @@ impl Source {
 
     /// A store that has the events of a listing, and the folder that it lasts as long as.
     pub(super) fn listing(&self, listing: &Listing<'_>) -> Result<(Reader, Option<TempDir>)> {
-        let Some(fleet) = self.fleet() else { return Ok((Reader::inspecting(self.db.clone()), None)) };
-        let folder = TempDir::with_prefix("gwhealth-")
-            .map_err(|error| anyhow!("cannot make a temporary folder: {}", error.kind()))?;
-        let path = folder.path().join("fleet.db");
-        copy_listed(fleet, listing, path.clone()).map_err(explain)?;
-        Ok((Reader::inspecting(path), Some(folder)))
+        let Some((_, follower)) = &self.fleet else { return Ok((Reader::inspecting(self.db.clone()), None)) };
+        let (reader, folder) = follower.listed(listing, true).map_err(explain)?;
+        Ok((reader, Some(folder)))
     }
 }
 

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde::de::DeserializeOwned;
 
 use super::link::Link;
-use super::packed::{PackedMinute, event_values, unpack_events};
+use super::packed::PackedMinute;
 use super::postgres::{Connection, Row};
 use super::upkeep::read_policy;
-use super::{FleetError, Result};
+use super::{FleetError, Result, events, schema, series};
 use crate::clock::{DAY, MINUTE, Micros, Span};
 use crate::event::{Kind, OwnedKey};
 use crate::store::{Policy, Record, SavedJudges, SingleEvent};
@@ -40,6 +40,7 @@ pub(super) struct Gateway {
 
 /// What one host shipped.
 pub(super) struct Shipment {
+    pub host_name: String,
     pub minute: PackedMinute,
     pub events: Vec<SingleEvent>,
 }
@@ -47,22 +48,12 @@ pub(super) struct Shipment {
 pub(super) struct Snapshot<'a> {
     connection: &'a Connection,
     pub gateway: Gateway,
+    /// The only host that it reads, if it does not read all.
+    host: Option<i64>,
 }
 
-impl Snapshot<'_> {
-    pub(super) fn read<T>(link: &Link, mut read: impl FnMut(&Snapshot<'_>) -> Result<T>) -> Result<T> {
-        link.read(|connection| Self::on(link, connection, &mut read))
-    }
-
-    pub(super) fn on<T>(
-        link: &Link,
-        connection: &Connection,
-        read: impl FnOnce(&Snapshot<'_>) -> Result<T>,
-    ) -> Result<T> {
-        connection.run(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-             SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL jit = off",
-        )?;
+impl Gateway {
+    fn read(link: &Link, connection: &Connection) -> Result<Self> {
         let row = link.timed(
             connection,
             "SELECT g.*, gwhealth._us(clock_timestamp()) AS now, gwhealth._us(active) AS active_us,
@@ -74,7 +65,7 @@ impl Snapshot<'_> {
         )?;
         let row = row.ok_or(FleetError::Empty)?;
         let now: Micros = row.get("now")?;
-        let gateway = Gateway {
+        Ok(Self {
             id: row.get("id")?,
             epoch: row.get("epoch")?,
             head: row.get("head")?,
@@ -84,24 +75,73 @@ impl Snapshot<'_> {
             active: row.get::<Option<Micros>>("active_us")?.map(|active| active.min(now)),
             resumed_for: row.get::<Option<Micros>>("resumed_us")?.map(|resumed| now - resumed),
             notify_fault: row.get("notify_fault")?,
-        };
-        let outcome = read(&Snapshot { connection, gateway })?;
-        connection.run("COMMIT").map(|()| outcome)
+        })
+    }
+}
+
+impl Snapshot<'_> {
+    pub(super) fn read<T>(
+        link: &Link,
+        host: Option<&str>,
+        mut read: impl FnMut(&Snapshot<'_>) -> Result<T>,
+    ) -> Result<T> {
+        link.read(|connection| {
+            Self::on(link, connection, |fleet| match host {
+                Some(name) => read(&fleet.of_host(name, link.fleet_clock().now())?),
+                None => read(fleet),
+            })
+        })
+    }
+
+    pub(super) fn on<T>(
+        link: &Link,
+        connection: &Connection,
+        read: impl FnOnce(&Snapshot<'_>) -> Result<T>,
+    ) -> Result<T> {
+        connection.snapshot(|| {
+            read(&Snapshot { connection, gateway: Gateway::read(link, connection)?, host: None })
+        })
+    }
+
+    fn of_host(&self, name: &str, now: Micros) -> Result<Snapshot<'_>> {
+        let query = "SELECT id, gwhealth._us(greatest((SELECT max(minute) FROM gwhealth._host_minutes WHERE host = h.id),
+                       (SELECT max(minute) FROM gwhealth._shipments WHERE host = h.id AND counts <> ''))) AS active_us
+                     FROM gwhealth._hosts h WHERE gateway = $1 AND name = $2";
+        let row =
+            self.connection.query(query, &[&self.gateway.id, &name])?.pop().ok_or(FleetError::NoSuchHost)?;
+        let active = row.get::<Option<Micros>>("active_us")?.map(|active| active.min(now));
+        let gateway = Gateway { active, ..self.gateway.clone() };
+        Ok(Snapshot { connection: self.connection, gateway, host: Some(row.get("id")?) })
+    }
+
+    /// A condition for the tables that have a column `host`.
+    fn is_wanted(&self) -> String {
+        self.host.map_or_else(|| "true".into(), |host| format!("host = {host}"))
+    }
+
+    /// The merged minutes as `m`, with the start of a `WHERE`.
+    fn merged_minutes(&self) -> String {
+        let table = if self.host.is_some() { "_host_minutes" } else { "_minutes" };
+        format!("gwhealth.{table} m WHERE gateway = $1 AND {}", self.is_wanted())
     }
 
     /// How far back from `from` one chunk reaches. It is 0 once nothing older is left.
     pub(super) fn chunk_start(&self, from: Micros) -> Result<Micros> {
-        self.time(
+        let query = format!(
             "SELECT minute FROM (
-               SELECT minute, sum(gwhealth._size(m)) OVER (ORDER BY minute DESC) AS bytes FROM gwhealth._minutes m
-               WHERE gateway = $1 AND minute < gwhealth._time($2) ORDER BY minute DESC) newest
+               SELECT minute, sum(length(counts) + length(latency) + coalesce(length(times), 0) + 100) OVER (ORDER BY minute DESC) AS bytes
+               FROM {} AND minute < gwhealth._time($2) ORDER BY minute DESC) newest
              WHERE bytes > $3 LIMIT 1",
-            [from, CHUNK_BYTES],
-        )
+            self.merged_minutes()
+        );
+        self.time(&query, [from, CHUNK_BYTES])
     }
 
-    /// The time of the newest saved judge that is not after `latest`, or 0.
+    /// The time of the newest saved judge that is not after `latest`, or 0. There are none for a single host.
     pub(super) fn last_judge(&self, latest: Micros) -> Result<Micros> {
+        if self.host.is_some() {
+            return Ok(0);
+        }
         self.time(
             "SELECT max(minute) FROM gwhealth._judges
              WHERE gateway = $1 AND minute <= gwhealth._time($2) AND rules = $3 AND state IS NOT NULL",
@@ -117,6 +157,9 @@ impl Snapshot<'_> {
 
     /// The judges that were saved at the start and the end of a span, and the incidents that closed from `since` on.
     pub(super) fn judges(&self, span: &Span, since: Micros) -> Result<SavedJudges> {
+        if self.host.is_some() {
+            return Ok(SavedJudges::default());
+        }
         let judges = self.connection.query(
             "SELECT gwhealth._us(minute) AS at, state FROM gwhealth._judges
              WHERE gateway = $1 AND minute IN (gwhealth._time($2), gwhealth._time($3)) AND state IS NOT NULL",
@@ -133,11 +176,13 @@ impl Snapshot<'_> {
     }
 
     /// The merged minutes from `start` on that lie before `from`, or have changed since the shipment `after`.
+    /// A single host's minute may come in several parts.
     pub(super) fn minutes(&self, start: Micros, from: Micros, after: i64) -> Result<Vec<PackedMinute>> {
         let query = format!(
-            "SELECT {} FROM gwhealth._minutes
-             WHERE gateway = $1 AND minute >= gwhealth._time($2) AND (minute < gwhealth._time($3) OR version > $4)",
-            PackedMinute::COLUMNS
+            "SELECT {columns} FROM {minutes} AND minute >= gwhealth._time($2) AND minute IN (
+               SELECT minute FROM {minutes} AND minute >= gwhealth._time($2) AND (minute < gwhealth._time($3) OR version > $4))",
+            columns = PackedMinute::COLUMNS,
+            minutes = self.merged_minutes()
         );
         self.connection
             .query(&query, &[&self.gateway.id, &start, &from, &after])?
@@ -149,19 +194,24 @@ impl Snapshot<'_> {
     /// The shipments after `after`, and the earlier ones of minutes in `start..from`.
     /// Only the former come with their events.
     pub(super) fn shipments(&self, start: Micros, from: Micros, after: i64) -> Result<Vec<Shipment>> {
+        // Following is by far the most common, and reads only the end of the index.
+        let earlier = if start < from {
+            " OR minute >= gwhealth._time($3) AND minute < gwhealth._time($4)"
+        } else {
+            ""
+        };
         let query = format!(
-            "SELECT host, name, {}, CASE WHEN seq > $4 THEN events END AS events, workers
-             FROM gwhealth._shipments s JOIN gwhealth._hosts h ON h.id = host
-             WHERE s.gateway = $1 AND (seq > $4 OR $2 < $3 AND minute >= gwhealth._time($2) AND minute < gwhealth._time($3))",
-            PackedMinute::COLUMNS
+            "SELECT {}, (SELECT name FROM gwhealth._hosts WHERE id = host) FROM gwhealth._shipments m
+             WHERE gateway = $1 AND {} AND (seq > $2{earlier})",
+            PackedMinute::COLUMNS,
+            self.is_wanted()
         );
-        let rows = self.connection.query(&query, &[&self.gateway.id, &start, &from, &after])?;
+        let rows = self.connection.query(&query, &[&self.gateway.id, &after, &start, &from])?;
         let shipment = |row: &Row| {
-            let (packed, workers): (Option<Vec<u8>>, Option<Vec<String>>) =
-                (row.get("events")?, row.get("workers")?);
-            let events = unpack_events(&packed.unwrap_or_default(), &workers.unwrap_or_default())?;
+            let events =
+                if row.get::<i64>("seq")? > after { events::from_shipment(row)? } else { Vec::new() };
             let events = events.into_iter().map(|event| of_host(event, row)).collect::<Result<_>>()?;
-            Ok(Shipment { minute: PackedMinute::from_row(row)?, events })
+            Ok(Shipment { host_name: row.get("name")?, minute: PackedMinute::from_row(row)?, events })
         };
         rows.iter().map(shipment).collect()
     }
@@ -174,41 +224,38 @@ impl Snapshot<'_> {
         before: (Micros, i64),
         limit: i64,
     ) -> Result<Vec<SingleEvent>> {
+        let columns = events::columns(schema::version(self.connection)?);
+        let (arrays, names) = (format!("e.{}", columns.join(", e.")), columns.join(", "));
+        let rows = format!("gateway = $1 AND kind = $2::integer AND {}", self.is_wanted());
         // Only as many minutes are unpacked as surely hold enough.
         let query = format!(
-            "SELECT host, name, event.* FROM gwhealth._events e JOIN gwhealth._hosts h ON h.id = host,
-               unnest(e.at_us, e.seq, e.series::bigint[], e.worker, e.diagnostic, e.duration_ms, e.first_token_ms)
-                 AS event (at_us, seq, series, worker, diagnostic, duration_ms, first_token_ms)
-             WHERE e.gateway = $1 AND kind = $2::integer AND minute <= gwhealth._time($4) AND minute >= greatest(gwhealth._time($3 - {MINUTE}), (
-                 SELECT minute FROM (
-                   SELECT minute, sum(cardinality(series)) OVER (ORDER BY minute DESC, id DESC) AS events FROM gwhealth._events
-                   WHERE gateway = $1 AND kind = $2::integer AND minute < gwhealth._time($4 - {MINUTE}) ORDER BY minute DESC, id DESC) newest
-                 WHERE events >= $6 LIMIT 1))
-               AND event.at_us >= $3 AND (event.at_us, host << {HOST_SHIFT} | event.seq) < ($4, $5)
-             ORDER BY event.at_us DESC, host DESC, event.seq DESC LIMIT $6"
+            "SELECT *, (SELECT name FROM gwhealth._hosts WHERE id = host) FROM (
+               SELECT host, event.* FROM gwhealth._events e, unnest({arrays}) AS event ({names})
+               WHERE {rows} AND minute <= gwhealth._time($4) AND minute >= greatest(gwhealth._time($3 - {MINUTE}), (
+                   SELECT minute FROM (
+                     SELECT minute, sum(cardinality(series)) OVER (ORDER BY minute DESC, id DESC) AS events FROM gwhealth._events
+                     WHERE {rows} AND minute < gwhealth._time($4 - {MINUTE}) ORDER BY minute DESC, id DESC) newest
+                   WHERE events >= $6 LIMIT 1))
+                 AND event.at_us >= $3 AND (event.at_us, host << {HOST_SHIFT} | event.seq) < ($4, $5)
+               ORDER BY event.at_us DESC, host DESC, event.seq DESC LIMIT $6) found
+             ORDER BY at_us DESC, host DESC, seq DESC"
         );
         let rows = self
             .connection
             .query(&query, &[&self.gateway.id, &(kind as i64), &since, &before.0, &before.1, &limit])?;
-        let event = |row: &Row| {
-            let values =
-                event_values([row.get("diagnostic")?, row.get("duration_ms")?, row.get("first_token_ms")?]);
-            let (at, seq, series, worker) =
-                (row.get("at_us")?, row.get("seq")?, row.get("series")?, row.get("worker")?);
-            of_host(SingleEvent { kind, at, seq, series, worker, values }, row)
-        };
-        rows.iter().map(event).collect()
+        rows.iter().map(|row| of_host(events::from_row(kind, row)?, row)).collect()
     }
 
     /// With their hosts, the records that matter for a span and that a mirror lacks.
     /// It has those from `from` on, as of the shipment `after`.
     pub(super) fn records(&self, span: &Span, from: Micros, after: i64) -> Result<Vec<(Record, String)>> {
-        let select = "SELECT r.id::text AS key, kind, jsonb_set(body, '{seen_us}', to_jsonb(at_us))::text AS body, name
-                      FROM gwhealth._records r JOIN gwhealth._hosts h ON h.id = host";
+        let is_wanted = self.is_wanted();
+        let select = format!("SELECT r.id::text AS key, kind, jsonb_set(body, ARRAY['seen_us'], to_jsonb(at_us))::text AS body, name
+                      FROM gwhealth._records r JOIN gwhealth._hosts h ON h.id = host WHERE {is_wanted}");
         let rows = if span.start == from && after >= self.gateway.merged {
             let changed = "SELECT unnest(records) FROM gwhealth._shipments WHERE gateway = $1 AND seq > $2";
             self.connection.query(
-                &format!("{select} WHERE r.id = ANY (ARRAY({changed})) ORDER BY r.id"),
+                &format!("{select} AND r.id = ANY (ARRAY({changed})) ORDER BY r.id"),
                 &[&self.gateway.id, &after],
             )?
         } else {
@@ -216,10 +263,10 @@ impl Snapshot<'_> {
             // or else the very first.
             let within = "at_us >= $2 AND coalesce((body ->> 'started_us')::bigint, at_us) < $5";
             let query = format!(
-                "{select} WHERE r.gateway = $1 AND (version > $4 OR at_us < $3) AND ({within} OR kind = 'announcement' AND (
+                "{select} AND r.gateway = $1 AND (version > $4 OR at_us < $3) AND ({within} OR kind = 'announcement' AND (
                    body -> 'life' IN (SELECT body -> 'id' FROM gwhealth._records WHERE gateway = $1 AND kind = 'worker' AND {within})
                    OR at_us = (SELECT coalesce(max(at_us) FILTER (WHERE at_us < $2), min(at_us)) FROM gwhealth._records
-                               WHERE gateway = $1 AND kind = 'announcement')))
+                               WHERE gateway = $1 AND {is_wanted} AND kind = 'announcement')))
                  ORDER BY r.id"
             );
             self.connection.query(&query, &[&self.gateway.id, &span.start, &from, &after, &span.end])?
@@ -244,15 +291,12 @@ impl Snapshot<'_> {
         keys: &mut HashMap<i64, OwnedKey>,
         series: impl Iterator<Item = i64>,
     ) -> Result<()> {
-        let lacking: std::collections::BTreeSet<_> = series.filter(|id| !keys.contains_key(id)).collect();
-        for row in
-            self.by_ids("id::bigint, key::text FROM gwhealth._series", lacking.into_iter().collect())?
-        {
-            let (kind, a, b, c, d, e, f) = parse(&row, "key")?;
-            let kind = Kind::from_repr(kind).ok_or(FleetError::Malformed)?;
-            keys.insert(row.get("id")?, OwnedKey::from_names(kind, [a, b, c, d, e, f, None]));
-        }
-        Ok(())
+        series::complete(self.connection, keys, series)
+    }
+
+    pub(super) fn host_names(&self, ids: Vec<i64>) -> Result<HashMap<i64, String>> {
+        let rows = self.by_ids("id, name FROM gwhealth._hosts", ids)?;
+        rows.iter().map(|row| Ok((row.get("id")?, row.get("name")?))).collect()
     }
 
     fn by_ids(&self, columns_from: &str, ids: Vec<i64>) -> Result<Vec<Row>> {

@@ -12,10 +12,16 @@ pub(crate) enum FleetError {
     Settings(String),
     #[error("PostgreSQL cannot be reached: {0}")]
     Unreachable(String),
+    #[error("PostgreSQL cannot be written: {0}")]
+    Unwritable(&'static str),
     #[error("PostgreSQL refused: {0}")]
     Refused(String),
     #[error("no host has shipped under this GWHEALTH_NAME yet")]
     Empty,
+    #[error("the fleet has no host of this name")]
+    NoSuchHost,
+    #[error("choosing a host needs a fleet, and GWHEALTH_FLEET is not set")]
+    NoFleet,
     #[error("the schema in PostgreSQL is from a newer, incompatible version of gwhealth; upgrade gwhealth")]
     Incompatible,
     #[error("PostgreSQL holds a row that is not as gwhealth wrote it")]
@@ -29,10 +35,16 @@ pub(crate) enum FleetError {
 }
 
 impl FleetError {
+    pub(super) const READ_ONLY: Self = Self::Unwritable("it is read-only");
+
+    pub(super) fn timed_out() -> Self {
+        Self::Unreachable("it did not answer in time".into())
+    }
+
     /// Whether trying again soon is likely to help.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
-            Self::Unreachable(_) | Self::Pending | Self::CatchingUp => true,
+            Self::Unreachable(_) | Self::Unwritable(_) | Self::Pending | Self::CatchingUp => true,
             Self::Store(error) => error.is_transient(),
             _ => false,
         }

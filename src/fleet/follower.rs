@@ -6,13 +6,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
-use super::download::NEVER;
+use super::download::{NEVER, Snapshot};
 use super::link::Link;
 use super::mirror::{Mirror, Pulled, Reach, start_of};
-use super::{Fleet, FleetError, Result};
+use super::{Fleet, FleetError, Result, parts};
 use crate::clock::{Clock, HOUR, Micros, SECOND, duration, is_due, micros};
-use crate::store::{EventTable, LIVE_FOR, MirrorState, NotifyFault, Reader, StoreError, mirror_path};
+use crate::store::{
+    EventTable, LIVE_FOR, Listing, MirrorState, NotifyFault, Reader, StoreError, mirror_path,
+};
 use crate::sync::{lock, wait_until};
 use crate::text::time::Asked;
 
@@ -26,10 +29,15 @@ const MAX_AGE: Duration = Duration::from_secs(4);
 const FOLLOW_FOR: Duration = Duration::from_secs(300);
 /// How long hosts take to find that PostgreSQL is back, and to ship their heartbeats.
 const CATCH_UP: Duration = Duration::from_secs(5);
+/// A fleet with a live worker is never quiet for this long, and no worker counts as lost yet.
+const QUIET_AFTER: Micros = 10 * SECOND;
+/// Between two checks that a quiet fleet can be written.
+const TRIAL_PERIOD: Duration = Duration::from_secs(3);
 
-/// A fleet, as a store that can be read.
+/// A fleet, or one of its hosts, as a store that can be read.
 pub(crate) struct Follower {
     pub(super) link: Arc<Link>,
+    host: Option<String>,
     path: OnceLock<PathBuf>,
     state: Mutex<State>,
     changed: Condvar,
@@ -52,7 +60,43 @@ impl Follower {
     /// Does no I/O.
     pub(crate) fn new(fleet: &Fleet, store: &Path, clock: &Clock) -> Arc<Self> {
         let link = Link::shared(fleet, store, clock);
-        Arc::new(Self { link, path: OnceLock::new(), state: Mutex::default(), changed: Condvar::new() })
+        Arc::new(Self {
+            link,
+            host: None,
+            path: OnceLock::new(),
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        })
+    }
+
+    /// Follows one of the fleet's hosts, in a mirror of its own. It asks PostgreSQL whether there is such a host.
+    pub(crate) fn of_host(&self, name: &str) -> Result<Arc<Self>> {
+        self.link.fleet.check()?;
+        if name.contains(char::is_control) {
+            return Err(FleetError::NoSuchHost);
+        }
+        Snapshot::read(&self.link, Some(name), |_| Ok(()))?;
+        let path =
+            parts::folder(self.path())?.join(format!("host-{}", short_hash(name))).join(parts::FILE_NAME);
+        let (link, host) = (self.link.clone(), Some(name.into()));
+        Ok(Arc::new(Self { link, host, path: path.into(), state: Mutex::default(), changed: Condvar::new() }))
+    }
+
+    pub(crate) fn is_of_one_host(&self) -> bool {
+        self.host.is_some()
+    }
+
+    /// A store with the single events of a listing, of which the mirror keeps only the newest.
+    /// It lasts as long as its folder. Only `with_counts` does it also have the last hours' counts, which is slower.
+    pub(crate) fn listed(&self, listing: &Listing<'_>, with_counts: bool) -> Result<(Reader, TempDir)> {
+        self.link.fleet.check()?;
+        let folder =
+            TempDir::with_prefix_in("listing-", parts::folder(self.path())?).map_err(StoreError::from)?;
+        let path = folder.path().join(parts::FILE_NAME);
+        let mut mirror = Mirror::new(self.link.clone(), self.host.as_deref(), path.clone());
+        while with_counts && !mirror.pull(|active| active, Reach::NO_FURTHER)?.is_complete {}
+        mirror.add_listed(listing)?;
+        Ok((Reader::inspecting(path), folder))
     }
 
     pub(crate) fn fleet(&self) -> &Fleet {
@@ -61,13 +105,8 @@ impl Follower {
 
     /// Where the mirror is. The processes of a host share it.
     pub(crate) fn path(&self) -> &Path {
-        self.path.get_or_init(|| {
-            let hash = Sha256::digest(self.link.fleet.identity())
-                .first_chunk()
-                .copied()
-                .map_or(0, u32::from_be_bytes);
-            mirror_path(&self.link.store, &format!("fleet-{hash:08x}"))
-        })
+        let name = || format!("fleet-{}", short_hash(&self.link.fleet.identity()));
+        self.path.get_or_init(|| mirror_path(&self.link.store, &name()))
     }
 
     /// The clock that the mirror's times are by.
@@ -80,8 +119,7 @@ impl Follower {
         let mut state = self.start()?;
         state.is_probed = true;
         let state = wait_until(&self.changed, state, timeout, |state| state.outcome().is_some());
-        let slow = || FleetError::Unreachable("it did not answer in time".into());
-        let waiting = if state.last_pull.is_some() { slow() } else { FleetError::Pending };
+        let waiting = if state.last_pull.is_some() { FleetError::timed_out() } else { FleetError::Pending };
         state.outcome().unwrap_or(Err(waiting)).map(|()| state.notify_fault.map(NotifyFault::unpack))
     }
 
@@ -121,6 +159,10 @@ impl Follower {
     }
 }
 
+fn short_hash(text: &str) -> String {
+    Sha256::digest(text).iter().take(4).map(|byte| format!("{byte:02x}")).collect()
+}
+
 impl State {
     fn outcome(&self) -> Option<Result<()>> {
         self.last_pull
@@ -137,6 +179,8 @@ struct Task {
     started: Instant,
     /// When PostgreSQL last failed to answer.
     last_away: Option<Instant>,
+    /// When a quiet fleet was last found to be writable.
+    last_trial: Option<Instant>,
     /// What this process last wrote as the mirror's `pulled`, if its last pull worked.
     own_pull: Option<Micros>,
     reach: Reach,
@@ -147,13 +191,15 @@ struct Task {
 impl Task {
     fn new(follower: Arc<Follower>) -> Self {
         let path = follower.path().to_owned();
-        let (mirror, reader) = (Mirror::new(follower.link.clone(), path.clone()), Reader::new(path));
+        let (mirror, reader) =
+            (Mirror::new(follower.link.clone(), follower.host.as_deref(), path.clone()), Reader::new(path));
         Self {
             follower,
             mirror,
             reader,
             started: Instant::now(),
             last_away: None,
+            last_trial: None,
             own_pull: None,
             reach: Reach::NO_FURTHER,
             checked_from: None,
@@ -175,7 +221,7 @@ impl Task {
             let period = if is_due(state.last_read, PERIOD) { 2 * PERIOD } else { PERIOD };
             drop(state);
             pause = self.step(&wanted, is_probed, period).unwrap_or_else(|error| {
-                let is_away = matches!(error, FleetError::Unreachable(_));
+                let is_away = matches!(error, FleetError::Unreachable(_) | FleetError::Unwritable(_));
                 (self.last_away, self.own_pull) = (is_away.then(Instant::now).or(self.last_away), None);
                 let pause =
                     if matches!(error, FleetError::CatchingUp | FleetError::Empty) { PERIOD } else { RETRY };
@@ -197,6 +243,7 @@ impl Task {
             && wanted.is_empty()
             && self.checked_from.is_some()
             && (0..5 * micros(PERIOD) / 2).contains(&(now - pulled))
+            && !self.is_quiet(now)?
         {
             let mut state = lock(&follower.state);
             (state.last_pull, state.notify_fault) = (Some(Ok(start)), notify_fault);
@@ -218,6 +265,10 @@ impl Task {
             return Ok(Duration::ZERO);
         }
         follower.pull_mutes()?;
+        if is_due(self.last_trial, TRIAL_PERIOD) && self.is_quiet(pulled.state.pulled)? {
+            follower.link.check_writable()?;
+            self.last_trial = Some(Instant::now());
+        }
         self.check_hosts_are_back(&pulled)?;
         self.own_pull = Some(pulled.state.pulled);
         let is_done = pulled.is_complete
@@ -227,6 +278,10 @@ impl Task {
         (state.last_pull, state.notify_fault) = (Some(Ok(start)), pulled.state.notify_fault);
         state.wanted.retain(|asked| !is_done || !wanted.contains(asked));
         Ok(if is_done { period.saturating_sub(start.elapsed()).max(PERIOD / 4) } else { Duration::ZERO })
+    }
+
+    fn is_quiet(&self, now: Micros) -> Result<bool> {
+        Ok(self.reader.view(|view| view.last_seen())?.is_none_or(|seen| now - seen > QUIET_AFTER))
     }
 
     /// Right after PostgreSQL comes back, a host that is well would seem to be lost.

@@ -12,18 +12,23 @@ use super::{FleetError, Result, schema, skew};
 use crate::clock::{Clock, Micros, duration, is_due};
 use crate::config::{DEFAULT_GATEWAY, gateway_name};
 use crate::event::name::worker_name;
+use crate::store::Reader;
 use crate::sync::{lock, lock_within};
 
 /// A process that neither ships nor reads for this long gives up its connection.
 const IDLE: Duration = Duration::from_secs(4);
 
+/// A connection that fails sooner than this was cut while it was idle, which is no sign that PostgreSQL is away.
+const AT_ONCE: Duration = Duration::from_secs(1);
+
 static LINKS: Mutex<Vec<Weak<Link>>> = Mutex::new(Vec::new());
 
-/// Which fleet a host belongs to. It has no `Debug`, as it holds a password.
+/// Which fleet a host belongs to. It has no `Debug`, because it holds a password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Fleet {
     settings: Result<Settings>,
-    name: String,
+    /// `None` leaves the store in the fleet that it is in.
+    name: Option<String>,
     host: String,
 }
 
@@ -36,9 +41,7 @@ impl Fleet {
         let hostname = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         let host = env::var("GWHEALTH_HOST").ok().filter(|host| !host.is_empty()).unwrap_or_else(hostname);
         let settings = settings.and_then(|settings| postgres::check(&settings).map(|()| settings));
-        Self { settings, name: String::new(), host: String::new() }
-            .name(gateway_name().as_deref().unwrap_or(DEFAULT_GATEWAY))
-            .host(&host)
+        Self { settings, name: gateway_name(), host: String::new() }.host(&host)
     }
 
     /// The fleet that `$GWHEALTH_FLEET` names, if any.
@@ -47,10 +50,10 @@ impl Fleet {
         Some(url.to_string_lossy()).filter(|url| !url.trim().is_empty()).map(|url| Self::new(&url))
     }
 
-    /// The gateway's name; by default `$GWHEALTH_NAME`, else `default`.
+    /// The gateway's name; by default `$GWHEALTH_NAME`, else the name that the store last shipped under, else `default`.
     #[must_use]
     pub fn name(self, gateway: &str) -> Self {
-        Self { name: gateway.into(), ..self }
+        Self { name: Some(gateway.into()), ..self }
     }
 
     /// This host's name; by default `$GWHEALTH_HOST`, else the hostname.
@@ -68,7 +71,7 @@ impl Fleet {
     /// Tells the mirrors of fleets apart. The password is no part of it.
     pub(super) fn identity(&self) -> String {
         let place = |keyword| self.settings.as_ref().ok().and_then(|settings| settings.get(keyword));
-        format!("{:?} {}", ["host", "hostaddr", "port", "dbname", "user"].map(place), self.name)
+        format!("{:?} {:?}", ["host", "hostaddr", "port", "dbname", "user"].map(place), self.name)
     }
 }
 
@@ -78,6 +81,9 @@ pub(super) struct Link {
     pub store: PathBuf,
     /// The host's clock.
     pub clock: Clock,
+    store_reader: Reader,
+    /// The fleet's name as it was last read from the store.
+    stored_name: Mutex<Option<String>>,
     offset: Arc<AtomicI64>,
     open: Mutex<Option<(Connection, Instant)>>,
     last_read: Mutex<Option<Instant>>,
@@ -100,6 +106,8 @@ impl Link {
             fleet: fleet.clone(),
             store: store.into(),
             clock: clock.clone(),
+            store_reader: Reader::new(store.into()),
+            stored_name: Mutex::default(),
             offset: Arc::default(),
             open: Mutex::default(),
             last_read: Mutex::default(),
@@ -112,8 +120,18 @@ impl Link {
         link
     }
 
-    pub(super) fn gateway(&self) -> &str {
-        &self.fleet.name
+    /// The name that this process was given, if it was given one.
+    pub(super) fn given_name(&self) -> Option<&str> {
+        self.fleet.name.as_deref()
+    }
+
+    /// The name of the fleet to read. It may have to be read from the store.
+    pub(super) fn gateway(&self) -> String {
+        self.fleet.name.clone().unwrap_or_else(|| {
+            let mut stored = lock(&self.stored_name);
+            *stored = self.store_reader.view(|view| view.fleet_name()).ok().flatten().or(stored.take());
+            stored.clone().unwrap_or_else(|| DEFAULT_GATEWAY.into())
+        })
     }
 
     pub(super) fn host(&self) -> &str {
@@ -131,8 +149,7 @@ impl Link {
                     *open = Some((connection, Instant::now()));
                     return Ok(outcome);
                 }
-                // A connection that was cut while it was idle is no sign that PostgreSQL is away.
-                Err(FleetError::Unreachable(_)) if !is_new && start.elapsed() < IDLE => {}
+                Err(FleetError::Unreachable(_)) if !is_new && start.elapsed() < AT_ONCE => {}
                 Err(error) => return Err(error),
             }
         }
@@ -142,6 +159,23 @@ impl Link {
     pub(super) fn read<T>(&self, work: impl FnMut(&Connection) -> Result<T>) -> Result<T> {
         *lock(&self.last_read) = Some(Instant::now());
         self.with(work)
+    }
+
+    /// Fails if a shipment would. Then the hosts' silence says nothing about the gateway.
+    pub(super) fn check_writable(&self) -> Result<()> {
+        let role = "SELECT pg_is_in_recovery() AS is_standby, has_table_privilege('gwhealth._shipments', 'INSERT') AS ships";
+        let trial = "WITH fleet AS (UPDATE gwhealth._gateways SET head = head WHERE name = $1 RETURNING id)
+                     INSERT INTO gwhealth._shipments SELECT id, -1, 0, now(), now(), $2, '', '' FROM fleet";
+        // This cannot be compressed and needs a page of its own, which a full disk does not have.
+        let filler: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(7000).collect();
+        self.read(|connection| {
+            let role = connection.query(role, &[])?.pop().ok_or(FleetError::Malformed)?;
+            match (role.get("is_standby")?, role.get("ships")?) {
+                (true, _) => Err(FleetError::READ_ONLY),
+                (false, true) => connection.try_out(trial, &[&self.gateway(), &filler]),
+                (false, false) => Ok(()),
+            }
+        })
     }
 
     /// Whether this process has a connection whether or not it ships.

@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Result;
 use super::download::{Gateway, NEVER, Snapshot};
 use super::link::Link;
 use super::update::Update;
-use super::{Fleet, Result};
-use crate::clock::{Clock, DAY, HOUR, Micros};
+use crate::clock::{DAY, HOUR, Micros};
 use crate::event::OwnedKey;
 use crate::store::{
-    Listing, MirrorState, Policy, SHIPPED, SavedJudges, Sender, SingleEvent, StoreError, Writer,
-    retry_transient,
+    Listing, MirrorState, Policy, SHIPPED, SavedJudges, Sender, SingleEvent, Writer, retry_transient,
 };
 use crate::text::time::{Asked, minute_of};
 use crate::verdict::RULES_VERSION;
@@ -23,13 +22,15 @@ use crate::verdict::RULES_VERSION;
 const LEAD_IN: Micros = 6 * HOUR;
 /// Spent on judging history between two pulls, so that the present stays fresh.
 const JUDGING_TIME: Duration = Duration::from_secs(1);
-/// Single events read at once for a listing.
-const PAGE_ROWS: i64 = 20_000;
+/// A listing reads at least and at most this many single events at once.
+const PAGE_ROWS: (usize, usize) = (1000, 20_000);
 
 pub(super) struct Mirror {
     link: Arc<Link>,
+    /// The one host that it holds, if it does not hold all.
+    host: Option<String>,
     writer: Writer,
-    /// What was learnt of one epoch.
+    /// The keys hold for this epoch only.
     epoch: i64,
     keys: HashMap<i64, OwnedKey>,
 }
@@ -57,9 +58,9 @@ pub(super) struct Pulled {
 }
 
 impl Mirror {
-    pub(super) fn new(link: Arc<Link>, path: PathBuf) -> Self {
+    pub(super) fn new(link: Arc<Link>, host: Option<&str>, path: PathBuf) -> Self {
         let writer = Writer::new(path, link.fleet_clock(), Sender::Remote);
-        Self { link, writer, epoch: 0, keys: HashMap::new() }
+        Self { link, host: host.map(Into::into), writer, epoch: 0, keys: HashMap::new() }
     }
 
     pub(super) fn state(&mut self) -> Result<Option<MirrorState>> {
@@ -72,35 +73,42 @@ impl Mirror {
     pub(super) fn pull(&mut self, asked_from: impl Fn(Micros) -> Micros, at_least: Reach) -> Result<Pulled> {
         let (before, link) = (self.state()?, self.link.clone());
         let now = link.fleet_clock().now();
-        let (gateway, asked, after, starts_over, update) = Snapshot::read(&link, |fleet| {
-            let Gateway { epoch, head, late, active, notify_fault, .. } = fleet.gateway;
-            // One that was left for long is read anew, rather than with all that happened meanwhile.
-            let held = before
-                .filter(|held| held.epoch == epoch && held.shipment <= head && now - held.pulled < LEAD_IN);
-            if std::mem::replace(&mut self.epoch, epoch) != epoch || held.is_none() {
-                self.keys.clear();
-            }
-            let old = held.unwrap_or(MirrorState {
-                from: NEVER,
-                records_from: NEVER,
-                ready: NEVER,
-                ..MirrorState::default()
-            });
-            let mut new = MirrorState { epoch, shipment: head, pulled: now, notify_fault, ..old };
-            if old.is_judged && late > old.shipment {
-                new.rules = 0;
-            }
-            let asked = active.map_or(0, &asked_from);
-            // Never less than before, since someone may be reading that.
-            let needed = asked.min(at_least.counts).min(old.ready).max(0);
-            let judges = if is_ready(&new, needed) { None } else { reach_back(fleet, &mut new, needed)? };
-            new.records_from = old.records_from.min(new.from - LEAD_IN).min(at_least.records);
-            let mut update = Update::for_mirror(fleet, &old, &new)?;
-            update.judges = judges;
-            fleet.complete_keys(&mut self.keys, update.series())?;
-            new.pulled = link.fleet_clock().now();
-            Ok((fleet.gateway.clone(), (asked, needed), new, held.is_none(), update))
-        })?;
+        let (gateway, asked, after, starts_over, update) =
+            Snapshot::read(&link, self.host.as_deref(), |fleet| {
+                let Gateway { epoch, head, late, active, notify_fault, .. } = fleet.gateway;
+                // One that was left for long is read anew, rather than with all that happened meanwhile.
+                let held = before.filter(|held| {
+                    held.epoch == epoch && held.shipment <= head && now - held.pulled < LEAD_IN
+                });
+                if std::mem::replace(&mut self.epoch, epoch) != epoch || held.is_none() {
+                    self.keys.clear();
+                }
+                let old = held.unwrap_or(MirrorState {
+                    from: NEVER,
+                    records_from: NEVER,
+                    ready: NEVER,
+                    ..MirrorState::default()
+                });
+                let mut new = MirrorState { epoch, shipment: head, pulled: now, notify_fault, ..old };
+                // It starts from the fleet's judges again once its own are undone, or once hosts have caught up.
+                let is_outdated = match old.is_judged {
+                    true => late > old.shipment,
+                    false => held.is_some() && fleet.last_judge(old.ready - HOUR)? >= old.from.max(1),
+                };
+                if is_outdated {
+                    new.rules = 0;
+                }
+                let asked = active.map_or(0, &asked_from);
+                // Never less than before, since someone may be reading that.
+                let needed = asked.min(at_least.counts).min(old.ready).max(0);
+                let judges = if is_ready(&new, needed) { None } else { reach_back(fleet, &mut new, needed)? };
+                new.records_from = old.records_from.min(new.from - LEAD_IN).min(at_least.records);
+                let mut update = Update::for_mirror(fleet, &old, &new)?;
+                update.judges = judges;
+                fleet.complete_keys(&mut self.keys, update.series())?;
+                new.pulled = link.fleet_clock().now();
+                Ok((fleet.gateway.clone(), (asked, needed), new, held.is_none(), update))
+            })?;
         // The fleet's limit is for single events, and may be too low for the counts that a mirror holds.
         let policy =
             Policy { max_bytes: gateway.policy.max_bytes.max(Policy::default().max_bytes), ..gateway.policy };
@@ -118,22 +126,24 @@ impl Mirror {
         Ok(Pulled { state: after, resumed_for: gateway.resumed_for, asked_from: asked.0, is_complete })
     }
 
-    /// Adds the single events that a listing would show.
-    fn add_listed(&mut self, listing: &Listing<'_>) -> Result<()> {
-        let (link, state) = (self.link.clone(), self.state()?);
+    /// Adds the single events that a listing would show. The store is of no use as a mirror afterwards.
+    pub(super) fn add_listed(mut self, listing: &Listing<'_>) -> Result<()> {
         let (span, limit) = (&listing.span, listing.limit.unwrap_or(usize::MAX));
-        Snapshot::read(&link, |fleet| {
+        let page_rows = limit.clamp(PAGE_ROWS.0, PAGE_ROWS.1) as i64;
+        let mut before = self.state()?;
+        Snapshot::read(&self.link, self.host.as_deref(), |fleet| {
             // Says how many of them it took.
             let mut add = |mut events: Vec<SingleEvent>| -> Result<usize> {
                 fleet.complete_keys(&mut self.keys, events.iter().map(|event| event.series))?;
                 events.retain(|event| {
                     self.keys.get(&event.series).is_some_and(|key| listing.wants(key, event))
                 });
-                let (states, policy) =
-                    (state.map(|state| (Some(state), state, false)), self.writer.policy()?);
-                let states = states.ok_or(StoreError::Missing)?;
+                let after = before.unwrap_or_default();
+                let states = (before.replace(after), after, false);
                 retry_transient(|| {
-                    self.writer.update_mirror(states, policy, &self.keys, |write| write.add_events(&events))
+                    self.writer.update_mirror(states, Policy::default(), &self.keys, |write| {
+                        write.add_events(&events)
+                    })
                 })?;
                 Ok(events.len())
             };
@@ -141,7 +151,7 @@ impl Mirror {
             for (_, kind) in SHIPPED.into_iter().filter(|(table, _)| listing.tables.contains(table)) {
                 let (mut before, mut found) = ((span.end.min(NEVER), 0), 0);
                 while found < limit {
-                    let events = fleet.events(kind, span.start, before, PAGE_ROWS)?;
+                    let events = fleet.events(kind, span.start, before, page_rows)?;
                     let Some(oldest) = events.last() else { break };
                     before = (oldest.at, oldest.seq);
                     found += add(events)?;
@@ -183,12 +193,4 @@ fn reach_back(fleet: &Snapshot<'_>, state: &mut MirrorState, needed: Micros) -> 
 /// Where the time that a report or a listing is about starts, given the fleet's last active minute.
 pub(super) fn start_of(asked: Asked, active: Micros) -> Micros {
     asked.since.unwrap_or_else(|| asked.until.unwrap_or(active).min(active) - DAY)
-}
-
-/// Makes a store at `path` that holds what a listing of a fleet's single events shows.
-pub(crate) fn copy_listed(fleet: &Fleet, listing: &Listing<'_>, path: PathBuf) -> Result<()> {
-    let mut mirror = Mirror::new(Link::shared(fleet, "".as_ref(), &Clock::default()), path);
-    while !mirror.pull(|active| active, Reach::NO_FURTHER)?.is_complete {}
-    mirror.add_listed(listing)?;
-    Ok(())
 }

@@ -4,6 +4,7 @@
 
 mod download;
 mod error;
+mod events;
 mod follower;
 mod judging;
 mod link;
@@ -11,9 +12,12 @@ mod mirror;
 mod mutes;
 mod notify;
 mod packed;
+mod pairs;
+mod parts;
 #[cfg_attr(not(feature = "fleet"), path = "no_postgres.rs")]
 mod postgres;
 mod schema;
+mod series;
 mod settings;
 mod shipper;
 mod skew;
@@ -27,7 +31,6 @@ use std::time::Duration;
 pub(crate) use error::FleetError;
 pub(crate) use follower::Follower;
 pub use link::Fleet;
-pub(crate) use mirror::copy_listed;
 pub(crate) use notify::FleetNotifyStore;
 pub(crate) use shipper::Shipper;
 pub(crate) use upkeep::Retention;

@@ -20,7 +20,15 @@ impl Connection {
         Err(FleetError::NotBuilt)
     }
 
-    pub(super) fn run(&self, _: &str) -> Result<()> {
+    pub(super) fn run_slow(&self, _: &str, _: std::time::Duration) -> Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn try_out(&self, _: &str, _: &[&dyn Param]) -> Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn snapshot<T>(&self, _: impl FnOnce() -> Result<T>) -> Result<T> {
         match *self {}
     }
 
@@ -30,6 +38,10 @@ impl Connection {
 }
 
 impl Row {
+    pub(super) fn optional<T>(&self, _: &str) -> Result<Option<T>> {
+        match *self {}
+    }
+
     pub(super) fn get<T>(&self, _: &str) -> Result<T> {
         match *self {}
     }

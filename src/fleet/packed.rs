@@ -1,54 +1,69 @@
-//! The packed columns of PostgreSQL's tables. `gwhealth._pairs` reads the same format for the views.
-//!
-//! A column is a row of (key, value) pairs with rising keys. Most pairs take one byte.
+//! One minute's tallies as the packed columns of a row. The schema says what each column's keys mean.
 
 use std::collections::BTreeMap;
 
+use super::Result;
+use super::pairs::{Pairs, Unpacked};
 use super::postgres::Row;
-use super::{FleetError, Result};
 use crate::clock::{MINUTE, Micros};
-use crate::counts::Tally;
-use crate::event::{Field, Kind, Numbers};
-use crate::store::{SingleEvent, Values};
+use crate::counts::{Sum, Tally, WorkerTally};
+use crate::event::OwnedKey;
 
 /// One minute's tallies, by series.
 pub(super) type Tallies = BTreeMap<i64, Tally>;
+/// How calls and requests ended in one minute, by host.
+pub(super) type HostTallies = BTreeMap<i64, WorkerTally>;
 
-/// In `times`, past the seconds of a minute.
+/// These lie past the seconds of a minute in `times`.
 const FIRST: i64 = 60;
 const LAST: i64 = 61;
-/// In `latency`, past the last bucket.
-const FIRST_TOKEN: i64 = 512;
+/// This lies past the last sum in `sums`.
+const RETRY_AT: i64 = 63;
+/// So many kinds of buckets are in `latency`. The others are in `buckets`.
+const IN_LATENCY: usize = 2;
+const _: () = assert!(Tally::SUMS.len() < 32 && Tally::BUCKETS.len() <= 16, "the keys have no room");
 
 #[derive(Default)]
 pub(super) struct PackedMinute {
     pub start: Micros,
+    /// `None` if it is the sum of all hosts. Then `hosts` has each one's share.
+    pub host: Option<i64>,
     counts: Vec<u8>,
     latency: Vec<u8>,
     times: Vec<u8>,
+    sums: Vec<u8>,
+    buckets: Vec<u8>,
+    hosts: Vec<u8>,
 }
 
 impl PackedMinute {
-    /// What [`from_row`](Self::from_row) reads.
-    pub(super) const COLUMNS: &str = "gwhealth._us(minute) AS start, counts, latency, times";
+    /// What [`from_row`](Self::from_row) reads of a table that is called `m`.
+    pub(super) const COLUMNS: &str = "gwhealth._us(m.minute) AS start, m.*";
 
     pub(super) fn from_row(row: &Row) -> Result<Self> {
+        let column = |name| row.optional(name).map(Option::unwrap_or_default);
         Ok(Self {
             start: row.get("start")?,
-            counts: row.get("counts")?,
-            latency: row.get("latency")?,
-            times: row.get("times")?,
+            host: row.optional("host")?,
+            counts: column("counts")?,
+            latency: column("latency")?,
+            times: column("times")?,
+            sums: column("sums")?,
+            buckets: column("buckets")?,
+            hosts: column("hosts")?,
         })
     }
 
     pub(super) fn new(start: Micros, tallies: &Tallies) -> Self {
-        let [mut counts, mut latency, mut times] = [(); 3].map(|()| Pairs::default());
+        let [mut counts, mut latency, mut times, mut sums, mut buckets] = [(); _].map(|()| Pairs::default());
         for (&series, tally) in tallies {
             counts.push(series, tally.n);
-            for (base, buckets) in [(0, &tally.duration), (FIRST_TOKEN, &tally.first_token)] {
-                buckets
-                    .iter()
-                    .for_each(|(bucket, n)| latency.push(series << 10 | base | i64::from(bucket), n));
+            for (kind, counted) in (0..).zip(tally.buckets()) {
+                let (column, base) = match kind < IN_LATENCY as i64 {
+                    true => (&mut latency, series << 10 | kind << 9),
+                    false => (&mut buckets, series << 14 | kind << 10),
+                };
+                counted.iter().for_each(|(bucket, n)| column.push(base | i64::from(bucket), n));
             }
             tally.seconds.iter().for_each(|(second, n)| times.push(series << 6 | i64::from(second), n));
             // A lone event's time is given once.
@@ -56,8 +71,30 @@ impl PackedMinute {
             for (field, at) in [(FIRST, tally.first), (LAST, last)] {
                 at.into_iter().for_each(|at| times.push(series << 6 | field, at - start));
             }
+            for (place, sum) in (0..).zip(tally.sums()).filter(|(_, sum)| sum.n > 0) {
+                sums.push(series << 6 | place << 1, sum.total);
+                // Usually every event reports a number or none does, and then the count takes no room.
+                if sum.n != tally.n {
+                    sums.push(series << 6 | place << 1 | 1, sum.n);
+                }
+            }
+            tally.retry_at.into_iter().for_each(|at| sums.push(series << 6 | RETRY_AT, (at - start).max(0)));
         }
-        Self { start, counts: counts.bytes, latency: latency.bytes, times: times.bytes }
+        let [counts, latency, times, sums, buckets] =
+            [counts, latency, times, sums, buckets].map(|pairs| pairs.bytes);
+        Self { start, host: None, counts, latency, times, sums, buckets, hosts: Vec::new() }
+    }
+
+    pub(super) fn with_hosts(self, tallies: &HostTallies) -> Self {
+        let mut hosts = Pairs::default();
+        for (&host, tally) in tallies {
+            for (outcome, seconds) in (0..).zip(tally.parts()) {
+                seconds
+                    .iter()
+                    .for_each(|(second, n)| hosts.push(host << 8 | outcome << 6 | i64::from(second), n));
+            }
+        }
+        Self { hosts: hosts.bytes, ..self }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -68,17 +105,37 @@ impl PackedMinute {
         Unpacked::new(&self.counts).map(|(series, _)| series)
     }
 
+    /// The hosts that it has counts of. One may come several times.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = i64> {
+        self.host.into_iter().chain(Unpacked::new(&self.hosts).map(|(key, _)| key >> 8))
+    }
+
     pub(super) fn add_to(&self, tallies: &mut Tallies) {
-        // Unpacked into one that has room already, so that each new tally allocates only once.
-        let (mut latency, mut times, mut tally) =
-            (Unpacked::new(&self.latency), Unpacked::new(&self.times), Tally::default());
+        let [mut latency, mut times, mut sums, mut buckets] =
+            [&self.latency, &self.times, &self.sums, &self.buckets].map(|column| Unpacked::new(column));
+        // Each series is unpacked into a tally that has room already, so that a new one allocates only once.
+        let mut tally = Tally::default();
         for (series, n) in Unpacked::new(&self.counts) {
             tally.clear();
             tally.n = n;
+            let mut kinds = tally.buckets_mut();
             while let Some((key, n)) = latency.next_if(|key| key >> 10 == series) {
-                let buckets =
-                    if key & FIRST_TOKEN == 0 { &mut tally.duration } else { &mut tally.first_token };
-                buckets.add((key % FIRST_TOKEN) as u16, n);
+                kinds[key as usize >> 9 & 1].add(key as u16 & 511, n);
+            }
+            // What only a newer release knows is passed over.
+            while let Some((key, n)) = buckets.next_if(|key| key >> 14 == series) {
+                kinds
+                    .get_mut(key as usize >> 10 & 15)
+                    .into_iter()
+                    .for_each(|kind| kind.add(key as u16 & 1023, n));
+            }
+            while let Some((key, value)) = sums.next_if(|key| key >> 6 == series) {
+                match (key & 63, tally.sums_mut().get_mut(key as usize >> 1 & 31)) {
+                    (RETRY_AT, _) => tally.retry_at = Some(self.start.saturating_add(value)),
+                    (part, Some(sum)) if part & 1 == 0 => **sum = Sum { total: value, n },
+                    (_, Some(sum)) => sum.n = value,
+                    (_, None) => {}
+                }
             }
             while let Some((key, value)) = times.next_if(|key| key >> 6 == series) {
                 match key & 63 {
@@ -92,6 +149,32 @@ impl PackedMinute {
             tallies.entry(series).or_default().merge(&tally);
         }
     }
+
+    /// `key_of` gives a series' names, which say whether its events count against a host.
+    pub(super) fn add_hosts_to<'a>(
+        &self,
+        tallies: &mut HostTallies,
+        key_of: impl Fn(i64) -> Option<&'a OwnedKey>,
+    ) {
+        for (key, n) in Unpacked::new(&self.hosts) {
+            let mut outcomes = tallies.entry(key >> 8).or_default().parts_mut();
+            outcomes
+                .get_mut(key as usize >> 6 & 3)
+                .into_iter()
+                .for_each(|seconds| seconds.add(key as u16 & 63, n));
+        }
+        let Some(tally) = self.host.map(|host| tallies.entry(host).or_default()) else { return };
+        let mut times = Unpacked::new(&self.times);
+        for series in self.series() {
+            let mut seconds = key_of(series).and_then(|key| tally.counts_for(key.borrowed()));
+            while let Some((key, n)) = times.next_if(|key| key >> 6 == series) {
+                seconds
+                    .iter_mut()
+                    .filter(|_| key & 63 < FIRST)
+                    .for_each(|seconds| seconds.add(key as u16 & 63, n));
+            }
+        }
+    }
 }
 
 /// Minutes as one array for each column, which is how the functions in PostgreSQL take them.
@@ -101,6 +184,9 @@ pub(super) struct MinuteColumns {
     pub counts: Vec<Vec<u8>>,
     pub latency: Vec<Vec<u8>>,
     pub times: Vec<Vec<u8>>,
+    pub sums: Vec<Vec<u8>>,
+    pub buckets: Vec<Vec<u8>>,
+    pub hosts: Vec<Vec<u8>>,
 }
 
 impl MinuteColumns {
@@ -109,158 +195,56 @@ impl MinuteColumns {
         self.counts.push(minute.counts);
         self.latency.push(minute.latency);
         self.times.push(minute.times);
-    }
-}
-
-/// Returns the events' column, and the names of workers that it refers to.
-pub(super) fn pack_events(events: &[SingleEvent]) -> (Vec<u8>, Vec<String>) {
-    let (mut packed, mut workers) = (Pairs::default(), indexmap::IndexSet::new());
-    for (number, event) in (0_i64..).zip(events) {
-        let worker = event.worker.as_ref().map(|worker| workers.insert_full(worker).0 as i64);
-        let common = [Some(event.kind as i64), Some(event.at), Some(event.seq), Some(event.series), worker];
-        let Values { diagnostic, numbers } = event.values;
-        let diagnostic = (event.kind == Kind::Error).then_some(diagnostic);
-        let values = [diagnostic, numbers.get(Field::DurationMs), numbers.get(Field::FirstTokenMs)];
-        for (field, value) in (0..).zip(common.into_iter().chain(values)) {
-            value.into_iter().for_each(|value| packed.push(number << 3 | field, value + 1));
-        }
-    }
-    (packed.bytes, workers.into_iter().cloned().collect())
-}
-
-pub(super) fn unpack_events(packed: &[u8], workers: &[String]) -> Result<Vec<SingleEvent>> {
-    let (mut pairs, mut events) = (Unpacked::new(packed).peekable(), Vec::new());
-    while let Some(number) = pairs.peek().map(|(key, _)| key >> 3) {
-        let mut fields = [None; 8];
-        while let Some((key, value)) = pairs.next_if(|(key, _)| key >> 3 == number) {
-            fields[key as usize & 7] = Some(value - 1);
-        }
-        let [Some(kind), Some(at), Some(seq), Some(series), worker, values @ ..] = fields else {
-            return Err(FleetError::Malformed);
-        };
-        let kind = Kind::from_repr(kind as u8).ok_or(FleetError::Malformed)?;
-        let worker = worker.and_then(|index| workers.get(index as usize).cloned());
-        events.push(SingleEvent { kind, at, seq, series, worker, values: event_values(values) });
-    }
-    Ok(events)
-}
-
-pub(super) fn event_values([diagnostic, duration, first_token]: [Option<i64>; 3]) -> Values {
-    let numbers = Numbers::default().with(Field::DurationMs, duration).with(Field::FirstTokenMs, first_token);
-    Values { diagnostic: diagnostic.unwrap_or(0), numbers }
-}
-
-#[derive(Default)]
-struct Pairs {
-    bytes: Vec<u8>,
-    last_key: i64,
-}
-
-impl Pairs {
-    fn push(&mut self, key: i64, value: i64) {
-        let step = key - std::mem::replace(&mut self.last_key, key);
-        self.number(step << 1 | i64::from(value != 1));
-        if value != 1 {
-            self.number(value);
-        }
-    }
-
-    /// As LEB128.
-    fn number(&mut self, number: i64) {
-        let mut rest = number as u64;
-        while rest > 127 {
-            self.bytes.push(rest as u8 | 128);
-            rest >>= 7;
-        }
-        self.bytes.push(rest as u8);
-    }
-}
-
-/// The pairs of a column.
-#[derive(Clone, Copy)]
-struct Unpacked<'a> {
-    bytes: &'a [u8],
-    last_key: i64,
-}
-
-impl<'a> Unpacked<'a> {
-    fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, last_key: 0 }
-    }
-
-    fn next_if(&mut self, wants: impl Fn(i64) -> bool) -> Option<(i64, i64)> {
-        let mut rest = *self;
-        let head = rest.number()?;
-        rest.last_key = rest.last_key.wrapping_add(head >> 1);
-        let value = if head & 1 == 0 { 1 } else { rest.number()? };
-        wants(rest.last_key).then(|| {
-            *self = rest;
-            (rest.last_key, value)
-        })
-    }
-
-    fn number(&mut self) -> Option<i64> {
-        let (mut number, mut shift) = (0, 0_u32);
-        loop {
-            let byte = *self.bytes.split_off_first()?;
-            number |= i64::from(byte & 127).wrapping_shl(shift);
-            if byte < 128 {
-                return Some(number);
-            }
-            shift = shift.wrapping_add(7);
-        }
-    }
-}
-
-impl Iterator for Unpacked<'_> {
-    type Item = (i64, i64);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_if(|_| true)
+        self.sums.push(minute.sums);
+        self.buckets.push(minute.buckets);
+        self.hosts.push(minute.hosts);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnostic::Evidence;
+    use crate::event::{Details, Field, Kind, Numbers};
 
     #[test]
     fn packed_parts_add_up_to_the_whole() {
         let (mut random, start) = (fastrand::Rng::with_seed(17), 29_000_000 * MINUTE);
-        for _ in 0..200 {
+        let keys = [Kind::Decision, Kind::Error, Kind::Unanswered]
+            .map(|kind| OwnedKey { kind, ..OwnedKey::default() });
+        let key_of = |series: i64| Some(&keys[series.ilog2() as usize % 3]);
+        for _ in 0..100 {
             let (mut whole, mut parts) = (Tallies::new(), [Tallies::new(), Tallies::new()]);
-            for _ in 0..random.usize(..300) {
+            let mut hosts = HostTallies::from([0, 1].map(|host| (host, WorkerTally::default())));
+            for _ in 0..random.usize(20..300) {
                 let (series, at) =
                     (1 << random.u32(..31), start + (random.i64(0..MINUTE) >> random.u32(..27)));
-                let [duration, first_token] =
-                    [(); 2].map(|()| random.bool().then(|| random.u32(..) >> random.u32(..32)));
-                for tallies in [&mut whole, &mut parts[random.usize(..2)]] {
-                    tallies.entry(series).or_default().add(at, duration, first_token);
+                let numbers = Field::NUMBERS.iter().fold(Numbers::default(), |numbers, &field| {
+                    numbers.with(field, random.bool().then(|| random.i64(0..1 << 29) >> random.u32(..30)))
+                });
+                let diagnostic =
+                    random.bool().then(|| Evidence::new().status(random.u16(400..600)).diagnose());
+                let (host, key) = (random.usize(..2), key_of(series).unwrap());
+                for tallies in [&mut whole, &mut parts[host]] {
+                    tallies.entry(series).or_default().add_event(
+                        at,
+                        key.kind,
+                        &Details { diagnostic, numbers },
+                    );
                 }
+                let seconds = hosts.get_mut(&(host as i64)).unwrap().counts_for(key.borrowed()).unwrap();
+                seconds.add(((at - start) / 1_000_000) as u16, 1);
             }
-            let mut sum = Tallies::new();
-            parts.iter().for_each(|part| PackedMinute::new(start, part).add_to(&mut sum));
-            whole.values_mut().flat_map(Tally::sums_mut).for_each(|sum| *sum = Default::default());
-            assert_eq!(sum, whole);
+            let [mut sum, mut merged] = [(); 2].map(|()| (Tallies::new(), HostTallies::new()));
+            for (host, part) in (0..).zip(&parts) {
+                let packed = PackedMinute { host: Some(host), ..PackedMinute::new(start, part) };
+                packed.add_to(&mut sum.0);
+                packed.add_hosts_to(&mut sum.1, key_of);
+            }
+            let packed = PackedMinute::new(start, &sum.0).with_hosts(&sum.1);
+            packed.add_to(&mut merged.0);
+            packed.add_hosts_to(&mut merged.1, |_| None);
+            assert_eq!(merged, (whole, hosts));
         }
-    }
-
-    #[test]
-    fn events_survive_packing() {
-        let event = |kind, worker: Option<&str>, values| SingleEvent {
-            kind,
-            at: 1 << 51,
-            seq: 0,
-            series: 7,
-            worker: worker.map(Into::into),
-            values: event_values(values),
-        };
-        let events = [
-            event(Kind::Error, Some("a"), [Some((1 << 62) - 1), Some(0), None]),
-            event(Kind::Decision, None, [None, None, Some(1)]),
-            event(Kind::Unanswered, Some("b"), [None; 3]),
-        ];
-        let (packed, workers) = pack_events(&events);
-        assert_eq!(unpack_events(&packed, &workers).unwrap(), events);
     }
 }

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use super::{FleetError, Result};
 
 /// The keywords that are used, each with the variable that stands in when the URL lacks it.
-const KEYWORDS: [(&str, &str); 16] = [
+const KEYWORDS: [(&str, &str); 15] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
@@ -19,7 +19,6 @@ const KEYWORDS: [(&str, &str); 16] = [
     ("passfile", "PGPASSFILE"),
     ("options", "PGOPTIONS"),
     ("application_name", "PGAPPNAME"),
-    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
     ("channel_binding", "PGCHANNELBINDING"),
     ("sslnegotiation", "PGSSLNEGOTIATION"),
     ("sslmode", "PGSSLMODE"),
@@ -28,6 +27,13 @@ const KEYWORDS: [(&str, &str); 16] = [
     ("sslkey", "PGSSLKEY"),
 ];
 
+/// Prisma's client certificate, as a PKCS #12 file, and its password.
+const IDENTITY: [&str; 2] = ["sslidentity", "sslpassword"];
+/// TLS options that protect nothing.
+const HARMLESS: [&str; 3] = ["sslcompression", "sslsni", "sslcertmode"];
+/// Whichever is asked for, a server that can be written comes first.
+const SESSION_KINDS: [&str; 6] = ["any", "read-write", "read-only", "primary", "standby", "prefer-standby"];
+
 /// Weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
@@ -35,12 +41,13 @@ pub(super) enum SslMode {
     Disable,
     #[strum(serialize = "prefer", serialize = "allow")]
     Prefer,
+    #[strum(serialize = "require", serialize = "no-verify")]
     Require,
     VerifyCa,
     VerifyFull,
 }
 
-/// It has no `Debug`, so that it cannot end up in a log.
+/// Settings have no `Debug`, so that they cannot end up in a log.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Settings {
     values: BTreeMap<String, String>,
@@ -58,11 +65,18 @@ impl Settings {
             values.entry("sslrootcert".into()).or_insert(root);
         }
         let is_strict = values.remove("sslaccept").is_some_and(|accept| accept == "strict");
-        let is_used = |key: &str| KEYWORDS.iter().any(|(keyword, _)| *keyword == key);
+        if values.remove("ssl").is_some_and(|ssl| !matches!(&*ssl, "false" | "0" | "disable")) {
+            values.entry("sslmode".into()).or_insert("require".into());
+        }
+        if values.get("target_session_attrs").is_some_and(|kind| !SESSION_KINDS.contains(&&**kind)) {
+            return Err(invalid(&format!("target_session_attrs is one of {}", SESSION_KINDS.join(", "))));
+        }
+        let is_used =
+            |key: &str| IDENTITY.contains(&key) || KEYWORDS.iter().any(|(keyword, _)| *keyword == key);
         // Other options tune another client. One about TLS may be a protection that the operator counts on.
-        if values.keys().any(|key| key.starts_with("ssl") && !is_used(key)) {
+        if values.keys().any(|key| key.starts_with("ssl") && !is_used(key) && !HARMLESS.contains(&&**key)) {
             return Err(invalid(
-                "its only TLS options are sslmode, sslrootcert, sslcert, sslkey and sslaccept",
+                "its only TLS options are ssl, sslmode, sslrootcert, sslcert, sslkey, sslidentity, sslpassword and sslaccept",
             ));
         }
         values.retain(|key, _| is_used(key));
@@ -96,7 +110,9 @@ impl Settings {
 
     /// What the driver takes as it is, in libpq's `key='value'` form.
     pub(super) fn for_driver(&self) -> String {
-        let is_ours = |key: &str| matches!(key, "passfile" | "sslrootcert" | "sslcert" | "sslkey");
+        let is_ours = |key: &str| {
+            IDENTITY.contains(&key) || matches!(key, "passfile" | "sslrootcert" | "sslcert" | "sslkey")
+        };
         let quoted = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
         let values = self.values.iter().filter(|(key, _)| !is_ours(key));
         values.map(|(key, value)| format!("{key}='{}' ", quoted(value))).collect()
@@ -127,8 +143,10 @@ fn is_port(text: &str) -> bool {
 
 /// `postgresql://user:password@host:port,host:port/dbname?key=value`, where every part is optional.
 fn split_url(url: &str) -> Result<BTreeMap<String, String>> {
-    let rest = url.strip_prefix("postgresql://").or_else(|| url.strip_prefix("postgres://"));
-    let rest = rest.ok_or_else(|| invalid("it must start with postgresql://"))?;
+    // SQLAlchemy adds its driver to the scheme, as in `postgresql+asyncpg`.
+    let parts =
+        url.split_once("://").filter(|(scheme, _)| matches!(split(scheme, '+').0, "postgresql" | "postgres"));
+    let (_, rest) = parts.ok_or_else(|| invalid("it must start with postgresql://"))?;
     let authority = rest.split('/').next().unwrap_or(rest);
     let (credentials, rest) = authority.rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
     let (user, password) = split(credentials, ':');
@@ -175,6 +193,7 @@ mod tests {
                 "dbname='litellm' host='db' password='p/@w?d' port='6432' user='u' ",
             ),
             ("postgresql://u:p@[::1]:1,b:2", "host='::1,b' password='p' port='1,2' user='u' "),
+            ("postgresql+asyncpg://:p@x:1?target_session_attrs=primary", "host='x' password='p' port='1' "),
             ("postgresql://:p@x:1/?host=/run/db", "host='/run/db' password='p' port='1' "),
         ] {
             assert_eq!(parse(url, &variables).unwrap().for_driver(), expected);
@@ -188,6 +207,9 @@ mod tests {
             ("sslmode=require", SslMode::Require),
             ("sslmode=require&sslrootcert=ca.pem", SslMode::VerifyCa),
             ("sslmode=require&sslcert=ca.pem&sslaccept=strict", SslMode::VerifyFull),
+            ("ssl=true", SslMode::Require),
+            ("ssl=true&sslmode=verify-full", SslMode::VerifyFull),
+            ("ssl=false&sslcompression=0", SslMode::Prefer),
             ("sslrootcert=system", SslMode::VerifyFull),
         ] {
             assert_eq!(

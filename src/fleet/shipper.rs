@@ -9,6 +9,7 @@ use super::link::Link;
 use super::upload::Uploader;
 use super::{Fleet, FleetError, Result, TIMEOUT, judging, upkeep};
 use crate::clock::{Clock, Micros, duration, micros};
+use crate::config::DEFAULT_GATEWAY;
 use crate::log;
 use crate::store::{Lease, Sender, StoreError, Writer, retry_transient};
 use crate::sync::{lock, wait_until};
@@ -38,7 +39,7 @@ struct State {
     /// For how long to keep trying a PostgreSQL that is away.
     closing: Option<Duration>,
     is_abandoned: bool,
-    /// Of the last attempt since closing began.
+    /// How the last attempt since closing began has ended.
     outcome: Option<Result<()>>,
     is_finished: bool,
 }
@@ -79,10 +80,7 @@ impl Shipper {
         self.shared.changed.notify_all();
         let mut state = wait_until(&self.shared.changed, state, timeout, |state| state.is_finished);
         state.is_abandoned = true;
-        state
-            .outcome
-            .clone()
-            .unwrap_or_else(|| Err(FleetError::Unreachable("it did not answer in time".into())))
+        state.outcome.clone().unwrap_or_else(|| Err(FleetError::timed_out()))
     }
 }
 
@@ -99,15 +97,22 @@ struct Task {
     link: Arc<Link>,
     writer: Writer,
     uploader: Uploader,
-    /// Even. The lease gets one more from a process that also reads the fleet.
     id: i64,
+    has_joined: bool,
     is_failing: bool,
 }
 
 impl Task {
     fn new(link: Arc<Link>) -> Self {
         let writer = Writer::new(link.store.clone(), link.clock.clone(), Sender::Local(None));
-        Self { link, writer, uploader: Uploader::default(), id: super::random_id() << 1, is_failing: false }
+        Self {
+            link,
+            writer,
+            uploader: Uploader::default(),
+            id: super::random_id(),
+            has_joined: false,
+            is_failing: false,
+        }
     }
 
     fn run(mut self, shared: &Shared) {
@@ -152,14 +157,19 @@ impl Task {
     /// Ships if no other process does. Returns how long to wait for the next turn.
     fn take_turn(&mut self) -> Result<Duration> {
         let start = Instant::now();
-        let (id, holder) = (self.id, self.id | i64::from(self.link.is_reading()));
+        self.join()?;
+        let (id, also_reads) = (self.id, self.link.is_reading());
         // A process that has a connection anyway goes before one that has it only to ship.
         let is_free = |lease: Lease, now: Micros| {
-            lease.holder & !1 == id || lease.left(now) == 0 || holder & 1 > lease.holder & 1
+            lease.holder == id || lease.left(now) == 0 || also_reads && !lease.also_reads
         };
         let (lease, now) = (retry_transient(|| self.writer.lease())?, self.link.clock.now());
         let take = |lease, now| {
-            is_free(lease, now).then_some(Lease { holder, until: now + micros(TIMEOUT + PERIOD) })
+            is_free(lease, now).then_some(Lease {
+                holder: id,
+                also_reads,
+                until: now + micros(TIMEOUT + PERIOD),
+            })
         };
         if !is_free(lease, now) || !retry_transient(|| self.writer.set_lease(take))? {
             self.link.close_if_idle();
@@ -179,9 +189,22 @@ impl Task {
         Ok(pause)
     }
 
+    /// Puts the store in the fleet that this process was given. After that it leaves the store to whoever names
+    /// another, but not to a process that names none and came first to a store that was replaced.
+    fn join(&mut self) -> Result<()> {
+        let Some(name) = self.link.given_name() else { return Ok(()) };
+        let stored = retry_transient(|| self.writer.fleet_name())?;
+        let is_unnamed = stored.as_deref().is_none_or(|stored| stored == DEFAULT_GATEWAY);
+        if stored.as_deref() != Some(name) && (is_unnamed || !self.has_joined) {
+            retry_transient(|| self.writer.join_fleet(name))?;
+        }
+        self.has_joined = true;
+        Ok(())
+    }
+
     fn keep_lease(&mut self, time: Duration) -> Result<()> {
         let keep = |lease: Lease, now| {
-            (lease.holder & !1 == self.id).then_some(Lease { until: now + micros(time), ..lease })
+            (lease.holder == self.id).then_some(Lease { until: now + micros(time), ..lease })
         };
         Ok(retry_transient(|| self.writer.set_lease(keep)).map(drop)?)
     }
@@ -189,10 +212,11 @@ impl Task {
     /// Says whether all that was committed before the call is shipped. It stops in time to let newer events go first.
     fn ship(&mut self) -> Result<bool> {
         let start = Instant::now();
+        self.join()?;
         let is_closed = retry_transient(|| self.writer.close_batch())?;
         while let Some(piece) = retry_transient(|| self.writer.next_piece())? {
             let shipped = self.uploader.send(&self.link, &piece)?;
-            retry_transient(|| self.writer.settle(&piece, shipped))?;
+            retry_transient(|| self.writer.settle(&piece, shipped, self.uploader.fleet_name()))?;
             if start.elapsed() > PERIOD / 2 {
                 return Ok(false);
             }
@@ -206,7 +230,8 @@ impl Task {
         while let Some(gateway) = self.uploader.must_merge.take() {
             // Readers can do without judges, so a fault there must not hold up shipping.
             if self.link.with(|connection| upkeep::step(connection, gateway, false))?
-                || judging::step(&self.link, gateway).unwrap_or(false)
+                || self.uploader.fleet_name() == Some(&self.link.gateway())
+                    && judging::step(&self.link, gateway).unwrap_or(false)
             {
                 self.uploader.must_merge = Some(gateway);
             }

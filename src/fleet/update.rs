@@ -1,11 +1,11 @@
 //! What is read from a fleet in one go, on its way into a store.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Result;
 use super::download::{NEVER, Snapshot};
-use super::packed::{PackedMinute, Tallies};
+use super::packed::{HostTallies, PackedMinute, Tallies};
 use crate::clock::{HOUR, Micros, Span};
 use crate::store::{
     CAP, MinuteUpdate, MirrorState, MirrorWrite, Record, SHIPPED, SavedJudges, SingleEvent, StoreError,
@@ -15,6 +15,7 @@ use crate::store::{
 pub(super) struct Update {
     /// What is merged of each minute, and what comes on top.
     minutes: BTreeMap<Micros, [Vec<PackedMinute>; 2]>,
+    host_names: HashMap<i64, String>,
     events: Vec<SingleEvent>,
     records: Vec<(Record, String)>,
     routes: Vec<(i64, String)>,
@@ -58,9 +59,13 @@ impl Update {
             for minute in fleet.minutes(start, from, after)? {
                 update.minutes.entry(minute.start).or_default()[0].push(minute);
             }
+            let hosts: BTreeSet<_> =
+                update.minutes.values().flatten().flatten().flat_map(PackedMinute::hosts).collect();
+            update.host_names = fleet.host_names(hosts.into_iter().collect())?;
         }
         for shipment in fleet.shipments(start, from, after)? {
             update.events.extend(shipment.events);
+            update.host_names.extend(shipment.minute.host.zip(Some(shipment.host_name)));
             if shipment.minute.start >= start && !shipment.minute.is_empty() {
                 update.minutes.entry(shipment.minute.start).or_default()[1].push(shipment.minute);
             }
@@ -89,13 +94,18 @@ impl Update {
     pub(super) fn write(&self, write: &mut MirrorWrite<'_>) -> Result<(), StoreError> {
         self.routes.iter().try_for_each(|(id, routes)| write.add_routes(*id, routes))?;
         self.records.iter().try_for_each(|(record, host)| write.add_record(record, host))?;
+        let keys = write.keys();
         write.add_minutes(self.minutes.iter().map(|(&start, parts)| {
             let [merged, added] = parts.each_ref().map(|parts| {
                 let mut sum = Tallies::new();
                 parts.iter().for_each(|part| part.add_to(&mut sum));
                 sum
             });
-            MinuteUpdate { start, merged, added }
+            let mut hosts = HostTallies::new();
+            parts.iter().flatten().for_each(|part| part.add_hosts_to(&mut hosts, |series| keys.get(&series)));
+            let hosts =
+                hosts.into_iter().filter_map(|(id, tally)| Some((self.host_names.get(&id)?.clone(), tally)));
+            MinuteUpdate { start, merged, added, hosts: hosts.collect() }
         }))?;
         self.judges.iter().try_for_each(|judges| write.replace_judges(judges))?;
         write.add_events(&self.events)?;

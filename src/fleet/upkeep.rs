@@ -1,22 +1,29 @@
 //! Merges shipments into the tables of history, and prunes those. PostgreSQL asks one host a minute to do it.
 
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
 use super::link::Link;
-use super::packed::{MinuteColumns, PackedMinute, Tallies};
+use super::packed::{HostTallies, MinuteColumns, PackedMinute, Tallies};
 use super::postgres::{Connection, Row};
 use super::upload::{GatewayId, policy_values};
-use super::{Fleet, FleetError, Result};
+use super::{Fleet, FleetError, Result, events, series};
 use crate::clock::{Clock, duration};
 use crate::store::Policy;
+use crate::text::time::minute_of;
 
 /// Readers follow the shipments, so those stay until their minute is a quarter of a minute past.
+/// One step takes a few megabytes of them. Single events weigh more, because they grow most when they are unpacked.
 const OLDEST_SHIPMENTS: &str = "
-    SELECT seq, host, gwhealth._us(minute) AS start, counts, latency, times FROM (
-      SELECT *, bool_and(seq <= $2 OR received < date_trunc('minute', now() - interval '15 seconds')) OVER so_far AS is_old,
-             sum(bytes) OVER so_far - bytes AS bytes_before
-      FROM (SELECT *, length(counts) + length(latency) + length(times) + coalesce(length(events), 0) AS bytes
-            FROM gwhealth._shipments WHERE gateway = $1 ORDER BY seq LIMIT 4000) oldest
-      WINDOW so_far AS (ORDER BY seq)) sized
-    WHERE is_old AND bytes_before < 2000000 ORDER BY seq";
+    SELECT gwhealth._us(minute) AS start, * FROM gwhealth._shipments WHERE gateway = $1 AND seq <= (
+      SELECT max(seq) FROM (
+        SELECT seq, bool_and(seq <= $2 OR received < date_trunc('minute', now() - interval '15 seconds')) OVER so_far AS is_old,
+               sum(bytes) OVER so_far - bytes AS bytes_before
+        FROM (SELECT seq, received, length(counts) + length(latency) + length(times) + 4 * coalesce(length(events), 0) AS bytes
+              FROM gwhealth._shipments WHERE gateway = $1 ORDER BY seq LIMIT 4000) oldest
+        WINDOW so_far AS (ORDER BY seq)) sized
+      WHERE is_old AND bytes_before < 4000000)
+    ORDER BY seq";
 
 /// Does a little of the work. Says whether there may be more.
 pub(super) fn step(connection: &Connection, gateway: GatewayId, is_as_of_now: bool) -> Result<bool> {
@@ -34,38 +41,77 @@ fn merge(connection: &Connection, gateway: GatewayId, at_least: i64) -> Result<b
     let rows = connection.query(OLDEST_SHIPMENTS, &[&gateway.id, &at_least])?;
     let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(false) };
     let (after, through) = (first.get::<i64>("seq")? - 1, last.get::<i64>("seq")?);
-    let parts = rows.into_iter().map(|row| Ok((PackedMinute::from_row(&row)?, row.get::<i64>("host")?)));
-    let mut parts = parts.collect::<Result<Vec<_>>>()?;
-    parts.retain(|(part, _)| !part.is_empty());
+    let events = event_rows(gateway, &rows)?;
+    let mut parts = rows.into_iter().map(|row| PackedMinute::from_row(&row)).collect::<Result<Vec<_>>>()?;
+    parts.retain(|part| !part.is_empty());
+    let mut keys = HashMap::new();
+    series::complete(connection, &mut keys, parts.iter().flat_map(PackedMinute::series))?;
 
-    // What earlier merges left for these minutes counts as from host 0, which stands for all hosts.
-    let starts: Vec<_> = parts.iter().map(|(part, _)| part.start).collect();
+    // What earlier merges left of these minutes belongs to no single host.
+    let starts: Vec<_> = parts.iter().map(|part| part.start).collect();
     let earlier = format!(
-        "SELECT {} FROM gwhealth._minutes
+        "SELECT {} FROM gwhealth._minutes m
          WHERE gateway = $1 AND minute = ANY (ARRAY(SELECT DISTINCT gwhealth._time(start) FROM unnest($2) AS start))",
         PackedMinute::COLUMNS
     );
     for row in connection.query(&earlier, &[&gateway.id, &starts])? {
-        parts.push((PackedMinute::from_row(&row)?, 0));
+        parts.push(PackedMinute::from_row(&row)?);
     }
-    parts.sort_by_key(|(part, host)| (part.start, *host));
+    parts.sort_by_key(|part| (part.start, part.host));
 
-    let (mut hosts, mut merged) = (Vec::new(), MinuteColumns::default());
-    for minute in parts.chunk_by(|one, other| one.0.start == other.0.start) {
-        let each_host = minute.chunk_by(|one, other| one.1 == other.1).map(|parts| (parts[0].1, parts));
-        for (host, parts) in each_host.filter(|&(host, _)| host != 0).chain([(0, minute)]) {
+    let (mut host_ids, mut merged) = (Vec::new(), MinuteColumns::default());
+    for minute in parts.chunk_by(|one, other| one.start == other.start) {
+        let (start, mut whole, mut hosts) = (minute[0].start, Tallies::new(), HostTallies::new());
+        for parts in minute.chunk_by(|one, other| one.host == other.host) {
             let mut sum = Tallies::new();
-            parts.iter().for_each(|(part, _)| part.add_to(&mut sum));
-            hosts.push(host);
-            merged.push(PackedMinute::new(minute[0].0.start, &sum));
+            for part in parts {
+                part.add_to(&mut sum);
+                part.add_hosts_to(&mut hosts, |series| keys.get(&series));
+            }
+            sum.iter().for_each(|(&series, tally)| whole.entry(series).or_default().merge(tally));
+            if let Some(host) = parts[0].host {
+                host_ids.push(host);
+                merged.push(PackedMinute::new(start, &sum));
+            }
         }
+        host_ids.push(0);
+        merged.push(PackedMinute::new(start, &whole).with_hosts(&hosts));
     }
-    let MinuteColumns { starts, counts, latency, times } = &merged;
+    let MinuteColumns { starts, counts, latency, times, sums, buckets, hosts } = &merged;
     let done = connection.query(
-        "SELECT gwhealth._merge($1, $2, $3, $4, $5, $6, $7, $8, $9) AS is_merged",
-        &[&gateway.id, &gateway.epoch, &after, &through, &hosts, starts, counts, latency, times],
+        "SELECT gwhealth._merge($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13::json) AS is_merged",
+        &[
+            &gateway.id,
+            &gateway.epoch,
+            &after,
+            &through,
+            &host_ids,
+            starts,
+            counts,
+            latency,
+            times,
+            sums,
+            buckets,
+            hosts,
+            &events,
+        ],
     )?;
     done.first().map_or(Ok(false), |row| row.get("is_merged"))
+}
+
+/// The single events of some shipments as rows of `_events`, in JSON.
+fn event_rows(gateway: GatewayId, shipments: &[Row]) -> Result<String> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for shipment in shipments {
+        let host = shipment.get("host")?;
+        for event in events::from_shipment(shipment)? {
+            groups.entry((minute_of(event.at), host, event.kind)).or_default().push(event);
+        }
+    }
+    let rows = groups
+        .into_iter()
+        .map(|((minute, host, _), events)| events::to_row(gateway.id, host, minute, &events).to_string());
+    Ok(format!("[{}]", rows.collect::<Vec<_>>().join(",")))
 }
 
 pub(super) fn read_policy(row: &Row) -> Result<Policy> {
@@ -80,8 +126,8 @@ pub(super) fn read_policy(row: &Row) -> Result<Policy> {
 pub(crate) struct Retention(std::sync::Arc<Link>);
 
 impl Retention {
-    pub(crate) fn of(fleet: &Fleet) -> Self {
-        Self(Link::shared(fleet, "".as_ref(), &Clock::default()))
+    pub(crate) fn of(fleet: &Fleet, store: &Path) -> Self {
+        Self(Link::shared(fleet, store, &Clock::default()))
     }
 
     pub(crate) fn policy(&self) -> Result<Policy> {

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::link::Link;
-use super::packed::{MinuteColumns, PackedMinute, Tallies, pack_events};
+use super::packed::{MinuteColumns, PackedMinute, Tallies};
 use super::postgres::Connection;
-use super::{FleetError, Result, schema, skew};
+use super::{FleetError, Result, events, schema, series, skew};
 use crate::clock::{MINUTE, Micros, micros};
+use crate::config::DEFAULT_GATEWAY;
 use crate::event::OwnedKey;
 use crate::store::{Piece, Policy, Record, Shipped, SingleEvent};
 
@@ -26,6 +27,7 @@ pub(super) struct GatewayId {
 /// What a store and its series are called in PostgreSQL.
 struct Registration {
     store_id: String,
+    fleet: String,
     gateway: GatewayId,
     host: i64,
     series: HashMap<OwnedKey, i64>,
@@ -40,11 +42,17 @@ pub(super) struct Uploader {
 }
 
 impl Uploader {
+    /// The fleet that the last piece went to.
+    pub(super) fn fleet_name(&self) -> Option<&str> {
+        self.registration.as_ref().map(|registration| &*registration.fleet)
+    }
+
     pub(super) fn send(&mut self, link: &Link, piece: &Piece) -> Result<Shipped> {
         link.with(|connection| {
             for _ in 0..5 {
                 let known = self.registration.take();
                 let known = known
+                    .filter(|known| piece.fleet.as_ref().is_none_or(|fleet| *fleet == known.fleet))
                     .filter(|known| known.store_id == piece.store_id && known.since.elapsed() < RENEW_AFTER);
                 let mut registration =
                     known.map_or_else(|| Registration::new(link, connection, piece), Ok)?;
@@ -67,15 +75,18 @@ pub(super) fn policy_values(policy: Policy) -> Vec<i64> {
 impl Registration {
     fn new(link: &Link, connection: &Connection, piece: &Piece) -> Result<Self> {
         schema::migrate(connection)?;
-        // The first host gives a new gateway its retention policy.
+        // The first host gives a new gateway its retention policy. A store that knows of no fleet stays where it shipped last.
         let row = link.timed(
             connection,
-            "SELECT *, gwhealth._us(clock_timestamp()) AS now FROM gwhealth._register($1, $2, $3, $4)",
-            &[&link.gateway(), &piece.store_id, &link.host(), &policy_values(piece.policy)],
+            "SELECT *, gwhealth._us(clock_timestamp()) AS now FROM coalesce($1, (
+               SELECT g.name FROM gwhealth._hosts h JOIN gwhealth._gateways g ON g.id = gateway WHERE store = $2 ORDER BY seen DESC LIMIT 1),
+               $5) AS name, gwhealth._register(name, $2, $3, $4)",
+            &[&piece.fleet, &piece.store_id, &link.host(), &policy_values(piece.policy), &DEFAULT_GATEWAY],
         )?;
         let row = row.ok_or(FleetError::Malformed)?;
         Ok(Self {
             store_id: piece.store_id.clone(),
+            fleet: row.get("name")?,
             gateway: GatewayId { id: row.get("gateway_id")?, epoch: row.get("gateway_epoch")? },
             host: row.get("host_id")?,
             series: HashMap::new(),
@@ -92,11 +103,7 @@ impl Registration {
         if new.is_empty() {
             return Ok(());
         }
-        let json = |key: &&OwnedKey| {
-            let [names @ .., _served] = key.names().map(|name| json!(name));
-            Value::from_iter([json!(key.kind as u8)].into_iter().chain(names)).to_string()
-        };
-        let keys: Vec<_> = new.iter().map(json).collect();
+        let keys: Vec<_> = new.iter().map(|key| series::to_json(key)).collect();
         let row = connection
             .query("SELECT gwhealth._intern($1, $2::jsonb[]) AS ids", &[&self.gateway.id, &keys])?
             .pop();
@@ -124,12 +131,11 @@ impl Registration {
             series: series(event.series),
             ..event.clone()
         };
-        let (events, workers) = pack_events(&piece.events.iter().map(event).collect::<Vec<_>>());
+        let (events, workers) = events::pack(&piece.events.iter().map(event).collect::<Vec<_>>());
         let records: Value = piece.records.iter().map(|record| shifted(record, offset)).collect();
         let row = link.timed(
             connection,
-            "SELECT *, gwhealth._us(clock_timestamp()) AS now
-             FROM gwhealth._ship($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::jsonb, $13::jsonb)",
+            "SELECT * FROM gwhealth._ship($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::jsonb, $13::jsonb, $14, $15, $16)",
             &[
                 &self.gateway.id,
                 &self.gateway.epoch,
@@ -144,6 +150,9 @@ impl Registration {
                 &workers,
                 &records.to_string(),
                 &json!(piece.routes).to_string(),
+                &minutes.sums,
+                &minutes.buckets,
+                &events::WIDTH,
             ],
         )?;
         let row = row.ok_or(FleetError::Malformed)?;

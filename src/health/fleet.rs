@@ -1,20 +1,74 @@
 //! What a fleet adds to the deep report.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tempfile::TempDir;
+
+use super::Health;
 use super::report::{DeepReport, Hosts, Scope, Status};
+use super::source::ModelSource;
 use crate::clock::{Clock, HOUR, MINUTE, Micros};
 use crate::event::{OwnedKey, Routing};
 use crate::fleet::{FleetError, Follower};
-use crate::store::{EventTable, Gap, LIVE_FOR, Reader, Reading, Series, StoreError, WorkerState};
+use crate::store::{
+    EventTable, Gap, LIVE_FOR, Listing, Reader, Reading, STALLED_AFTER, Series, StoreError, WorkerState,
+};
+use crate::sync::lock;
 use crate::verdict::{Verdict, Warning, WarningCode as Code};
 
 /// Leaves the rest of a probe's deadline for reading the store.
 const MIRROR_TIMEOUT: Duration = Duration::from_millis(500);
 /// Hosts that a message names.
 const MAX_NAMED: usize = 3;
+/// Each host that is being looked at has two threads and a mirror of its own.
+const MAX_HOST_VIEWS: usize = 4;
+
+/// The hosts of a fleet that were last looked at, the latest first.
+pub(super) struct HostViews {
+    source: ModelSource,
+    recent: Mutex<Vec<(String, Health)>>,
+}
+
+impl HostViews {
+    pub(super) fn new(source: ModelSource) -> Self {
+        Self { source, recent: Mutex::default() }
+    }
+}
+
+impl Health {
+    /// The health of one host of the fleet, as PostgreSQL has it. This may wait for PostgreSQL.
+    /// Call [`reach`](Self::reach) on it before reading it.
+    pub(crate) fn of_host(&self, name: &str) -> Result<Self, FleetError> {
+        let ((follower, own), views) =
+            (self.0.fleet.as_ref().ok_or(FleetError::NoFleet)?, &self.0.host_views);
+        let known =
+            lock(&views.recent).iter().find(|(known, _)| known == name).map(|(_, health)| health.clone());
+        let health = match known {
+            Some(health) => health,
+            None => {
+                let builder = super::HealthBuilder { source: views.source.clone(), ..Self::builder() };
+                builder
+                    .db(self.path())
+                    .clock(own.clock().clone())
+                    .following(Some(follower.of_host(name)?))
+                    .build()
+            }
+        };
+        let mut recent = lock(&views.recent);
+        recent.retain(|(known, _)| known != name);
+        recent.insert(0, (name.into(), health.clone()));
+        recent.truncate(MAX_HOST_VIEWS);
+        Ok(health)
+    }
+
+    /// In a fleet, a store with the single events of a listing, of which the mirror keeps only the newest.
+    /// It lasts as long as its folder. This waits for PostgreSQL.
+    pub(crate) fn listed(&self, listing: &Listing<'_>) -> Result<Option<(Reader, TempDir)>, FleetError> {
+        self.0.fleet.as_ref().map(|(follower, _)| follower.listed(listing, false)).transpose()
+    }
+}
 
 /// The stores that a probe may read.
 pub(super) struct Stores {
@@ -56,6 +110,13 @@ impl Stores {
                 notify_fault,
                 ..mirror.judged(&follower.clock(), config)?
             };
+            let is_deserted =
+                !reading.data.lives.iter().any(|run| run.state(reading.now) == WorkerState::Live);
+            if is_deserted && !follower.is_of_one_host() && has_unheard_workers(&self.host, host_clock) {
+                return Err(FleetError::Unwritable(
+                    "nothing that this host records arrives there; see its log",
+                ));
+            }
             let coverage = mirror.view(|view| -> Result<_, StoreError> {
                 let gaps = view.gaps(&(reading.now - HOUR..Micros::MAX))?;
                 if reading.judgement.warnings.is_empty() {
@@ -76,6 +137,15 @@ impl Stores {
             )
         })
     }
+}
+
+/// Whether a store that ships has workers that the fleet should have heard from by now.
+fn has_unheard_workers(store: &Reader, clock: &Clock) -> bool {
+    let now = clock.now();
+    let runs = store.view(|view| {
+        if view.ships()? { view.lives(&(now - STALLED_AFTER..Micros::MAX)) } else { Ok(Vec::new()) }
+    });
+    runs.unwrap_or_default().iter().any(|run| run.stopped.is_none() && now - run.started > STALLED_AFTER)
 }
 
 impl Coverage {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub(crate) use access::header_map;
 pub use access::{Access, Peer};
-use fleet::Stores;
+use fleet::{HostViews, Stores};
 use mute::Mutes;
 pub use mute::{Mute, MuteError, MuteSelector};
 pub(crate) use mute::{apply_mutes, muted_until};
@@ -48,6 +48,7 @@ struct Shared {
     pool: OnceLock<ReaderPool>,
     /// For a fleet: how it is read, and the health of this host alone.
     fleet: Option<(Arc<Follower>, Health)>,
+    host_views: HostViews,
 }
 
 /// Says where a [`Health`] finds the store and the configured model.
@@ -111,7 +112,15 @@ impl HealthBuilder {
             let clock = follower.as_ref().map_or_else(|| self.clock.clone(), |follower| follower.clock());
             let (mutes, stores) = (Mutes::new(path.clone(), follower.clone()), Stores::new(reader, follower));
             let prober = Prober::start(stores, self.source.clone(), mutes, self.clock.clone());
-            Health(Arc::new(Shared { path: path.clone(), clock, prober, pool: OnceLock::new(), fleet }))
+            let host_views = HostViews::new(self.source.clone());
+            Health(Arc::new(Shared {
+                path: path.clone(),
+                clock,
+                prober,
+                pool: OnceLock::new(),
+                fleet,
+                host_views,
+            }))
         };
         let (host, fleet) = (start(None), self.fleet.unwrap_or_else(Fleet::from_env));
         match self.follower.or_else(|| Some(Follower::new(&fleet?, &path, &self.clock))) {

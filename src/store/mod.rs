@@ -31,7 +31,7 @@ pub(crate) use schema::fleet::{MirrorState, Record, SavedJudges, SingleEvent};
 pub(crate) use schema::policy::{CAP, Policy};
 pub(crate) use schema::run::{LIVE_FOR, WorkerRun, WorkerState};
 pub(crate) use schema::series::{Moment, Series};
-pub(crate) use schema::tables::{EventTable, Values};
+pub(crate) use schema::tables::{Column, EventTable, Values};
 pub(crate) use write::batch::Batch;
 pub(crate) use write::mirror::{MinuteUpdate, MirrorWrite};
 pub(crate) use write::outbox::SHIPPED;

@@ -1,16 +1,19 @@
 //! One blocking connection to PostgreSQL, with a deadline on everything.
 //!
 //! It uses only unnamed statements and keeps no session state, so it works behind PgBouncer's transaction mode.
+//! Each statement runs in a transaction that carries its own limits, so the server always gives up before the
+//! client does. Otherwise a host would connect again while its last statement still waits.
 
 mod tls;
 
+use std::cell::Cell;
 use std::error::Error as _;
 use std::time::Duration;
 use std::{fs, io};
 
 use tokio::runtime::{Handle, Runtime};
 use tokio::task::JoinHandle;
-use tokio_postgres::config::SslMode as DriverSslMode;
+use tokio_postgres::config::{SslMode as DriverSslMode, TargetSessionAttrs};
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 use tokio_postgres::{Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -21,15 +24,26 @@ use super::{FleetError, Result, TIMEOUT};
 /// For each address of each host, so that a dead one leaves time for the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(50);
+/// Short, because shipping, reading and notifying take turns on one connection.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+/// How much sooner than the client the server gives up.
+const HEAD_START: Duration = Duration::from_secs(2);
+/// The SQL counts on this level, whatever the database's default is.
+const WRITING: &str = "READ COMMITTED";
 
 pub(super) struct Connection {
     // First, so that it is dropped first.
     client: Client,
     runtime: Background,
+    is_utf8: bool,
+    is_in_snapshot: Cell<bool>,
 }
 
-/// A runtime whose end does not wait for a name lookup that hangs, and the task that runs the socket.
-struct Background(Option<Runtime>, Option<JoinHandle<Result<(), Error>>>);
+/// A runtime whose end does not wait for a name lookup that hangs.
+struct Background {
+    runtime: Option<Runtime>,
+    socket: Option<JoinHandle<Result<(), Error>>>,
+}
 
 pub(super) struct Row(tokio_postgres::Row);
 
@@ -48,7 +62,7 @@ macro_rules! params {
     )*};
 }
 
-params!(bool => BOOL, i64 => INT8, &str => TEXT, String => TEXT, Vec<u8> => BYTEA);
+params!(bool => BOOL, i64 => INT8, &str => TEXT, String => TEXT, Option<String> => TEXT, Vec<u8> => BYTEA);
 params!(Vec<i64> => INT8_ARRAY, Vec<String> => TEXT_ARRAY, Vec<Vec<u8>> => BYTEA_ARRAY);
 
 /// Whether the driver can use these settings.
@@ -85,25 +99,93 @@ impl Connection {
         {
             config.password(password);
         }
+        // Of several servers, one that can be written comes first. A reader can make do with another.
+        if config.get_hosts().len() > 1
+            && let Ok(writable) =
+                Self::connect(config.clone().target_session_attrs(TargetSessionAttrs::ReadWrite), settings)
+        {
+            return Ok(writable);
+        }
+        Self::connect(&config, settings)
+    }
+
+    fn connect(config: &Config, settings: &Settings) -> Result<Self> {
         let tls = MakeRustlsConnect::new(tls::config(settings)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let mut runtime = Background(Some(runtime.map_err(|error| unreachable(error.kind()))?), None);
-        let (client, socket) = runtime.wait(async {
-            let (client, socket) = config.connect(tls).await?;
-            Ok((client, tokio::spawn(socket)))
-        })?;
-        runtime.1 = Some(socket);
-        Ok(Self { client, runtime })
+        let runtime = runtime.map_err(|error| unreachable(error.kind()))?;
+        let mut runtime = Background { runtime: Some(runtime), socket: None };
+        let (client, socket) = runtime.wait(within(TIMEOUT, config.connect(tls)))?;
+        let is_utf8 = socket.parameter("server_encoding").is_none_or(|encoding| encoding == "UTF8");
+        runtime.socket = runtime.runtime.as_ref().map(|runtime| runtime.spawn(socket));
+        Ok(Self { client, runtime, is_utf8, is_in_snapshot: Cell::new(false) })
     }
 
-    /// Runs statements that have no parameters, in one round trip.
-    pub(super) fn run(&self, statements: &str) -> Result<()> {
-        self.runtime.wait(self.client.batch_execute(statements))
-    }
-
+    /// Runs one statement, and commits it unless it is part of a [`snapshot`](Self::snapshot).
     pub(super) fn query(&self, statement: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+        if self.is_in_snapshot.get() {
+            return self.runtime.wait(within(TIMEOUT, self.send(statement, params)));
+        }
+        self.transaction(TIMEOUT, statement, params, "COMMIT")
+    }
+
+    /// Commits a statement that may take longer than usual.
+    pub(super) fn run_slow(&self, statement: &str, timeout: Duration) -> Result<()> {
+        self.transaction(timeout, statement, &[], "COMMIT").map(drop)
+    }
+
+    /// Finds out whether a statement would work, and changes nothing.
+    pub(super) fn try_out(&self, statement: &str, params: &[&dyn Param]) -> Result<()> {
+        self.transaction(TIMEOUT, statement, params, "ROLLBACK").map(drop)
+    }
+
+    /// All queries of `read` see one state of the database. After an error the connection must be closed.
+    pub(super) fn snapshot<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let run =
+            |statements: &str| self.runtime.wait(within(TIMEOUT, self.client.batch_execute(statements)));
+        run(&format!(
+            "{}; SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL jit = off",
+            self.begin("REPEATABLE READ READ ONLY", TIMEOUT)
+        ))?;
+        self.is_in_snapshot.set(true);
+        let outcome = read()?;
+        self.is_in_snapshot.set(false);
+        run("COMMIT").map(|()| outcome)
+    }
+
+    /// Sends a whole transaction at once, so that PostgreSQL holds no lock while it waits for this host.
+    fn transaction(
+        &self,
+        timeout: Duration,
+        statement: &str,
+        params: &[&dyn Param],
+        end: &str,
+    ) -> Result<Vec<Row>> {
+        let begin = self.begin(WRITING, timeout);
+        // The server's limit starts only once the transaction has left PgBouncer's queue.
+        let ((), rows, ()) = self.runtime.wait(async {
+            tokio::try_join!(
+                biased;
+                within(TIMEOUT, self.client.batch_execute(&begin)),
+                within(TIMEOUT + timeout, self.send(statement, params)),
+                within(TIMEOUT + timeout, self.client.batch_execute(end)),
+            )
+        })?;
+        Ok(rows)
+    }
+
+    fn begin(&self, isolation: &str, timeout: Duration) -> String {
+        let (statement, lock) = ((timeout - HEAD_START).as_millis(), LOCK_TIMEOUT.as_millis());
+        // Other encodings lack most characters, so names are stored as their UTF-8 bytes.
+        let encoding = if self.is_utf8 { "" } else { "; SET LOCAL client_encoding = SQL_ASCII" };
+        format!(
+            "BEGIN ISOLATION LEVEL {isolation}; SET LOCAL statement_timeout = {statement};
+             SET LOCAL lock_timeout = {lock}; SET LOCAL idle_in_transaction_session_timeout = {lock}{encoding}"
+        )
+    }
+
+    async fn send(&self, statement: &str, params: &[&dyn Param]) -> Result<Vec<Row>, Error> {
         let params: Vec<_> = params.iter().map(|param| param.typed()).collect();
-        Ok(self.runtime.wait(self.client.query_typed(statement, &params))?.into_iter().map(Row).collect())
+        Ok(self.client.query_typed(statement, &params).await?.into_iter().map(Row).collect())
     }
 }
 
@@ -111,26 +193,34 @@ impl Row {
     pub(super) fn get<T: FromSqlOwned>(&self, column: &str) -> Result<T> {
         self.0.try_get(column).map_err(|_| FleetError::Malformed)
     }
+
+    /// For a column that may be null, or that an older schema lacks. Readers never migrate.
+    pub(super) fn optional<T: FromSqlOwned>(&self, column: &str) -> Result<Option<T>> {
+        if self.0.columns().iter().any(|known| known.name() == column) { self.get(column) } else { Ok(None) }
+    }
 }
 
 impl Background {
-    fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T> {
-        let timed = async { tokio::time::timeout(TIMEOUT, work).await.ok() };
-        let outcome = self.0.as_ref().and_then(|runtime| runtime.block_on(timed));
-        outcome.ok_or_else(|| unreachable("it did not answer in time"))?.map_err(|error| describe(&error))
+    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.runtime.as_ref().ok_or_else(FleetError::timed_out)?.block_on(work)
     }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
+        if let Some(runtime) = self.runtime.take() {
             // With its client gone, the task says goodbye, which keeps PostgreSQL's log clean.
-            if let Some(socket) = self.1.take().filter(|_| Handle::try_current().is_err()) {
+            if let Some(socket) = self.socket.take().filter(|_| Handle::try_current().is_err()) {
                 let _ = runtime.block_on(async { tokio::time::timeout(GOODBYE_TIMEOUT, socket).await });
             }
             runtime.shutdown_background();
         }
     }
+}
+
+async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T> {
+    let outcome = tokio::time::timeout(timeout, work).await.map_err(|_| FleetError::timed_out())?;
+    outcome.map_err(|error| describe(&error))
 }
 
 fn unreachable(cause: impl ToString) -> FleetError {
@@ -156,8 +246,11 @@ fn describe(error: &Error) -> FleetError {
             "42501" => {
                 refused("permission denied; the role must own the schema gwhealth, or be able to create it")
             }
-            "25006" => unreachable("it is read-only"),
-            "53100" => unreachable("its disk is full"),
+            "42703" => refused("the schema is of an older release; it is upgraded once a newer host ships"),
+            "25006" => FleetError::READ_ONLY,
+            "53100" => FleetError::Unwritable("its disk is full"),
+            "55P03" => unreachable("another session holds a lock that gwhealth needs"),
+            "57014" => FleetError::timed_out(),
             "53300" => unreachable("it has too many connections"),
             "57P01" | "57P02" | "57P03" => unreachable("it is starting or shutting down"),
             code if matches!(code.get(..2), Some("08" | "25" | "40" | "53" | "55" | "57" | "58")) => {

@@ -1,4 +1,4 @@
-//! What only a mirror of a fleet has to tell.
+//! What a store has to tell about a fleet.
 
 use super::view::View;
 use crate::clock::{Micros, Span};
@@ -18,6 +18,12 @@ impl Gap {
     pub(crate) fn sentence(&self) -> String {
         let cause = match self.reason.as_str() {
             "postgres_restored" => "PostgreSQL lost some that it had stored",
+            "postgres_emptied" => {
+                let (host, rest) = (&self.host, "Hosts that still run ship again what their stores hold");
+                return format!(
+                    "Events of departed hosts may be missing: PostgreSQL had lost all that {host} shipped. {rest}."
+                );
+            }
             "store_replaced" => "its store was deleted, corrupt or restored",
             _ => "its store did not keep all that waited to be shipped",
         };
@@ -26,6 +32,15 @@ impl Gap {
 }
 
 impl View<'_> {
+    /// The name of the fleet that the store is in, once a process has given one.
+    pub(crate) fn fleet_name(&self) -> Result<Option<String>> {
+        Ok(self.sql.prepare_cached("SELECT fleet FROM _store")?.query_one([], |row| row.get(0))?)
+    }
+
+    pub(crate) fn ships(&self) -> Result<bool> {
+        Ok(self.number("SELECT 1 FROM _shipping")?.is_some())
+    }
+
     /// Oldest first, those that may reach into a span.
     pub(crate) fn gaps(&self, span: &Span) -> Result<Vec<Gap>> {
         let mut query = self.sql.prepare_cached(

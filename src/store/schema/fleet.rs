@@ -16,6 +16,7 @@ pub(crate) struct SingleEvent {
     pub seq: i64,
     pub series: i64,
     pub worker: Option<String>,
+    pub client: Option<String>,
     pub values: Values,
 }
 

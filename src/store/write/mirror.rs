@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, HashMap};
 use rusqlite::Connection;
 use serde_json::json;
 
-use super::counts::CountWrite;
+use super::counts::{CountWrite, add_worker_minute};
 use super::interner::{Addition, SeriesInterner};
 use super::judge;
+use super::names::reserve_name;
 use super::writer::{Write, Writer};
 use crate::clock::{HOUR, MINUTE, Micros};
-use crate::counts::Tally;
+use crate::counts::{Tally, WorkerTally};
 use crate::event::OwnedKey;
 use crate::store::Result;
 use crate::store::read::view::View;
@@ -20,7 +21,7 @@ use crate::store::schema::fleet::{MirrorState, Record, SavedJudges, SingleEvent}
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::Policy;
 use crate::store::schema::series::{KEY_COLUMNS, Moment, key_values};
-use crate::store::schema::tables::EventTable;
+use crate::store::schema::tables::{EventTable, NameTable};
 
 /// A mirror's events are numbered by their hosts, below this.
 const FIRST_SEQ: i64 = 1 << 62;
@@ -45,6 +46,8 @@ pub(crate) struct MinuteUpdate {
     pub merged: BTreeMap<i64, Tally>,
     /// What comes on top.
     pub added: BTreeMap<i64, Tally>,
+    /// Each host's share of both.
+    pub hosts: Vec<(String, WorkerTally)>,
 }
 
 /// One write to a mirror. Series have PostgreSQL's ids.
@@ -143,13 +146,19 @@ impl<'a> MirrorWrite<'a> {
     pub(crate) fn add_minutes(&mut self, minutes: impl Iterator<Item = MinuteUpdate>) -> Result<()> {
         let mut totals = BTreeMap::<i64, Addition>::new();
         let (view, mut counts) = (self.view(), CountWrite::new(self.sql)?);
-        for MinuteUpdate { start, mut merged, added } in minutes {
+        for MinuteUpdate { start, mut merged, added, hosts } in minutes {
             let is_new = start < self.held_from;
             if !merged.is_empty() && !is_new {
                 view.minutes(&(start..start + MINUTE), |_, series, held| {
                     merged.entry(series).and_modify(|tally| *tally = without(tally, held));
                 })?;
+                self.sql
+                    .prepare_cached("DELETE FROM _worker_minutes WHERE minute = ?")?
+                    .execute([start / MINUTE])?;
             }
+            hosts
+                .iter()
+                .try_for_each(|(host, tally)| add_worker_minute(self.sql, start / MINUTE, host, tally))?;
             added.iter().for_each(|(&series, tally)| merged.entry(series).or_default().merge(tally));
             merged.retain(|_, tally| tally.n > 0);
             for (&series, tally) in &merged {
@@ -182,28 +191,27 @@ impl<'a> MirrorWrite<'a> {
 
     /// Events that it has already are left out.
     pub(crate) fn add_events(&mut self, events: &[SingleEvent]) -> Result<()> {
-        let mut name = self.sql.prepare_cached(
-            "INSERT INTO _worker_names (name, until_us) VALUES (?, ?)
-             ON CONFLICT DO UPDATE SET until_us = max(until_us, excluded.until_us) RETURNING id",
-        )?;
-        let (mut workers, mut tables) = (HashMap::new(), HashMap::new());
-        let until = events.iter().map(|event| event.at).max();
-        for event in events {
-            if !workers.contains_key(&event.worker) {
-                workers.insert(
-                    &event.worker,
-                    name.query_one((&event.worker, until), |row| row.get::<_, i64>(0))?,
-                );
+        let (mut workers, mut clients, mut tables) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let until = events.iter().map(|event| event.at).max().unwrap_or(0);
+        let id_of = |table, known: &mut HashMap<String, i64>, name: &Option<String>| -> Result<_> {
+            let Some(name) = name else { return Ok(None) };
+            if !known.contains_key(name) {
+                known.insert(name.clone(), reserve_name(self.sql, table, name, until)?);
             }
+            Ok(Some(known[name]))
+        };
+        for event in events {
             if let Entry::Vacant(entry) = tables.entry(event.series) {
                 let table = EventTable::of(self.add_series(event.series)?);
                 entry.insert((table, format!("INSERT OR IGNORE {}", table.insert_rows(1))));
             }
             let (table, insert) = &tables[&event.series];
-            let common = [event.at, event.seq, event.series, workers[&event.worker]].map(Some);
+            let worker = id_of(NameTable::Workers, &mut workers, &event.worker)?.unwrap_or(0);
+            let client = id_of(NameTable::Clients, &mut clients, &event.client)?;
+            let common = [event.at, event.seq, event.series, worker].map(Some);
             let params = common
                 .into_iter()
-                .chain(table.has_client().then_some(None))
+                .chain(table.has_client().then_some(client))
                 .chain(table.columns().map(|column| event.values.get(column)));
             self.sql.prepare_cached(insert)?.execute(rusqlite::params_from_iter(params))?;
         }
@@ -261,6 +269,10 @@ impl<'a> MirrorWrite<'a> {
         if at >= self.held_from {
             self.earliest = self.earliest.min(at);
         }
+    }
+
+    pub(crate) fn keys(&self) -> &'a HashMap<i64, OwnedKey> {
+        self.keys
     }
 
     pub(super) fn view(&self) -> View<'a> {

@@ -3,11 +3,12 @@
 //! So a batch can be sent again and again under one number, and while PostgreSQL is away the counts merge.
 
 use std::cmp::Reverse;
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
-use sha2::{Digest, Sha256};
 
 use super::counts::MinuteWrite;
 use super::placed::{Placed, PlacedRow};
@@ -111,14 +112,29 @@ impl<'a> Outbox<'a> {
 
     /// Closes the open batch. Numbers follow the clock, so a store that is restored does not use one twice.
     pub(super) fn open_next(&mut self, now: Micros) -> Result<()> {
-        let file = self.sql.path().and_then(|path| FileId::at(Path::new(path)));
-        let hash = Sha256::digest(format!("{file:?}")).first_chunk().copied().map_or(0, i64::from_be_bytes);
         let closed = self.open_batch;
         self.open_batch = now.max(closed + 1);
         self.sql.prepare_cached("UPDATE _shipping SET batch = ?")?.execute([self.open_batch])?;
         let mut open = self.sql.prepare_cached("INSERT INTO _outbox (batch, source) VALUES (?, ?)")?;
-        open.execute([self.open_batch, hash | 1])?;
+        open.execute([self.open_batch, self.source()])?;
         self.remove_if_empty(closed)
+    }
+
+    /// A fleet takes a source's batches only in order, so no two copies of a store may share one.
+    /// Nothing on a disk tells it from its clone, so each process draws its own.
+    fn source(&self) -> i64 {
+        static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let file = self.sql.path().and_then(|path| FileId::at(Path::new(path)));
+        SEED.hash_one((std::process::id(), format!("{file:?}"))) as i64 | 1
+    }
+
+    /// Drops the oldest single events of a long wait. They are still counted.
+    fn trim_events(&self, max_bytes: i64) -> Result<()> {
+        let one_batch = SHIPPED.len() as i64 * (CAP + 1);
+        let mut trim = self.sql.prepare_cached(
+            "DELETE FROM _outbox_events WHERE batch <= (SELECT batch FROM _outbox_events ORDER BY batch DESC LIMIT 1 OFFSET ?)",
+        )?;
+        Ok(trim.execute([(max_bytes / 8 / ROW_BYTES).max(one_batch)]).map(drop)?)
     }
 
     pub(super) fn is_empty(&self, batch: i64) -> Result<bool> {
@@ -184,11 +200,12 @@ impl<'a> Outbox<'a> {
     }
 }
 
-/// Before a writer's first commit to a store. The store may be a restored copy, and then what its open batch holds
-/// has been shipped already.
+/// Closes the open batch before a writer's first commit. The store may be a copy, whose original has shipped that batch.
 pub(super) fn open(sql: &Connection, metadata: &StoreMetadata, must_ship: bool, now: Micros) -> Result<()> {
     match Outbox::find(sql)? {
-        Some(mut outbox) => outbox.open_next(now),
+        Some(mut outbox) => {
+            outbox.open_next(now).and_then(|()| outbox.trim_events(metadata.policy.max_bytes))
+        }
         None if must_ship => Outbox::find_or_start(sql, metadata, now).map(drop),
         None => Ok(()),
     }
@@ -198,7 +215,10 @@ pub(super) fn open(sql: &Connection, metadata: &StoreMetadata, must_ship: bool, 
 /// If the store ships again, the fleet notes the gap.
 pub(super) fn prune(sql: &Connection, metadata: &StoreMetadata) -> Result<()> {
     let Some(outbox) = Outbox::find(sql)? else { return Ok(()) };
-    let waited = metadata.aged - outbox.open_batch;
+    // Each new writer opens a batch, so the oldest one says how long the wait has been. A long history is no wait.
+    let mut oldest = sql.prepare_cached("SELECT min(batch) FROM _outbox WHERE source <> ? OR piece = 0")?;
+    let waited = metadata.aged
+        - oldest.query_one([HISTORY], |row| row.get::<_, Option<i64>>(0))?.unwrap_or(outbox.open_batch);
     let rows = "SELECT (SELECT count(*) FROM _outbox_counts) + (SELECT count(*) FROM _outbox_records)";
     let bytes = || sql.query_one(rows, [], |row| row.get::<_, i64>(0)).map(|rows| rows * ROW_BYTES);
     if waited > 15 * MINUTE

@@ -11,6 +11,7 @@ use crate::clock::{Micros, SKEW};
 use crate::counts::Tally;
 use crate::event::{OwnedKey, SeriesKey};
 use crate::store::Result;
+use crate::store::read::view::View;
 use crate::store::schema::counts::{MINUTE_COLUMNS, read_minute};
 use crate::store::schema::fleet::{Record, SingleEvent};
 use crate::store::schema::metadata::StoreMetadata;
@@ -26,9 +27,11 @@ const PIECE_ROWS: i64 = 1000;
 pub(crate) struct Piece {
     /// Its source, batch and number.
     pub mark: [i64; 3],
-    /// The same of the last piece that was stored, if any was.
+    /// The mark of the last piece that was stored, if any was.
     pub last_mark: Vec<i64>,
     pub store_id: String,
+    /// The fleet that the store is in, if a process has named one.
+    pub fleet: Option<String>,
     pub policy: Policy,
     /// By minute and series, newest first.
     pub counts: Vec<(i64, i64, Tally)>,
@@ -55,6 +58,8 @@ pub(crate) enum Shipped {
 #[derive(Clone, Copy)]
 pub(crate) struct Lease {
     pub holder: i64,
+    /// Whether its holder has a connection anyway. The store keeps this in the holder's lowest bit.
+    pub also_reads: bool,
     pub until: Micros,
 }
 
@@ -66,18 +71,33 @@ impl Lease {
 
     fn read(sql: &Connection) -> Result<Self> {
         let mut query = sql.prepare_cached("SELECT holder, lease_us FROM _shipping")?;
-        let (holder, until) = query.query_row([], |row| row.try_into()).optional()?.unwrap_or_default();
-        Ok(Self { holder, until })
+        let (holder, until): (i64, _) =
+            query.query_row([], |row| row.try_into()).optional()?.unwrap_or_default();
+        Ok(Self { holder: holder >> 1, also_reads: holder & 1 == 1, until })
     }
 
     fn save(self, sql: &Connection) -> Result<()> {
         sql.prepare_cached("UPDATE _shipping SET holder = ?, lease_us = ?")?
-            .execute([self.holder, self.until])?;
+            .execute([self.holder << 1 | i64::from(self.also_reads), self.until])?;
         Ok(())
     }
 }
 
 impl Writer {
+    pub(crate) fn fleet_name(&mut self) -> Result<Option<String>> {
+        self.read(|sql| View { sql, metadata: StoreMetadata::read(sql)?, is_copy: false }.fleet_name())
+    }
+
+    /// Puts the store in the fleet of this name. A store that was in another starts over, with all that it holds.
+    pub(crate) fn join_fleet(&mut self, name: &str) -> Result<()> {
+        self.write(|Write { sql, metadata, now, .. }| {
+            let is_moving = sql.prepare_cached("SELECT 1 FROM _store WHERE fleet <> ?")?.exists([name])?;
+            Outbox::find(sql)?.filter(|_| is_moving).map_or(Ok(()), Outbox::discard)?;
+            sql.prepare_cached("UPDATE _store SET fleet = ?")?.execute([name])?;
+            Outbox::find_or_start(sql, metadata, now).map(drop)
+        })
+    }
+
     pub(crate) fn lease(&mut self) -> Result<Lease> {
         self.read(Lease::read)
     }
@@ -122,8 +142,8 @@ impl Writer {
         })
     }
 
-    /// Acts on PostgreSQL's answer, unless another process has already done so.
-    pub(crate) fn settle(&mut self, piece: &Piece, shipped: Shipped) -> Result<()> {
+    /// Acts on the answer of the fleet that a piece went to, unless another process has already done so.
+    pub(crate) fn settle(&mut self, piece: &Piece, shipped: Shipped, fleet: Option<&str>) -> Result<()> {
         let [source, batch, number] = piece.mark;
         let json = |mark: &[i64]| serde_json::Value::from(mark).to_string();
         self.write(|Write { sql, metadata, now, .. }| {
@@ -132,6 +152,7 @@ impl Writer {
             if !is_next.exists([batch, number])? {
                 return Ok(());
             }
+            sql.prepare_cached("UPDATE _store SET fleet = ? WHERE fleet IS NULL")?.execute([fleet])?;
             let mut set_mark = sql.prepare_cached("UPDATE _shipping SET last_mark = ?")?;
             let delete = |table: &str| {
                 sql.prepare_cached(&format!("DELETE FROM {table} WHERE batch = ?"))?.execute([batch])
@@ -167,9 +188,9 @@ impl Piece {
     fn fill(mut self, sql: &Connection) -> Result<Self> {
         let [source, batch, _] = self.mark;
         self.policy = StoreMetadata::read(sql)?.policy;
-        self.store_id = sql
-            .prepare_cached("SELECT coalesce(first_id, id) FROM _store")?
-            .query_one([], |row| row.get(0))?;
+        (self.store_id, self.fleet) = sql
+            .prepare_cached("SELECT coalesce(first_id, id), fleet FROM _store")?
+            .query_one([], |row| row.try_into())?;
         self.counts = rows(
             sql,
             &format!(
@@ -183,7 +204,7 @@ impl Piece {
             },
         )?;
         let events = format!(
-            "SELECT kind, at_us, seq, series, worker, {} FROM _outbox_events WHERE batch = ?",
+            "SELECT kind, at_us, seq, series, worker, client, {} FROM _outbox_events WHERE batch = ?",
             Column::list()
         );
         self.events = rows(sql, &events, batch, |row| {
@@ -193,7 +214,8 @@ impl Piece {
                 seq: row.get(2)?,
                 series: row.get(3)?,
                 worker: row.get(4)?,
-                values: Values::from_row(row, 5)?,
+                client: row.get(5)?,
+                values: Values::from_row(row, 6)?,
             })
         })?;
         self.records =

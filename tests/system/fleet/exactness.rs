@@ -92,7 +92,10 @@ fn restoring_either_side_counts_nothing_twice_and_tells_what_is_lost() {
     // A database that has nothing of a host gets all that the host still has.
     postgres.sql("DROP SCHEMA gwhealth CASCADE; CREATE SCHEMA gwhealth AUTHORIZATION gw");
     host.record(answers(256));
-    assert_eq!((read(), gaps()), (host.store.number("SELECT sum(n) FROM decision_counts"), String::new()));
+    assert_eq!(
+        (read(), gaps()),
+        (host.store.number("SELECT sum(n) FROM decision_counts"), "postgres_emptied".into())
+    );
 }
 
 #[test]

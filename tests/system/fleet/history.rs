@@ -25,19 +25,26 @@ fn traffic(end: f64) -> Vec<Value> {
             ));
         }
         if is_down {
-            events.push(call("error", "east", json!({ "status": 503, "durationMs": 80 })));
-            events.push(json!({ "type": "unanswered", "route": "chat", "requestedModelId": PRIMARY, "reason": "server", "timestamp": at }));
+            events.push(call(
+                "error",
+                "east",
+                json!({ "status": 503, "durationMs": 80, "retryAfterMs": 9000, "client": "search" }),
+            ));
+            events.push(json!({ "type": "unanswered", "route": "chat", "requestedModelId": PRIMARY, "reason": "server", "requestMs": 95, "client": "ads", "timestamp": at }));
         } else if random.u8(..100) == 0 {
             events.push(call(
                 "decision",
                 "main",
-                json!({ "modelId": BACKUP, "requestedModelId": PRIMARY, "fallbackReason": "rate_limit" }),
+                json!({ "modelId": BACKUP, "requestedModelId": PRIMARY, "fallbackReason": "rate_limit", "final": random.bool(),
+                        "servedModelId": "small-2026", "inputTokens": 5000, "cachedTokens": 0, "outputTokens": 7, "costUsd": 0.125,
+                        "requestMs": 4000, "client": "search" }),
             ));
         } else {
             events.push(call(
                 "decision",
                 "east",
-                json!({ "durationMs": random.u32(800..3000), "firstTokenMs": random.u32(..500) }),
+                json!({ "durationMs": random.u32(800..3000), "firstTokenMs": random.u32(..500),
+                        "inputTokens": random.bool().then(|| random.u32(..900)), "costUsd": 0.0625 }),
             ));
         }
     }
@@ -244,14 +251,14 @@ fn the_views_are_those_of_a_store() {
                 "SELECT column_name FROM information_schema.columns
                  WHERE (table_schema, table_name) = ('gwhealth', '{view}') ORDER BY ordinal_position"
             ));
-            assert_eq!(
-                in_postgres,
-                format!("{columns}\ngateway{}", if view == "workers" { "" } else { "\nhost" })
-            );
+            let is_added = |name: &&str| *name == "gateway" || *name == "host" && view != "workers";
+            assert!(in_postgres.lines().filter(|name| !is_added(name)).eq(columns.lines()), "{in_postgres}");
+            assert!(in_postgres.contains("gateway") && in_postgres.contains("host"), "{in_postgres}");
             let select = |time: &str, number: &str| {
                 let column = |name: &str| match name {
                     "host" => "1".into(),
                     "up_to_ms" => number.replace('?', name),
+                    "cost_usd" => format!("CAST({name} * 10000 AS INTEGER)"),
                     _ if name == "at" || name == "minute" || name.ends_with("_at") => time.replace('?', name),
                     _ => name.into(),
                 };

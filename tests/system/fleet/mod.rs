@@ -3,9 +3,13 @@
 mod connecting;
 mod demo;
 mod exactness;
+mod faults;
+mod fields;
 mod grafana;
 mod history;
 mod live;
+mod stores;
+mod upgrade;
 
 use std::process::Command;
 

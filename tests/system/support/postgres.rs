@@ -71,6 +71,21 @@ impl Postgres {
         }
     }
 
+    /// As an old primary after a failover: it can be read, and gets nothing new.
+    pub fn restart_as_standby(&mut self) {
+        self.stop();
+        fs::write(self.file("data/standby.signal"), "").unwrap();
+        self.resume();
+    }
+
+    /// Runs `pg_dump` or `pg_restore` as the superuser, in the folder of [`file`](Self::file).
+    #[track_caller]
+    pub fn tool(&self, words: &str) -> String {
+        let mut tool =
+            self.command(&format!("{words} -h 127.0.0.1 -p {} -U postgres -d postgres", self.port));
+        run(tool.env("PGPASSWORD", Self::PASSWORD), "").ok()
+    }
+
     pub fn pid(&self) -> u32 {
         self.server.as_ref().unwrap().pid()
     }
@@ -107,12 +122,7 @@ impl Postgres {
 
     /// A script that puts the schema back as it is now.
     pub fn backup(&self) -> String {
-        let mut dump =
-            self.command(&format!("pg_dump -n gwhealth -h 127.0.0.1 -p {} -U postgres postgres", self.port));
-        format!(
-            "BEGIN; DROP SCHEMA gwhealth CASCADE; {} COMMIT",
-            run(dump.env("PGPASSWORD", Self::PASSWORD), "").ok()
-        )
+        format!("BEGIN; DROP SCHEMA gwhealth CASCADE; {} COMMIT", self.tool("pg_dump -n gwhealth"))
     }
 
     /// A PgBouncer in transaction mode, whose clients take turns on two connections.
@@ -121,7 +131,7 @@ impl Postgres {
         fs::write(self.file("users"), format!("\"gw\" \"{password}\"\n\"postgres\" \"{password}\"\n"))
             .unwrap();
         let config = format!(
-            "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
              unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n\
              default_pool_size = 2\nserver_round_robin = 1\nserver_reset_query_always = 1\n",
             self.port
