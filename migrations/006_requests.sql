@@ -4,6 +4,7 @@
 DROP VIEW errors;
 DROP VIEW decisions;
 DROP VIEW unanswered;
+DROP VIEW announcements;
 DROP VIEW decision_counts;
 DROP VIEW error_counts;
 DROP VIEW unanswered_counts;
@@ -187,6 +188,17 @@ CREATE VIEW unanswered AS SELECT
   (SELECT name FROM _client_names WHERE id = client) AS client,
   retry_after_ms
 FROM _unanswered CROSS JOIN _series ON _series.id = series;
+
+CREATE VIEW announcements AS SELECT
+  -- The models that a worker said it runs with, at its start and after each config reload.
+  datetime(at_us / 1000000, 'unixepoch') || printf('.%03d', at_us / 1000 % 1000) AS at,
+  at_us,
+  worker,
+  model_id,
+  provider,
+  iif(fallbacks = 'null', '[]', fallbacks) AS fallbacks,  -- a JSON array
+  (SELECT _routes.routes FROM _routes WHERE id = _announcements.routes) AS routes  -- a JSON object
+FROM _announcements;
 
 CREATE VIEW _minute_counts AS
   -- json_each only numbers the pairs. A count from 55296 on is stored 2048 higher, since no character has those codes.

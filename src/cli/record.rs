@@ -1,5 +1,7 @@
 //! `gwhealth record`.
 
+mod feeders;
+
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -12,8 +14,10 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use self::feeders::Feeders;
 use super::event_flags::FlagEvent;
 use super::{Outcome, note, runtime, stop_signal};
+use crate::clock::Clock;
 use crate::event::EventReader;
 use crate::fleet::Shipper;
 use crate::recorder::Recorder;
@@ -61,11 +65,16 @@ impl Record {
             let stop = stop_signal()?;
             // Reading blocks, so it gets a thread that can be left behind.
             thread::spawn(move || {
+                let (mut input, mut feeders) = (Input { stopped, is_cut_short: false }, None);
                 let passed = match line {
-                    Some(line) => record_lines(&line[..], &relay),
-                    None => record_lines(BufReader::with_capacity(64 << 10, Input { stopped }), &relay),
+                    Some(line) => record_lines(&line[..], &relay, || {}),
+                    None => record_lines(BufReader::with_capacity(64 << 10, &mut input), &relay, || {
+                        feeders.get_or_insert_with(Feeders::watch);
+                    }),
                 };
-                let _ = finished.send(close(&relay, self.timeout).and(passed));
+                let has_ended = passed.is_ok() && !input.is_cut_short;
+                let has_stopped = feeders.flatten().filter(|_| has_ended).is_none_or(Feeders::ended_cleanly);
+                let _ = finished.send(close(&relay, self.timeout, has_stopped).and(passed));
             });
             tokio::select! {
                 outcome = &mut outcome => return outcome?,
@@ -74,7 +83,7 @@ impl Record {
             if let Ok(outcome) = timeout(LAST_READ_TIMEOUT, &mut outcome).await {
                 return outcome?;
             }
-            close(&recorder, Some(LAST_FLUSH_TIMEOUT))?;
+            close(&recorder, Some(LAST_FLUSH_TIMEOUT), true)?;
             timeout(LAST_READ_TIMEOUT, outcome).await.ok().context(UNREAD)??
         })
     }
@@ -84,6 +93,8 @@ impl Record {
 struct Input {
     /// Its other end closes at the signal.
     stopped: PipeReader,
+    /// Whether the signal came before its end.
+    is_cut_short: bool,
 }
 
 impl Read for Input {
@@ -91,16 +102,23 @@ impl Read for Input {
         let stdin = io::stdin();
         let mut ends = [stdin.as_fd(), self.stopped.as_fd()].map(|end| PollFd::new(end, PollFlags::POLLIN));
         poll(&mut ends, PollTimeout::NONE)?;
+        self.is_cut_short = ends[1].any() == Some(true);
         if ends[0].any() == Some(false) { Ok(0) } else { Ok(nix::unistd::read(&stdin, buffer)?) }
     }
 }
 
-fn record_lines(input: impl BufRead, recorder: &Recorder) -> Outcome {
+/// Calls `on_start` before it records that a worker starts.
+fn record_lines(input: impl BufRead, recorder: &Recorder, mut on_start: impl FnMut()) -> Outcome {
     let mut lines = EventReader::new(input);
-    let mut exit_code = 0;
+    let (mut exit_code, clock) = (0, Clock::default());
     while let Some(line) = lines.next_event().context("cannot read standard input")? {
         match line {
-            Ok(event) => recorder.record_waiting(event).ok().context(UNREAD)?,
+            Ok(event) => {
+                if event.is_live_start(&clock) {
+                    on_start();
+                }
+                recorder.record_waiting(event).ok().context(UNREAD)?;
+            }
             Err(bad) => {
                 note(bad);
                 exit_code = 1;
@@ -110,8 +128,12 @@ fn record_lines(input: impl BufRead, recorder: &Recorder) -> Outcome {
     Ok(exit_code)
 }
 
-fn close(recorder: &Recorder, timeout: Option<Duration>) -> Outcome {
-    let closed = recorder.close_and_ship(timeout.unwrap_or(TIMEOUT), timeout.unwrap_or(Shipper::RETRY_FOR));
+fn close(recorder: &Recorder, timeout: Option<Duration>, has_stopped: bool) -> Outcome {
+    let closed = recorder.close_and_ship(
+        timeout.unwrap_or(TIMEOUT),
+        timeout.unwrap_or(Shipper::RETRY_FOR),
+        has_stopped,
+    );
     let shipped = closed.context("not every event was committed")?;
     shipped.map_err(|error| {
         anyhow!("the events are in this host's store, and wait there to be shipped: {error}")

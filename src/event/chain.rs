@@ -14,6 +14,9 @@ pub struct ModelChain {
     pub(crate) model_id: String,
     pub(crate) provider: Option<String>,
     pub(crate) fallbacks: Vec<String>,
+    /// Whether its fallbacks were left out, which is not the same as having none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) fallbacks_unknown: bool,
 }
 
 impl ModelChain {
@@ -24,6 +27,7 @@ impl ModelChain {
             provider: provider_of(&model_id).map(Into::into),
             model_id: model_id.into(),
             fallbacks: Vec::new(),
+            fallbacks_unknown: true,
         }
     }
 
@@ -35,7 +39,7 @@ impl ModelChain {
     /// Sets the fallbacks. The first 64 are kept.
     pub fn with_fallbacks(self, fallbacks: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let fallbacks = fallbacks.into_iter().take(MAX_FALLBACKS).map(|id| name(id.as_ref()).into());
-        Self { fallbacks: fallbacks.collect(), ..self }
+        Self { fallbacks: fallbacks.collect(), fallbacks_unknown: false, ..self }
     }
 
     /// The default model.
@@ -51,6 +55,11 @@ impl ModelChain {
     /// The fallbacks, in order.
     pub fn fallbacks(&self) -> &[String] {
         &self.fallbacks
+    }
+
+    /// Whether its fallbacks were given. If not, they are unknown rather than none.
+    pub fn lists_fallbacks(&self) -> bool {
+        !self.fallbacks_unknown
     }
 
     /// The default model, then its fallbacks.

@@ -134,7 +134,10 @@ fn chain(fields: &Fields<'_>) -> Parsed<Option<ModelChain>> {
     if fallbacks.len() > MAX_FALLBACKS {
         return Err(format!("fallbacks lists more than {MAX_FALLBACKS} models"));
     }
-    let chain = ModelChain::new(&model_id).with_fallbacks(fallbacks.iter().map(|id| &id.0));
+    let mut chain = ModelChain::new(&model_id);
+    if fields.fallbacks.is_some() {
+        chain = chain.with_fallbacks(fallbacks.iter().map(|id| &id.0));
+    }
     Ok(Some(match text(fields.provider, "provider")? {
         Some(provider) => chain.with_provider(&provider),
         None => chain,

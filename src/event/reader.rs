@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::Serialize;
 
 use super::line;
@@ -80,6 +82,7 @@ impl<R: BufRead> EventReader<R> {
                 break;
             }
         }
+        mend_non_finite(&mut self.buffer);
         let event = match str::from_utf8(content(&self.buffer)) {
             Ok(text) => line::parse(text, &self.clock, |key| self.ignored.name_once(key)),
             Err(_) => Err("not UTF-8 text".into()),
@@ -92,6 +95,27 @@ impl<'a> Event<'a> {
     /// Reads one event line, or says what is wrong with it. Unknown keys are ignored.
     pub fn parse(line: &'a str) -> Result<Self, String> {
         line::parse(line, &Clock::default(), |_| {})
+    }
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON does not have. Each becomes an empty list of the same length,
+/// so that only that value is bad and not its whole line.
+fn mend_non_finite(line: &mut [u8]) {
+    static FINDERS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["NaN", "Infinity"].map(Finder::new));
+    if FINDERS.iter().all(|word| word.find(line).is_none()) {
+        return;
+    }
+    let (mut at, mut is_in_string) = (0, false);
+    while let Some(rest @ [byte, ..]) = line.get(at..) {
+        let word = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|word| !is_in_string && rest.starts_with(word.as_bytes()));
+        is_in_string ^= *byte == b'"';
+        let step = if *byte == b'\\' { 2 } else { 1 };
+        if let Some(length) = word.map(str::len) {
+            line[at..at + length].copy_from_slice(format!("{:length$}", "[]").as_bytes());
+        }
+        at += step;
     }
 }
 

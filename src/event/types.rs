@@ -12,7 +12,7 @@ use super::key::{Key, Kind, SeriesKey};
 use super::routing::Routing;
 use super::tracks::Tracks;
 use super::waiting::Waiting;
-use crate::clock::{Micros, SECOND, unix_micros};
+use crate::clock::{Clock, Micros, SECOND, SKEW, unix_micros};
 use crate::diagnostic::{Diagnostic, Reason};
 use crate::log;
 
@@ -259,6 +259,12 @@ impl<'a> Event<'a> {
     /// Its own time, unless that is missing or ahead.
     pub(crate) fn time(&self, now: Micros) -> Micros {
         self.at.map_or(now, |at| at.min(now))
+    }
+
+    /// Whether it says that a worker starts now, rather than in a history that is replayed.
+    pub(crate) fn is_live_start(&self, clock: &Clock) -> bool {
+        matches!(self.what, What::Worker(Change::Started { .. }))
+            && self.at.is_none_or(|at| at > clock.now() - SKEW)
     }
 
     /// Logs `gateway.started`, if that is what happened.

@@ -100,12 +100,15 @@ impl Recorder {
     }
 
     /// As [`close`](Self::close), and says whether all is shipped. It waits `retry_for` for a PostgreSQL that is away.
+    /// Workers that have not stopped are left to show as lost.
     pub(crate) fn close_and_ship(
         &self,
         timeout: Duration,
         retry_for: Duration,
+        has_stopped: bool,
     ) -> Result<Result<(), FleetError>, StoreError> {
-        self.shared().usable_queue()?.close(Heartbeat::Stop, timeout)?;
+        let heartbeat = if has_stopped { Heartbeat::Stop } else { Heartbeat::Send };
+        self.shared().usable_queue()?.close(heartbeat, timeout)?;
         let shipped = self.0.2.as_ref().map_or(Ok(()), |shipper| shipper.finish(retry_for, timeout));
         self.close(timeout).map(|()| shipped)
     }

@@ -61,6 +61,8 @@ pub enum StoreError {
     Io(io::ErrorKind),
     #[error("SQLite failed: {0}")]
     Sqlite(String),
+    #[error("gwhealth has a bug and panicked; please report it")]
+    Panicked,
     #[error("the query failed: {0}")]
     Query(String),
 }

@@ -22,9 +22,15 @@ thread_local! {
 
 /// From a row that starts with [`ROUTING_COLUMNS`].
 pub(crate) fn read(sql: &Connection, row: &Row<'_>) -> rusqlite::Result<Arc<Routing>> {
-    let (provider, fallbacks) =
-        (row.get(1)?, serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default());
-    let chain = row.get::<_, Option<String>>(0)?.map(|model_id| ModelChain { model_id, provider, fallbacks });
+    let provider = row.get(1)?;
+    let listed: Option<Vec<String>> = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
+    let (fallbacks_unknown, fallbacks) = (listed.is_none(), listed.unwrap_or_default());
+    let chain = row.get::<_, Option<String>>(0)?.map(|model_id| ModelChain {
+        model_id,
+        provider,
+        fallbacks,
+        fallbacks_unknown,
+    });
     let routes = row.get::<_, Option<i64>>(3)?.map(|id| routes(sql, id)).transpose()?;
     Ok(Arc::new(Routing { chain, routes: routes.unwrap_or_default() }))
 }
@@ -53,6 +59,8 @@ pub(crate) fn save<'a>(sql: &Connection, routing: &'a Routing) -> Result<Routing
             .execute((id, json))?;
     }
     let chain = routing.chain();
-    let fallbacks = serde_json::Value::from(chain.map_or(&[][..], ModelChain::fallbacks)).to_string();
+    // A JSON null stands for fallbacks that are unknown.
+    let listed = chain.filter(|chain| chain.lists_fallbacks()).map(ModelChain::fallbacks);
+    let fallbacks = serde_json::Value::from(listed).to_string();
     Ok((chain.map(ModelChain::model_id), chain.and_then(ModelChain::provider), fallbacks, id))
 }

@@ -1,5 +1,6 @@
 //! Writing to a store: batches of events, workers and retention.
 
+mod access;
 pub(super) mod batch;
 pub(super) mod connection;
 pub(super) mod counts;
@@ -16,5 +17,6 @@ pub(super) mod retention;
 pub(super) mod scratch;
 pub(super) mod shipping;
 mod size;
+mod upkeep;
 pub(super) mod workers;
 pub(super) mod writer;

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::access::optional;
 use super::batch::{Batch, Row};
 use super::interner::{Addition, SeriesInterner};
 use super::names::{StoredName, store_name};
@@ -97,7 +98,7 @@ impl<'a> Placed<'a> {
         own_name: Option<&'a str>,
         now: Micros,
     ) -> Result<Self> {
-        let announced = Announced::read(view, batch)?;
+        let announced = optional(view.sql, || Announced::read(view, batch))?;
         let mut places = Places { usual: vec![None; batch.series.len()], ..Places::default() };
         let mut additions = IndexMap::<SeriesKey<'_>, Addition, RandomState>::default();
         for (series, minute, tally) in batch.minutes() {

@@ -2,6 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
+use super::access::optional;
 use super::size::Size;
 use super::{counts, judge, outbox};
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SKEW, micros};
@@ -230,7 +231,7 @@ impl SizeGuard {
         if self.unchecked >= CHECK_ROWS {
             // A few steps outpace the writing. What a lowered limit leaves over is for `step`.
             for _ in 0..4 * (std::mem::take(&mut self.unchecked) / CHECK_ROWS) {
-                if Size::read(sql)?.used <= self.max_bytes || !make_room(sql, now)? {
+                if Size::read(sql)?.used <= self.max_bytes || !optional(sql, || make_room(sql, now))? {
                     break;
                 }
             }
