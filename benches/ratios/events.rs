@@ -1,11 +1,11 @@
-//! Varied traffic over 50 models of three deployments each, with routes and times. Popular models get more of it.
+//! Varied traffic over 50 models of three deployments each, with every field set. Popular models get more of it.
 //! Of a hundred events, four are errors and two are fallbacks.
 
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use gwhealth::diagnostic::{Diagnostic, Evidence};
-use gwhealth::{Decision, ErrorEvent, Event, Recorder};
+use gwhealth::{Decision, ErrorEvent, Event, Recorder, Usage};
 
 const FAMILIES: [&str; 5] = [
     "anthropic/claude-sonnet-4",
@@ -15,6 +15,8 @@ const FAMILIES: [&str; 5] = [
     "amazon-bedrock/us.anthropic.claude-haiku-4-5-20251001-v1",
 ];
 const DEPLOYMENTS: [&str; 3] = ["us-east", "us-west", "eu-central"];
+const CLIENTS: [&str; 4] = ["search", "support", "research", "batch-jobs"];
+const RETRY_AFTER_MS: u32 = 30_000;
 const USUAL_MODELS: usize = 50;
 
 /// Enough for the largest benchmark. Most use the first 50.
@@ -31,6 +33,13 @@ pub struct Sample {
     pub error: Option<Diagnostic>,
     pub duration_ms: u32,
     pub first_token_ms: u32,
+    pub request_ms: u32,
+    pub served: &'static str,
+    pub client: &'static str,
+    pub input_tokens: u32,
+    pub cached_tokens: u32,
+    pub output_tokens: u32,
+    pub cost_usd: f64,
 }
 
 pub fn samples() -> impl Iterator<Item = Sample> {
@@ -51,6 +60,9 @@ pub fn samples_over(models: usize) -> impl Iterator<Item = Sample> {
         let (index, failure) =
             (by_popularity[random.usize(..by_popularity.len())], failures[random.usize(..failures.len())]);
         let first_token_ms = times[random.usize(..times.len())][0];
+        let duration_ms = first_token_ms + times[random.usize(..times.len())][1];
+        let (input_tokens, output_tokens) = (4 * times[random.usize(..times.len())][1], duration_ms / 15);
+        let cached_tokens = random.u32(..=input_tokens);
         let plain = Sample {
             route: routes[index],
             model: MODELS[index],
@@ -58,13 +70,21 @@ pub fn samples_over(models: usize) -> impl Iterator<Item = Sample> {
             requested: MODELS[index],
             fallback_reason: None,
             error: None,
-            duration_ms: first_token_ms + times[random.usize(..times.len())][1],
+            duration_ms,
+            request_ms: duration_ms + random.u32(..50),
+            served: routes[index],
+            client: CLIENTS[random.usize(..CLIENTS.len())],
+            input_tokens,
+            cached_tokens,
+            output_tokens,
+            cost_usd: f64::from(30 * input_tokens - 27 * cached_tokens + 150 * output_tokens) / 1e7,
             first_token_ms,
         };
         match random.u8(..50) {
             0 | 1 => Sample { error: Some(failure), ..plain },
             2 => Sample {
                 model: MODELS[(index + 1) % models],
+                served: routes[(index + 1) % models],
                 fallback_reason: Some(failure.reason.as_str()),
                 ..plain
             },
@@ -76,14 +96,17 @@ pub fn samples_over(models: usize) -> impl Iterator<Item = Sample> {
 impl Sample {
     pub fn event(self, timestamp: Option<SystemTime>) -> Event<'static> {
         let (route, deployment) = (Some(self.route), Some(self.deployment));
-        let [duration, first_token] =
-            [self.duration_ms, self.first_token_ms].map(|ms| Some(Duration::from_millis(ms.into())));
+        let [duration, first_token, request_duration, retry_after] =
+            [self.duration_ms, self.first_token_ms, self.request_ms, RETRY_AFTER_MS]
+                .map(|ms| Some(Duration::from_millis(ms.into())));
         match self.error {
             Some(diagnostic) => ErrorEvent {
                 timestamp,
                 route,
                 deployment,
                 duration,
+                retry_after,
+                client: Some(self.client),
                 ..ErrorEvent::new(self.model, diagnostic)
             }
             .into(),
@@ -95,6 +118,15 @@ impl Sample {
                 deployment,
                 duration,
                 first_token,
+                request_duration,
+                served_model_id: Some(self.served),
+                client: Some(self.client),
+                usage: Usage {
+                    input_tokens: Some(self.input_tokens.into()),
+                    cached_tokens: Some(self.cached_tokens.into()),
+                    output_tokens: Some(self.output_tokens.into()),
+                    cost_usd: Some(self.cost_usd),
+                },
                 ..Decision::new(self.model)
             }),
         }
@@ -106,6 +138,10 @@ impl Sample {
 
     pub fn status(self) -> Option<u16> {
         self.error?.status
+    }
+
+    pub fn retry_after_ms(self) -> Option<u32> {
+        self.error.map(|_| RETRY_AFTER_MS)
     }
 
     pub fn reason(self) -> Option<&'static str> {
@@ -121,17 +157,25 @@ impl Sample {
     }
 
     pub fn line(self) -> String {
-        let Self { route, model, deployment, requested, duration_ms, first_token_ms, .. } = self;
+        let Self { route, model, deployment, requested, duration_ms, first_token_ms, request_ms, .. } = self;
+        let Self { served, client, input_tokens, cached_tokens, output_tokens, cost_usd, .. } = self;
         let call = format!(
-            r#""worker":"w1","route":"{route}","modelId":"{model}","deployment":"{deployment}","durationMs":{duration_ms}"#
+            r#""worker":"w1","route":"{route}","modelId":"{model}","deployment":"{deployment}","durationMs":{duration_ms},"client":"{client}""#
         );
         let reason = match (self.status(), self.fallback_reason) {
-            (Some(status), _) => return format!(r#"{{"type":"error",{call},"status":{status}}}"#),
+            (Some(status), _) => {
+                return format!(
+                    r#"{{"type":"error",{call},"status":{status},"retryAfterMs":{RETRY_AFTER_MS}}}"#
+                );
+            }
             (None, Some(reason)) => format!(r#","fallbackReason":"{reason}""#),
             (None, None) => String::new(),
         };
+        let usage = format!(
+            r#""inputTokens":{input_tokens},"cachedTokens":{cached_tokens},"outputTokens":{output_tokens},"costUsd":{cost_usd}"#
+        );
         format!(
-            r#"{{"type":"decision",{call},"firstTokenMs":{first_token_ms},"requestedModelId":"{requested}"{reason}}}"#
+            r#"{{"type":"decision",{call},{usage},"servedModelId":"{served}","requestMs":{request_ms},"firstTokenMs":{first_token_ms},"requestedModelId":"{requested}"{reason}}}"#
         )
     }
 }

@@ -156,15 +156,19 @@ fn watch(served: &Served, other_host: &Recorder, is_over: &AtomicBool) -> (Vec<f
 fn insert_rows(postgres: &Postgres, requests: usize) -> [f64; 3] {
     postgres.sql(
         "CREATE TABLE requests (at timestamptz, host text, route text, model_id text, deployment text, reason text,
-                                status smallint, duration_ms integer, first_token_ms integer);
+                                status smallint, duration_ms integer, first_token_ms integer, request_ms integer,
+                                served_model_id text, client text, input_tokens integer, cached_tokens integer,
+                                output_tokens integer, cost_usd double precision);
          CREATE INDEX ON requests (at)",
     );
     let values = samples_over(MODEL_COUNT).take(requests).map(|sample| {
-        let Sample { route, model, deployment, duration_ms, first_token_ms, .. } = sample;
+        let Sample { route, model, deployment, duration_ms, first_token_ms, request_ms, .. } = sample;
+        let Sample { served, client, input_tokens, cached_tokens, output_tokens, cost_usd, .. } = sample;
         let reason = sample.error.map(|error| error.reason.as_str()).or(sample.fallback_reason);
         let reason = reason.map_or("NULL".into(), |reason| format!("'{reason}'"));
         let status = sample.status().map_or("NULL".into(), |status| status.to_string());
-        format!("(clock_timestamp(), 'litellm-7d9f8c6b54-00000', '{route}', '{model}', '{deployment}', {reason}, {status}, {duration_ms}, {first_token_ms})")
+        format!("(clock_timestamp(), 'litellm-7d9f8c6b54-00000', '{route}', '{model}', '{deployment}', {reason}, {status}, {duration_ms}, {first_token_ms}, \
+                 {request_ms}, '{served}', '{client}', {input_tokens}, {cached_tokens}, {output_tokens}, {cost_usd})")
     });
     let values: Vec<_> = values.collect();
     let inserts: String = values

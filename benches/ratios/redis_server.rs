@@ -50,9 +50,15 @@ pub fn client(socket: &str) -> redis::Client {
 pub fn zadd(sample: Sample, sender: u32, number: usize) -> redis::Cmd {
     let (reason, status) = (sample.reason().unwrap_or_default(), sample.status().unwrap_or_default());
     let Sample { route, model, deployment, requested, duration_ms, first_token_ms, .. } = sample;
-    let member = format!(
-        "{sender}|{number}|{route}|{model}|{deployment}|{requested}|{reason}|{status}|{duration_ms}|{first_token_ms}"
-    );
+    let Sample { request_ms, served, client, input_tokens, cached_tokens, output_tokens, cost_usd, .. } =
+        sample;
+    let call = format_args!("{sender}|{number}|{route}|{model}|{deployment}|{reason}|{duration_ms}|{client}");
+    let member = match sample.retry_after_ms() {
+        Some(retry_after_ms) => format!("{call}|{status}|{retry_after_ms}"),
+        None => format!(
+            "{call}|{requested}|{served}|{first_token_ms}|{request_ms}|{input_tokens}|{cached_tokens}|{output_tokens}|{cost_usd}"
+        ),
+    };
     let mut command = redis::cmd("ZADD");
     command.arg(sample.kind()).arg((now() * 1e6) as u64).arg(member);
     command

@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 use axum::body::Bytes;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use rusqlite::Connection;
+use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::redis_server::client;
 use crate::support::{TIMEOUT, now};
 
-pub const INSERT: &str = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+pub const INSERT: &str =
+    "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 pub fn plain_database(path: &str) -> Connection {
     let sql = Connection::open(path).unwrap();
@@ -20,7 +21,8 @@ pub fn plain_database(path: &str) -> Connection {
     sql.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
          CREATE TABLE IF NOT EXISTS events (at_us, kind, worker, model_id, requested_model_id, reason, status,
-                                            route, deployment, duration_ms, first_token_ms);
+                                            route, deployment, duration_ms, first_token_ms, request_ms, retry_after_ms,
+                                            served_model_id, client, input_tokens, cached_tokens, output_tokens, cost_usd);
          CREATE INDEX IF NOT EXISTS events_by_time ON events (at_us)",
     )
     .unwrap();
@@ -40,6 +42,14 @@ struct Posted<'a> {
     deployment: &'a str,
     duration_ms: u32,
     first_token_ms: Option<u32>,
+    request_ms: Option<u32>,
+    retry_after_ms: Option<u32>,
+    served_model_id: Option<&'a str>,
+    client: Option<&'a str>,
+    input_tokens: Option<u32>,
+    cached_tokens: Option<u32>,
+    output_tokens: Option<u32>,
+    cost_usd: Option<f64>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -56,7 +66,7 @@ fn inserting(path: &str) -> Router {
     let insert = async move |body: Bytes| {
         let event: Posted = serde_json::from_slice(&body).unwrap();
         let at = (now() * 1e6) as i64;
-        let row = (
+        let row = params![
             at,
             event.r#type,
             event.worker,
@@ -68,7 +78,15 @@ fn inserting(path: &str) -> Router {
             event.deployment,
             event.duration_ms,
             event.first_token_ms,
-        );
+            event.request_ms,
+            event.retry_after_ms,
+            event.served_model_id,
+            event.client,
+            event.input_tokens,
+            event.cached_tokens,
+            event.output_tokens,
+            event.cost_usd,
+        ];
         sql.lock().unwrap().prepare_cached(INSERT).unwrap().execute(row).unwrap();
         Json(json!({ "accepted": 1, "rejected": [] }))
     };

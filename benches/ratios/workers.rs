@@ -93,7 +93,7 @@ pub fn run(role: &str, target: &str, number: usize) {
                 for sample in samples().take(number) {
                     let at = (now() * 1e6) as i64;
                     insert
-                        .execute((
+                        .execute(rusqlite::params![
                             at,
                             sample.kind(),
                             pid,
@@ -105,7 +105,15 @@ pub fn run(role: &str, target: &str, number: usize) {
                             sample.deployment,
                             sample.duration_ms,
                             sample.first_token_ms,
-                        ))
+                            sample.request_ms,
+                            sample.retry_after_ms(),
+                            sample.served,
+                            sample.client,
+                            sample.input_tokens,
+                            sample.cached_tokens,
+                            sample.output_tokens,
+                            sample.cost_usd,
+                        ])
                         .unwrap();
                 }
                 0.0

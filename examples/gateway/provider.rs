@@ -33,11 +33,18 @@ async fn complete(State(provider): State<Arc<Provider>>, Json(request): Json<Val
     let error =
         |kind: &str| json!({ "type": "error", "error": { "type": kind, "message": "Try again later." } });
     if fails(&provider.rate_limits) {
-        return (StatusCode::TOO_MANY_REQUESTS, Json(error("rate_limit_error"))).into_response();
+        return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "45")], Json(error("rate_limit_error")))
+            .into_response();
     }
-    let reply = |key: &str| json!({ "model": request["model"], "choices": [{ key: { "role": "assistant", "content": "pong" } }] });
+    let served = request["model"]
+        .as_str()
+        .and_then(|id| id.split_once('/'))
+        .map(|(_, name)| format!("{name}-2026-03-05"));
+    let reply = |key: &str| json!({ "model": served, "choices": [{ key: { "role": "assistant", "content": "pong" } }] });
     if request["stream"] != true {
-        return Json(reply("message")).into_response();
+        let mut answer = reply("message");
+        answer["usage"] = json!({ "prompt_tokens": 6000, "prompt_tokens_details": { "cached_tokens": 5000 }, "completion_tokens": 300, "cost": 0.0066 });
+        return Json(answer).into_response();
     }
     let end =
         if fails(&provider.breaks_streams) { error("overloaded_error").to_string() } else { "[DONE]".into() };

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use crate::support::Store;
-use crate::worker::model;
+use crate::worker::{model, output_tokens};
 
 #[derive(Default)]
 struct Ledger {
+    /// 1 for a run that was sent as event lines.
+    lines: u64,
     origin: u64,
     offered: u64,
     acknowledged: u64,
@@ -29,6 +31,7 @@ pub fn audit(store: &Store, runs: u64, prunes: bool) -> String {
     );
     let shed_by_run = table::<1>(store, "SELECT name, shed FROM workers");
     let mut bounds = BTreeMap::<String, (u64, u64)>::new();
+    let (mut least_tokens, mut most_tokens) = (0, 0);
     for run in 0..runs {
         let (name, ledger) = (format!("run-{run}"), read_ledger(store, run));
         let [rows, distinct, first, last] = found.get(&name).copied().unwrap_or_default();
@@ -45,8 +48,10 @@ pub fn audit(store: &Store, runs: u64, prunes: bool) -> String {
             assert!(committed >= ledger.acknowledged, "{name} lost an acknowledged event");
         }
         let (least, most) = bounds.entry(model(run)).or_default();
-        *least += committed.max(ledger.acknowledged);
-        *most += if prunes { ledger.offered } else { committed };
+        let events = [committed.max(ledger.acknowledged), if prunes { ledger.offered } else { committed }];
+        (*least, *most) = (*least + events[0], *most + events[1]);
+        least_tokens += output_tokens(events[0], ledger.lines == 1);
+        most_tokens += output_tokens(events[1], ledger.lines == 1);
     }
     let counted = table::<1>(
         store,
@@ -57,6 +62,11 @@ pub fn audit(store: &Store, runs: u64, prunes: bool) -> String {
         let [count] = counted.get(model).copied().unwrap_or_default();
         assert!((*least..=*most).contains(&count), "{model} counts {count}, not {least} to {most}");
     }
+    let tokens = store.number("SELECT sum(output_tokens) FROM decision_counts") as u64;
+    assert!(
+        (least_tokens..=most_tokens).contains(&tokens),
+        "{tokens} tokens, not {least_tokens} to {most_tokens}"
+    );
     audit_details(store);
     let events: u64 = counted.values().map(|[count]| count).sum();
     let rows: u64 = found.values().map(|found| found[0]).sum();
@@ -72,6 +82,18 @@ fn audit_details(store: &Store) {
     for view in ["errors", "decisions"] {
         let wrong = "(route, deployment, duration_ms) IS NOT ('chat', iif(at_us % 2, 'odd', 'even'), at_us % 1000 + 1)";
         assert_eq!(store.number(&format!("SELECT count(*) FROM {view} WHERE {wrong}")), 0, "{view}");
+    }
+    let wrong_usage = "(input_tokens, cached_tokens, round(cost_usd * 1e9), served_model_id)
+                       IS NOT (9 * output_tokens, 7 * output_tokens, 3 * output_tokens, deployment)";
+    for wrong in [
+        format!(
+            "decisions WHERE {wrong_usage} OR (output_tokens, request_ms) IS NOT (duration_ms, duration_ms)"
+        ),
+        format!("decision_counts WHERE {wrong_usage} OR cost_usd_n <> n"),
+        "decisions WHERE fallback_reason NOT NULL AND client IS NOT deployment".into(),
+        "errors WHERE client IS NOT deployment".into(),
+    ] {
+        assert_eq!(store.number(&format!("SELECT count(*) FROM {wrong}")), 0, "{wrong}");
     }
     let by_deployment = |rows: &str| {
         table::<1>(store, &format!("SELECT model_id || deployment, sum(n) FROM {rows} GROUP BY 1"))
@@ -92,6 +114,7 @@ fn read_ledger(store: &Store, run: u64) -> Ledger {
     for line in fs::read_to_string(store.file(&format!("ledger-{run}"))).unwrap_or_default().lines() {
         let (word, value) = line.split_once(' ').unwrap();
         *match word {
+            "lines" => &mut ledger.lines,
             "origin" => &mut ledger.origin,
             "offered" => &mut ledger.offered,
             _ => &mut ledger.acknowledged,

@@ -135,7 +135,8 @@ impl Chaos {
     /// The events of a run that the caller sees through to their commit.
     fn acknowledged_run(&mut self) -> Vec<Value> {
         let ((run, ledger), origin, count) = (self.next_run(), worker::origin(), self.random.u64(1..500));
-        fs::write(ledger, format!("origin {origin}\noffered {count}\nacknowledged {count}\n")).unwrap();
+        fs::write(ledger, format!("lines 1\norigin {origin}\noffered {count}\nacknowledged {count}\n"))
+            .unwrap();
         (0..count).map(|number| worker::line(run, origin, number)).collect()
     }
 }

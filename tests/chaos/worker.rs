@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use gwhealth::diagnostic::Evidence;
-use gwhealth::{Decision, ErrorEvent, ModelChain, Recorder, Routing, Unanswered};
+use gwhealth::{Decision, ErrorEvent, ModelChain, Recorder, Routing, Unanswered, Usage};
 use serde_json::{Value, json};
 
 use crate::support::{now, time};
@@ -25,18 +25,37 @@ pub fn origin() -> u64 {
     now() as u64 - 20
 }
 
+/// The output tokens of a run's first so many events.
+pub fn output_tokens(events: u64, is_of_lines: bool) -> u64 {
+    let is_decision = |number: &u64| !number.is_multiple_of(10) && (is_of_lines || number % 20 != 2);
+    (0..events).filter(is_decision).map(|number| details(number).1).sum()
+}
+
 /// The audit works these out again from each row's time.
 fn details(number: u64) -> (&'static str, u64) {
     (["even", "odd"][number as usize % 2], number % 1000 + 1)
 }
 
+/// Each number is a multiple of the call's duration, so the audit can check the sums against one another.
+fn usage(ms: u64) -> Usage {
+    Usage {
+        input_tokens: Some(9 * ms),
+        cached_tokens: Some(7 * ms),
+        output_tokens: Some(ms),
+        cost_usd: Some(ms as f64 * 3e-9),
+    }
+}
+
 /// A numbered event as a line.
 pub fn line(run: u64, origin: u64, number: u64) -> Value {
     let (deployment, duration_ms) = details(number);
+    let Usage { input_tokens, cached_tokens, output_tokens, cost_usd } = usage(duration_ms);
     json!({
         "type": if number.is_multiple_of(10) { "error" } else { "decision" },
         "worker": format!("run-{run}"), "timestamp": format!("{origin}.{number:06}"), "route": ROUTE,
-        "modelId": model(run), "deployment": deployment, "durationMs": duration_ms,
+        "modelId": model(run), "deployment": deployment, "durationMs": duration_ms, "requestMs": duration_ms,
+        "inputTokens": input_tokens, "cachedTokens": cached_tokens, "outputTokens": output_tokens, "costUsd": cost_usd,
+        "servedModelId": deployment, "client": deployment,
     })
 }
 
@@ -68,6 +87,7 @@ pub fn run(run: u64, seed: u64, ledger: &Path) {
                     route,
                     deployment,
                     duration,
+                    client: deployment,
                     ..ErrorEvent::new(&model, diagnostic)
                 }),
                 2 => recorder.record_unanswered(Unanswered {
@@ -82,6 +102,10 @@ pub fn run(run: u64, seed: u64, ledger: &Path) {
                     deployment,
                     duration,
                     first_token: duration,
+                    request_duration: duration,
+                    usage: usage(duration_ms),
+                    served_model_id: deployment,
+                    client: deployment,
                     fallback_reason: (kind % 10 == 1).then_some("server"),
                     ..Decision::new(&model)
                 }),

@@ -53,7 +53,6 @@ fn every_way_in_stores_the_same() {
         route,
         requested_model_id: Some(PRIMARY),
         reason,
-        timestamp: None,
         ..Unanswered::default()
     });
     recorder.record_unanswered(Unanswered::default());
@@ -75,9 +74,6 @@ fn every_way_in_stores_the_same() {
 #[test]
 fn a_bad_value_is_named_and_never_repeated() {
     for (line, cause) in [
-        (json!({ "type": "error", "durationMs": -1 }), "durationMs must be a number of milliseconds"),
-        (json!({ "type": "error", "durationMs": 1_776_834_000_000_u64 }), "durationMs must be"),
-        (json!({ "type": "decision", "modelId": "a", "firstTokenMs": "secret" }), "firstTokenMs must be"),
         (json!({ "type": "error", "route": ["secret"] }), "route must be a string"),
         (json!({ "type": "error", "timestamp": 86_400.5 }), "not a monotonic clock"),
         (json!({ "type": "started", "routes": ["secret"] }), "routes must be an object"),

@@ -36,6 +36,10 @@ fn every_worker_reports_what_the_provider_counted() {
     // The three streams that broke are no answers.
     let requests = "SELECT count(*), count(duration_ms), (SELECT count(*) FROM unanswered) FROM decisions WHERE route = 'chat'";
     assert_eq!(sql(db, requests), "63|63|3");
+    let used = "SELECT count(request_ms), count(DISTINCT served_model_id), sum(output_tokens), max(client) FROM decisions;
+                SELECT round(sum(cost_usd), 4) FROM decision_counts WHERE fallback_reason NOT NULL;
+                SELECT max(retry_after_ms) FROM errors";
+    assert_eq!(sql(db, used), "63|2|9900|demo-team\n0.066\n45000");
     let log = std::fs::read_to_string(db.with_file_name("workers.log")).unwrap();
     assert_eq!(
         [log.matches("gateway.started").count(), log.matches("ai-provider-diagnostic").count()],

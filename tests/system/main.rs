@@ -23,6 +23,7 @@ mod opening;
 mod page;
 mod probe;
 mod record;
+mod requests;
 mod retention;
 mod server;
 mod snapshot;

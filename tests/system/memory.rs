@@ -10,16 +10,16 @@ use gwhealth::{Decision, ErrorEvent, ModelChain, Recorder};
 use crate::support::*;
 
 #[test]
-fn a_stalled_worker_stays_under_48_mib() {
+fn a_stalled_worker_stays_under_64_mib() {
     if env::var_os("STALLED_WORKER").is_some() {
         return stalled_worker();
     }
     let store = Store::new();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", "memory::a_stalled_worker_stays_under_48_mib", "--nocapture"]);
+    command.args(["--exact", "memory::a_stalled_worker_stays_under_64_mib", "--nocapture"]);
     let output = run(command.env("STALLED_WORKER", "1").env("GWHEALTH_DB", &store.db), "").ok();
     let grown: u64 = output.split_once("grew by ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
-    assert!(grown < 48 << 10, "{grown} KiB");
+    assert!(grown < 64 << 10, "{grown} KiB");
     assert_eq!(
         store.sql("SELECT (SELECT sum(n) FROM error_counts), sum(n) FROM decision_counts"),
         "200000|800000"

@@ -1,4 +1,4 @@
-//! Stores of format 1, as the released command left them.
+//! Stores of formats 1 and 2, as the released commands left them.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,15 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const FIXTURES: [&str; 3] = ["clean", "snapshot", "killed"];
+const FORMAT: i64 = 3;
+const FIXTURES: [&str; 6] = [
+    "format-1/clean",
+    "format-1/snapshot",
+    "format-1/killed",
+    "format-2/clean",
+    "format-2/snapshot",
+    "format-2/killed",
+];
 
 /// Everything that format 1 showed, under the names that it had.
 const CONTENTS: &str = "
@@ -24,7 +32,7 @@ const CONTENTS: &str = "
 
 fn copy_of(fixture: &str) -> Store {
     let store = Store::new();
-    for file in fs::read_dir(Path::new(ROOT).join("tests/stores/format-1").join(fixture)).unwrap() {
+    for file in fs::read_dir(Path::new(ROOT).join("tests/stores").join(fixture)).unwrap() {
         let file = file.unwrap();
         fs::copy(file.path(), store.folder.path().join(file.file_name())).unwrap();
     }
@@ -78,45 +86,84 @@ fn sixteen_writers_at_once_migrate_it_with_everything_intact() {
         std::thread::scope(|scope| drop([(); 16].map(|()| scope.spawn(|| store.record([])))));
         // Merges the counts into hours.
         store.run(&["retention", "--max-size", "64MiB"]).ok();
-        assert_eq!((format(&store), store.sql(schema)), (2, fresh.sql(schema)));
+        assert_eq!((format(&store), store.sql(schema)), (FORMAT, fresh.sql(schema)));
         assert_eq!((store.sql(CONTENTS), &readings(&store)[..5]), (contents, &printed[..5]), "{fixture}");
     }
 }
 
 #[test]
+fn what_format_2_added_stays_too() {
+    let store = copy_of("format-2/clean");
+    let added = "SELECT at_us, route, deployment, duration_ms, first_token_ms FROM decisions ORDER BY 1;
+                 SELECT at_us, route, deployment, duration_ms FROM errors ORDER BY 1;
+                 SELECT * FROM latency_counts ORDER BY 1, 2, 3, 4, 5; SELECT * FROM announcements ORDER BY at_us";
+    let seconds = |store: &Store| {
+        let metrics = store.serve(&[]).get("/metrics").body;
+        let sums = metrics.lines().filter(|line| line.starts_with("gwhealth_call_duration_seconds_sum"));
+        sums.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let before = store.sql(added);
+    store.record([]);
+    assert_eq!((format(&store), store.sql(added), seconds(&store)), (FORMAT, before, 1200.0));
+    // Ten of its fallbacks gave no reason.
+    assert_eq!(
+        store.run(&["decisions", "--fallbacks", "--since", "2026-04-19", "--json"]).ok().lines().count(),
+        30
+    );
+    assert_eq!(store.sql("SELECT min(final), count(cost_usd), sum(n) FROM decision_counts"), "1|0|600");
+}
+
+#[test]
 fn counts_stay_exact_once_only_hours_hold_them() {
-    let store = copy_of("clean");
     let counts = CONTENTS.split(';').filter(|query| query.contains("_counts")).collect::<Vec<_>>().join(";");
-    let before = store.sql(&counts);
-    store.run(&["retention", "--details", "1d", "--counts", "4000d"]).ok();
-    assert_eq!((store.number("SELECT count(*) FROM _minutes"), store.sql(&counts)), (0, before));
+    for store in ["format-1/clean", "format-2/clean"].map(copy_of) {
+        let before = store.sql(&counts);
+        // A sign of life makes all its history old.
+        store.record([json!({ "type": "started", "worker": "new" })]);
+        store.run(&["retention", "--details", "1d", "--counts", "4000d"]).ok();
+        assert_eq!((store.number("SELECT count(*) FROM _minutes"), store.sql(&counts)), (0, before));
+    }
 }
 
 #[test]
 fn a_migration_that_is_killed_leaves_one_format_or_the_other() {
-    let store = copy_of("clean");
-    // Enough to copy that a kill can land in the middle.
-    let many = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
-                INSERT INTO _announcements SELECT 1776000000000000 + i, -i, i, 'w', 'acme/old', 'acme', '[]' FROM n";
-    run(Command::new("sqlite3").arg(&store.db).arg(many), "").ok();
-    let contents = store.sql(CONTENTS);
-    for delay in (0..12).map(|attempt| Duration::from_millis(5 << attempt)) {
-        let writer = store.relay();
-        std::thread::sleep(delay);
-        drop(writer);
-        assert!(store.sql(CONTENTS) == contents);
-        if format(&store) == 2 {
-            break;
+    // Each gives its migration enough to copy that a kill can land in the middle.
+    for (fixture, rows) in [
+        (
+            "format-1/clean",
+            "_announcements SELECT 1776000000000000 + i, -i, i, 'w', 'acme/old', 'acme', '[]' FROM n",
+        ),
+        (
+            "format-2/clean",
+            "_answers SELECT 1776000000000000 + i, -i, id, 0, 1, 1 FROM n, _series
+                            WHERE reason IS NULL AND model_id <> requested_model_id",
+        ),
+    ] {
+        let store = copy_of(fixture);
+        let many = format!(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000) INSERT INTO {rows}"
+        );
+        run(Command::new("sqlite3").arg(&store.db).arg(many), "").ok();
+        let contents = store.sql(CONTENTS);
+        for delay in (0..12).map(|attempt| Duration::from_millis(5 << attempt)) {
+            let writer = store.relay();
+            std::thread::sleep(delay);
+            drop(writer);
+            assert!(store.sql(CONTENTS) == contents, "{fixture}");
+            if format(&store) == FORMAT {
+                break;
+            }
         }
+        assert_eq!((format(&store), store.sql("PRAGMA integrity_check")), (FORMAT, "ok".into()));
     }
-    assert_eq!((format(&store), store.sql("PRAGMA integrity_check")), (2, "ok".into()));
 }
 
 #[test]
 fn a_reader_that_stays_open_follows_the_migration() {
-    let store = copy_of("killed");
-    let health = store.health().build();
-    assert_eq!(health.deep().last_routing_decision.unwrap().model_id, PRIMARY);
-    store.record([json!({ "type": "decision", "modelId": "acme/new", "route": "chat" })]);
-    assert_eq!(health.deep().last_routing_decision.unwrap().model_id, "acme/new");
+    for store in ["format-1/killed", "format-2/killed"].map(copy_of) {
+        let health = store.health().build();
+        assert_eq!(health.deep().last_routing_decision.unwrap().model_id, PRIMARY);
+        store.record([json!({ "type": "decision", "modelId": "acme/new", "route": "chat" })]);
+        assert_eq!(health.deep().last_routing_decision.unwrap().model_id, "acme/new");
+    }
 }

@@ -48,14 +48,14 @@ fn a_newer_store_is_shared_if_it_only_adds_and_otherwise_refused() {
     let recorder = store.recorder().start();
     write_sql(
         &store,
-        "ALTER TABLE _errors ADD COLUMN added; CREATE TABLE _added (x); PRAGMA user_version = 250",
+        "ALTER TABLE _errors ADD COLUMN added; CREATE TABLE _added (x); PRAGMA user_version = 350",
     );
     store.record([error(PRIMARY, 500, now())]);
     recorder.record_decision(Decision::new(PRIMARY));
     recorder.flush(TIMEOUT).unwrap();
-    assert_eq!((store.number("PRAGMA user_version"), &store.deep()["recentErrorCount"]), (250, &1.into()));
+    assert_eq!((store.number("PRAGMA user_version"), &store.deep()["recentErrorCount"]), (350, &1.into()));
 
-    write_sql(&store, "PRAGMA user_version = 301");
+    write_sql(&store, "PRAGMA user_version = 401");
     recorder.record_decision(Decision::new(PRIMARY));
     eventually("the refusal", || recorder.fault() == Some(StoreError::Incompatible));
     drop(recorder);

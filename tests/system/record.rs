@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::iter::repeat_n;
+use std::process::{Command, Stdio};
 
 use gwhealth::diagnostic::*;
 use gwhealth::{ErrorEvent, EventReader};
@@ -28,10 +29,10 @@ fn the_views_show_what_was_recorded() {
     let (at, minute) = ("2026-04-22 05:03:28.120|1776834208120999", "2026-04-22 05:03:00.000");
     let all = |view: &str| store.sql(&format!("SELECT * FROM {view}"));
     assert!(all("errors").starts_with(&format!("{at}|w1|acme/large|acme|rate_limit|429|initial|")));
-    assert_eq!(all("decisions"), format!("{at}||bare||acme/large|rate_limit||||"));
+    assert_eq!(all("decisions"), format!("{at}||bare||acme/large|rate_limit|||||1|||||||"));
     assert_eq!(all("announcements"), format!(r#"{at}|w1|acme/large|acme|["backup/small"]|"#));
     assert_eq!(all("error_counts"), format!("{minute}|acme/large|acme|rate_limit|1||"));
-    assert_eq!(all("decision_counts"), format!("{minute}|bare||acme/large|rate_limit|1||"));
+    assert_eq!(all("decision_counts"), format!("{minute}|bare||acme/large|rate_limit|1|||1||||||0|0|0|0"));
     assert_eq!(
         store.sql("SELECT name, state, started_at, last_seen_at, stopped_at, model_id, provider, auth_mode, shed FROM workers"),
         "w1|stopped|2026-04-22 05:03:28.120|2026-04-22 05:03:29.000|2026-04-22 05:03:29.000|acme/large|acme|token|0"
@@ -201,6 +202,32 @@ fn every_start_is_a_new_life_and_is_logged_once() {
         entries.iter().map(fields).collect::<Vec<_>>(),
         vec![json!(["gateway.started", PRIMARY, "acme", "token"]); 3]
     );
+}
+
+#[test]
+fn a_worker_that_is_killed_is_no_clean_stop() {
+    let store = Store::new();
+    let ends = [
+        ("closes", "exec >&-; read _"),
+        ("crashes", "exit 1"),
+        ("exits", "exit 0"),
+        ("killed", "kill -9 $$"),
+        ("told", "kill $$"),
+    ];
+    for (name, end) in ends {
+        let script = format!(r#"echo '{{"type":"started","worker":"{name}"}}'; read _; {end}"#);
+        let mut worker = Process::spawn(Command::new("sh").args(["-c", &script]));
+        let pipe = worker.0.stdout.take().unwrap();
+        let mut relay =
+            Process(store.command(&["record"]).stdin(pipe).stderr(Stdio::null()).spawn().unwrap());
+        let is_there = format!("SELECT 1 FROM workers WHERE name = '{name}'");
+        eventually("the start", || {
+            store.health().build().query(&is_there, &[]).is_ok_and(|found| !found.rows.is_empty())
+        });
+        worker.write("\n");
+        assert_eq!(relay.wait(), Some(0));
+    }
+    assert_eq!(store.sql("SELECT name FROM workers WHERE stopped_at IS NULL ORDER BY 1"), "crashes\nkilled");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::iter::repeat_n;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -89,6 +90,48 @@ fn a_dead_gateway_keeps_its_last_days_and_a_quiet_one_does_not() {
     assert_eq!(store.number("SELECT count(*) FROM decisions"), 50);
     let _worker = store.worker_with(json!({ "type": "started", "timestamp": now() - 200.0 * DAY }));
     eventually("pruning", || store.number("SELECT count(*) FROM decisions") == 1);
+}
+
+#[test]
+fn setting_the_policy_keeps_a_dead_gateways_last_days() {
+    let store = Store::new();
+    store.record(repeat_n([121.0, 120.0].map(|days| answer(PRIMARY, now() - days * DAY)), 50).flatten());
+    for change in [["--details", "30d"], ["--max-size", "1GiB"]] {
+        store.run(&[&["retention"], &change[..]].concat()).ok();
+        assert_eq!((rows(&store), counts(&store)), ("0|0|100".into(), "|100".into()));
+    }
+    store.run(&["retention", "--details", "1h"]).ok();
+    assert_eq!((rows(&store), counts(&store)), ("0|0|50".into(), "|100".into()));
+}
+
+#[test]
+fn recording_survives_damage_to_what_judging_and_upkeep_read() {
+    let store = Store::new();
+    let traffic = |hours: f64| (0..2000).map(move |n| answer(PRIMARY, now() - hours * 3600.0 + f64::from(n)));
+    store.record(
+        [json!({ "type": "started", "modelId": PRIMARY, "timestamp": now() - DAY })]
+            .into_iter()
+            .chain(traffic(9.0)),
+    );
+    assert!(store.number("SELECT count(state) FROM _judges") > 0);
+    let damage = [
+        "UPDATE _judges SET state = substr(state, 1, 9) || x'ffffffff07' || substr(state, 15)",
+        "UPDATE _judges SET state = 'text'",
+        "UPDATE _announcements SET routes = 7",
+        "DROP TABLE _incidents",
+        "DROP TABLE _judges",
+    ];
+    for (round, edit) in (2..).zip(damage) {
+        run(
+            Command::new("sqlite3")
+                .arg(&store.db)
+                .arg(format!("{edit}; UPDATE _store SET maintained_us = 0")),
+            "",
+        )
+        .ok();
+        store.record(traffic(9.0 - f64::from(round)));
+        assert_eq!(store.number("SELECT count(*) FROM decisions"), 2000 * i64::from(round), "{edit}");
+    }
 }
 
 #[test]
