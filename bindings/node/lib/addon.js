@@ -8,11 +8,12 @@
  * @typedef {{refusal(): Reply | null, cancel(): void}} CheckedRequest
  *
  * @typedef {object} NativeEvents src/events.rs lists each function's arguments.
- * @property {(index: number, value: unknown) => void} setName
- * @property {(...values: unknown[]) => string | null} decision
- * @property {(...values: unknown[]) => string | null} error
- * @property {(...values: unknown[]) => string | null} unanswered
- * @property {(...names: number[]) => number} start
+ * @property {(index: number, value: unknown) => void} setValue
+ * @property {(slots: Float64Array) => string | null} decision
+ * @property {(slots: Float64Array, evidence: string, isLogged: boolean) => string | null} error
+ * @property {(slots: Float64Array) => string | null} unanswered
+ * @property {(slots: Float64Array) => number} start
+ * @property {(slots: Float64Array, call: number) => void} set
  * @property {(call: number) => void} token
  * @property {(call: number) => void} answered
  * @property {(call: number, evidence: string, isLogged: boolean) => void} failed
@@ -33,6 +34,9 @@
  * @property {() => Promise<string>} deep
  * @property {(request: CheckedRequest) => Promise<Reply>} respond
  * @property {(sql: string, params: readonly unknown[]) => Promise<string>} query
+ * @property {import("./types.js").Health["mutes"]} mutes
+ * @property {import("./types.js").Health["mute"]} mute
+ * @property {import("./types.js").Health["unmute"]} unmute
  * @property {(message: string | null) => void} reportUnwired
  * @property {() => void} close
  *
@@ -44,8 +48,10 @@
  * @property {new (request: object) => CheckedRequest} CheckedRequest
  * @property {(evidence: string) => string} diagnose
  * @property {() => Record<"evidence" | "request" | "rawRequest", Limits>} limits
+ * @property {() => string[]} slotKeys
  * @property {(name: string) => string} storedName
  * @property {(json: string, agent?: string) => ResolvedConfig} resolveConfig
+ * @property {() => string} sampleNotification
  * @property {(stateDir: string) => string} openclawStore
  * @property {(words: string[]) => number} runCommand
  * @property {(hasLogger: boolean) => void} startLog

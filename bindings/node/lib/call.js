@@ -2,8 +2,13 @@
 
 const { withEvidence } = require("./evidence.js");
 const { hasLogger, relayLog } = require("./log.js");
+const { placesOf } = require("./slots.js");
 
 /** @import * as Api from "./types.js" */
+
+const ANSWER = placesOf(() => true);
+/** The evidence is often an SDK's error, whose other keys mean something else. */
+const FAILURE = placesOf((key) => key === "retryAfterMs");
 
 /**
  * Refers to the core's guard by its number. An object of the addon's would cost more than the whole call.
@@ -11,35 +16,37 @@ const { hasLogger, relayLog } = require("./log.js");
  */
 class Call {
   #events;
+  #slots;
   #number;
-  #modelId;
-  #provider;
+  #called;
 
   /**
    * @param {import("./addon.js").NativeEvents} events
+   * @param {InstanceType<typeof import("./slots.js").Slots>} slots
    * @param {number} number
-   * @param {unknown} modelId
-   * @param {unknown} provider
+   * @param {import("./evidence.js").Called} called
    */
-  constructor(events, number, modelId, provider) {
+  constructor(events, slots, number, called) {
     this.#events = events;
+    this.#slots = slots;
     this.#number = number;
-    this.#modelId = modelId;
-    this.#provider = provider;
+    this.#called = called;
   }
 
   token() {
     this.#events.token(this.#number);
   }
 
-  answered() {
+  /** @param {Api.Answer} [answer] */
+  answered(answer) {
+    if (answer) this.#events.set(this.#slots.fill(answer, ANSWER), this.#number);
     this.#events.answered(this.#number);
   }
 
   /** @param {Api.Evidence} [evidence] */
   failed(evidence) {
-    const called = { modelId: this.#modelId, provider: this.#provider };
-    withEvidence(evidence, called, (line) => this.#events.failed(this.#number, line, hasLogger()));
+    this.#events.set(this.#slots.fill(evidence, FAILURE), this.#number);
+    withEvidence(evidence, this.#called, (line) => this.#events.failed(this.#number, line, hasLogger()));
     relayLog();
   }
 

@@ -6,7 +6,10 @@ const { isAnyArrayBuffer } = require("node:util").types;
 const addon = require("./addon.js");
 const { warnOnce } = require("./log.js");
 
-/** @import { Limits } from "./addon.js" */
+/**
+ * @import { Limits } from "./addon.js"
+ * @typedef {{modelId?: unknown, provider?: unknown}} Called
+ */
 
 const LIMITS = addon.limits();
 const SMALL_FIELDS = ["failure", "status", "stage", "endpoint", "stream", "reason", "errorCode"];
@@ -70,10 +73,19 @@ function plain(root, limits) {
 }
 
 /**
+ * The model that an event names, which the diagnostic needs.
+ * @param {any} event
+ * @returns {Called}
+ */
+function calledIn(event) {
+  return attempt(() => ({ modelId: event?.modelId, provider: event?.provider })) ?? {};
+}
+
+/**
  * Hands the evidence of a failure to `send`, as a line. If that is too long, the large fields are left out.
  * @template T
  * @param {any} error
- * @param {{modelId?: unknown, provider?: unknown}} called
+ * @param {Called} called
  * @param {(line: string) => T} send
  * @returns {T}
  */
@@ -101,4 +113,4 @@ function withEvidence(error, called, send) {
   }
 }
 
-module.exports = { attempt, withEvidence };
+module.exports = { attempt, calledIn, withEvidence };

@@ -22,6 +22,17 @@ function send(response, { status, headers, body }) {
   response.end(body);
 }
 
+/**
+ * A selector that is left out matches everything, so a mistyped one must not count as left out.
+ * @param {Api.MuteSelector} selector
+ */
+function checkSelector(selector) {
+  checkKeys(selector, ["route", "modelId", "deployment", "host", "code"]);
+  if (Object.values(selector).some((value) => typeof value !== "string")) {
+    throw new TypeError("gwhealth: each selector must be a string");
+  }
+}
+
 /** @implements {Api.Health} */
 class Health {
   #native;
@@ -30,6 +41,7 @@ class Health {
   #scrapes = limiter(4);
   #histories = limiter(16);
   #queries = limiter(2);
+  #mutes = limiter(1);
 
   /** @param {Api.HealthOptions} options */
   constructor(options = {}) {
@@ -89,6 +101,23 @@ class Health {
         send(response, { status: 500, headers: { "cache-control": "no-store" }, body: "" });
       }
     };
+  }
+
+  mutes() {
+    return this.#mutes(() => this.#native.mutes());
+  }
+
+  /** @type {Api.Health["mute"]} */
+  async mute(selector, length, note) {
+    checkSelector(selector);
+    if (length === undefined) throw new TypeError('gwhealth: a mute needs a length such as "2h", or null for no end');
+    return this.#mutes(() => this.#native.mute(selector, length, note));
+  }
+
+  /** @type {Api.Health["unmute"]} */
+  async unmute(selector) {
+    checkSelector(selector);
+    return this.#mutes(() => this.#native.unmute(selector));
   }
 
   /** @param {string | null} message */

@@ -1,7 +1,7 @@
 "use strict";
 
 const addon = require("./addon.js");
-const { attempt, withEvidence } = require("./evidence.js");
+const { calledIn, withEvidence } = require("./evidence.js");
 const { Health } = require("./health.js");
 const { setLogger } = require("./log.js");
 const { Recorder } = require("./recorder.js");
@@ -40,8 +40,7 @@ function call(options) {
 
 /** @type {Api["diagnose"]} */
 function diagnose(error) {
-  const called = { modelId: attempt(() => error?.modelId), provider: attempt(() => error?.provider) };
-  return withEvidence(error, called, (line) => JSON.parse(addon.diagnose(line)));
+  return withEvidence(error, calledIn(error), (line) => JSON.parse(addon.diagnose(line)));
 }
 
 /** @type {Api["resolveConfig"]} */

@@ -1,15 +1,14 @@
 "use strict";
 
 const { resolve } = require("node:path");
-const { isDate } = require("node:util").types;
 const addon = require("./addon.js");
 const { Call } = require("./call.js");
-const { attempt, withEvidence } = require("./evidence.js");
+const { calledIn, withEvidence } = require("./evidence.js");
 const { unwatch, watch } = require("./lifetime.js");
 const { limiter } = require("./limiter.js");
 const { hasLogger, relayLog, warnOnce } = require("./log.js");
-const { Names, primitive } = require("./names.js");
 const { checkKeys, routingOf } = require("./options.js");
+const { Slots, placesOf } = require("./slots.js");
 
 /** @import * as Api from "./types.js" */
 
@@ -22,48 +21,14 @@ function clamp(milliseconds) {
 }
 
 const OPTIONS = "db worker modelId provider fallbacks routes authMode tracks notify config gateway".split(" ");
+const CALL_KEYS = "modelId provider requestedModelId fallbackReason route deployment client".split(" ");
 
-/**
- * Reads each field once.
- * @param {any} event
- */
-function pick(event) {
-  const { modelId, provider, requestedModelId, fallbackReason, route, deployment } = event;
-  const { timestamp, durationMs, firstTokenMs } = event;
-  return {
-    modelId,
-    provider,
-    requestedModelId,
-    fallbackReason,
-    route,
-    deployment,
-    timestamp,
-    durationMs,
-    firstTokenMs,
-  };
-}
-
-/**
- * An event's fields. One whose getter throws counts as missing.
- * @param {any} event
- */
-function fieldsOf(event) {
-  try {
-    return pick(event ?? {});
-  } catch {
-    return pick(new Proxy({}, { get: (_, key) => attempt(() => event[key]) }));
-  }
-}
-
-/** @param {unknown} timestamp */
-function unixSeconds(timestamp) {
-  if (typeof timestamp === "object" && isDate(timestamp)) return Date.prototype.getTime.call(timestamp) / 1000;
-  return primitive(timestamp);
-}
+const EVENT = placesOf(() => true);
+const CALL = placesOf((key) => CALL_KEYS.includes(key));
 
 /** @param {string | null} flaw */
-function warnOfTimestamp(flaw) {
-  if (flaw) warnOnce(`an event was taken without its timestamp: ${flaw}`);
+function warnOf(flaw) {
+  if (flaw) warnOnce(flaw);
 }
 
 /**
@@ -89,7 +54,7 @@ function deliverTo({ name, send }) {
 class Recorder {
   #native;
   #events;
-  #names;
+  #slots;
   #flushes = limiter(16);
   /** @type {Promise<void> | undefined} */
   #closed;
@@ -109,7 +74,7 @@ class Recorder {
     };
     this.#native = new addon.Recorder(settings, options.notify && deliverTo(options.notify));
     this.#events = this.#native.events();
-    this.#names = new Names(this.#events.setName);
+    this.#slots = new Slots(this.#events.setValue);
     watch(this.#native);
     relayLog();
   }
@@ -124,44 +89,26 @@ class Recorder {
 
   /** @param {Api.CallOptions} options */
   call(options) {
-    const fields = fieldsOf(options);
-    const number = this.#send(this.#events.start, fields.modelId ? fields : { ...fields, modelId: "other" });
-    return new Call(this.#events, number, fields.modelId, fields.provider);
+    const number = this.#events.start(this.#slots.fill(options, CALL));
+    return new Call(this.#events, this.#slots, number, calledIn(options));
   }
 
   /** @param {Api.GatewayError} [error] */
   recordGatewayError(error) {
-    const fields = fieldsOf(error);
-    const times = [unixSeconds(fields.timestamp), primitive(fields.durationMs)];
-    /** @type {(line: string) => string | null} */
-    const record = (line) =>
-      this.#send((...names) => this.#events.error(...names, ...times, line, hasLogger()), fields);
-    warnOfTimestamp(withEvidence(error, fields, record));
+    const record = (/** @type {string} */ line) =>
+      this.#events.error(this.#slots.fill(error, EVENT), line, hasLogger());
+    warnOf(withEvidence(error, calledIn(error), record));
     relayLog();
   }
 
   /** @param {Api.RoutingDecision} decision */
   recordRoutingDecision(decision) {
-    const fields = fieldsOf(decision);
-    if (!fields.modelId) return warnOnce("an event was not recorded: a decision needs modelId");
-    const [timestamp, duration, firstToken] = [
-      unixSeconds(fields.timestamp),
-      primitive(fields.durationMs),
-      primitive(fields.firstTokenMs),
-    ];
-    /** @type {(...names: number[]) => string | null} */
-    const record = (model, provider, requested, reason, route, deployment) =>
-      this.#events.decision(model, provider, requested, reason, route, deployment, timestamp, duration, firstToken);
-    warnOfTimestamp(this.#send(record, fields));
+    warnOf(this.#events.decision(this.#slots.fill(decision, EVENT)));
   }
 
   /** @param {Api.UnansweredRequest} [request] */
   recordUnanswered(request) {
-    const fields = fieldsOf(request);
-    fields.requestedModelId ||= fields.modelId;
-    fields.fallbackReason = attempt(() => request?.reason);
-    const timestamp = unixSeconds(fields.timestamp);
-    warnOfTimestamp(this.#send((...names) => this.#events.unanswered(...names, timestamp), fields));
+    warnOf(this.#events.unanswered(this.#slots.fill(request, EVENT)));
   }
 
   /** @param {Api.Routing} routing */
@@ -184,25 +131,6 @@ class Recorder {
       relayLog();
     });
     return this.#closed;
-  }
-
-  /**
-   * Calls one of the addon's functions with the indexes of an event's names.
-   * @template T
-   * @param {(...names: number[]) => T} native
-   * @param {ReturnType<typeof pick>} fields
-   */
-  #send(native, { modelId, provider, requestedModelId, fallbackReason, route, deployment }) {
-    const names = this.#names;
-    names.makeRoom();
-    return native(
-      names.index(modelId),
-      names.index(provider),
-      names.index(requestedModelId),
-      names.index(fallbackReason),
-      names.index(route),
-      names.index(deployment),
-    );
   }
 }
 

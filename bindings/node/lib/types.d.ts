@@ -58,6 +58,28 @@ export interface CallOptions {
   requestedModelId?: string | null;
   /** One word for why another model is called, such as a diagnostic's `reason`. */
   fallbackReason?: string | null;
+  /** Who made the request, such as a team. */
+  client?: string | number | null;
+}
+
+/** What one answered call used. Leave out what the provider did not report, since that is unknown and not 0. */
+export interface Usage {
+  /** The prompt's tokens, including the cached ones. */
+  inputTokens?: number | null;
+  cachedTokens?: number | null;
+  outputTokens?: number | null;
+  /** What the call cost, by your own figure. */
+  costUsd?: number | null;
+}
+
+/** What is known once a call is answered. */
+export interface Answer extends Usage {
+  /** `false` if the request goes on after this call, as after a tool step. */
+  final?: boolean | null;
+  /** The model that the provider's reply names. Anything but a short id is stored as `other`. */
+  servedModelId?: string | null;
+  /** How long the client waited in all, retries included. Only a final answer has it. */
+  requestMs?: number | null;
 }
 
 /** Times one call to a provider. The first of `answered`, `failed`, `cancel` and `close` ends it. None throws. */
@@ -65,7 +87,7 @@ export interface Call {
   /** Notes that content arrived. Call it for every piece of a stream, but not for headers or keep-alives. */
   token(): void;
   /** Records that the answer is complete. */
-  answered(): void;
+  answered(answer?: Answer): void;
   /** Records that the call failed. */
   failed(evidence?: Evidence): void;
   /** Records nothing, as when the gateway itself no longer needs the answer. */
@@ -77,21 +99,41 @@ export interface Call {
 }
 
 /** Says that a model's answer was complete. */
-export interface RoutingDecision extends CallOptions {
+export interface RoutingDecision extends CallOptions, Answer {
   durationMs?: number | null;
   firstTokenMs?: number | null;
   timestamp?: Timestamp;
 }
 
 /** Says that a client's request ended with no answer, after all retries and fallbacks. */
-export interface UnansweredRequest extends Pick<CallOptions, "route" | "requestedModelId"> {
-  /** The last error's reason, by default `unrecognized`. `unavailable` means that nothing was tried. */
-  reason?: Reason | "unavailable" | null;
+export interface UnansweredRequest extends Pick<CallOptions, "route" | "requestedModelId" | "client"> {
+  /** By default `unrecognized`. */
+  reason?: UnansweredReason | null;
+  /** How long the client waited in all. */
+  requestMs?: number | null;
+  /** How long it is until a deployment can be tried again. */
+  retryAfterMs?: number | null;
   timestamp?: Timestamp;
 }
 
+/** The last error's reason, or one that blames no model. */
+export type UnansweredReason =
+  | Reason
+  /** No deployment could be tried. */
+  | "unavailable"
+  /** The gateway itself failed. */
+  | "gateway"
+  /** The client gave up before any content, while no call was to blame. */
+  | "abandoned"
+  /** The route was announced within the last day, and is gone. */
+  | "unknown_route"
+  /** Every deployment has spent its budget. */
+  | "budget"
+  /** The gateway refused a known caller by its own rule. */
+  | "refused";
+
 /** One failed call to a provider. Its names are stored as given, and the rest becomes a {@link Diagnostic}. */
-export interface GatewayError extends Evidence, Pick<CallOptions, "provider" | "route" | "deployment"> {
+export interface GatewayError extends Evidence, Pick<CallOptions, "provider" | "route" | "deployment" | "client"> {
   modelId?: string | null;
   durationMs?: number | null;
   timestamp?: Timestamp;
@@ -116,6 +158,8 @@ export interface Evidence {
   reason?: Reason;
   /** For what only the gateway can see. */
   errorCode?: "truncated" | "empty_response" | "timeout";
+  /** How long the provider, or your cooldown, says to wait before trying again. */
+  retryAfterMs?: number | null;
 }
 
 /** The one word to group failures by. */
@@ -161,7 +205,7 @@ export class Recorder {
   call(options: CallOptions): Call;
   /** Queues one failed call. Never throws or waits. */
   recordGatewayError(error?: GatewayError): void;
-  /** Queues which model answered a request. Never throws or waits. */
+  /** Queues one answered call. Never throws or waits. */
   recordRoutingDecision(decision: RoutingDecision): void;
   /** Queues a request that got no answer. Never throws or waits. */
   recordUnanswered(request?: UnansweredRequest): void;
@@ -206,7 +250,13 @@ export interface Warning {
   modelId?: string | null;
   route?: string;
   deployment?: string;
+  host?: string;
+  worker?: string;
   since: string;
+  /** When the limit that causes it resets. */
+  resetsAt?: string;
+  /** On a notice that would be a warning but for a mute. */
+  mutedUntil?: string;
   /** The id of the incident that it belongs to. */
   incident?: string;
   message: string;
@@ -253,7 +303,24 @@ export interface DeepReport {
 
 export type SqlValue = string | number | null;
 
-/** Reads a store, off the event loop. It never creates or changes one. */
+/** A warning must match every field that is given, so `{}` matches all. */
+export interface MuteSelector {
+  route?: string;
+  modelId?: string;
+  deployment?: string;
+  host?: string;
+  code?: string;
+}
+
+export interface Mute extends MuteSelector {
+  since: string;
+  until: string | null;
+  note: string | null;
+  /** All of it, as one line for people. */
+  text: string;
+}
+
+/** Reads a store and keeps its mutes, off the event loop. */
 export class Health {
   constructor(options?: HealthOptions);
   /** The deep report. A store that cannot be read shows in it as a warning. */
@@ -262,6 +329,12 @@ export class Health {
   query(sql: string, params?: ReadonlyArray<SqlValue | boolean>): Promise<Array<Record<string, SqlValue>>>;
   /** Serves `/health/deep`, `/health/models`, `/health/ui` and `/health/metrics`. Any other path gets the first. */
   handler(options?: HandlerOptions): (request: IncomingMessage, response: ServerResponse) => Promise<void>;
+  /** The mutes that are in force, oldest first. */
+  mutes(): Promise<Mute[]>;
+  /** Turns the warnings that match into notices, for a length such as `"2h"`, or with `null` until they are unmuted. */
+  mute(selector: MuteSelector, length: string | null, note?: string): Promise<Mute>;
+  /** Removes and returns the mutes that have all the selector's fields. */
+  unmute(selector: MuteSelector): Promise<Mute[]>;
   /** Adds a `not_wired` warning to later reports, for when you cannot record all traffic. `null` takes it back. */
   reportUnwired(message: string | null): void;
   /** Lets go of the store now, rather than when this object is collected. */

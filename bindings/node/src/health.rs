@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use gwhealth::http::{Admitted, Handler, Refusal, Request, Response};
-use gwhealth::{Access, Cancel, ConfigFile, ModelChain, Peer};
+use gwhealth::{Access, Cancel, ConfigFile, ModelChain, Mute, Peer};
 use napi::bindgen_prelude::Object;
 use napi::{Env, Result};
 use napi_derive::napi;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::{self, Chain};
 use crate::{failure, off_loop};
@@ -68,6 +68,34 @@ impl Health {
     }
 
     #[napi]
+    pub fn mutes<'env>(&self, env: &'env Env) -> Result<Object<'env>> {
+        let (health, _) = self.open()?;
+        off_loop(env, move || Ok(health.mutes().map_err(failure)?.iter().map(described).collect::<Value>()))
+    }
+
+    #[napi]
+    pub fn mute<'env>(
+        &self,
+        env: &'env Env,
+        selector: Value,
+        length: Option<String>,
+        note: Option<String>,
+    ) -> Result<Object<'env>> {
+        let ((health, _), selector) = (self.open()?, serde_json::from_value(selector).map_err(failure)?);
+        let length = length.as_deref().map(humantime::parse_duration).transpose();
+        let length = length.map_err(|_| failure("the length must be a time such as 30m, 2h or 7d"))?;
+        off_loop(env, move || Ok(described(&health.mute(selector, length, note.as_deref()).map_err(failure)?)))
+    }
+
+    #[napi]
+    pub fn unmute<'env>(&self, env: &'env Env, selector: Value) -> Result<Object<'env>> {
+        let ((health, _), selector) = (self.open()?, serde_json::from_value(selector).map_err(failure)?);
+        off_loop(env, move || {
+            Ok(health.unmute(&selector).map_err(failure)?.iter().map(described).collect::<Value>())
+        })
+    }
+
+    #[napi]
     pub fn report_unwired(&self, message: Option<String>) -> Result<()> {
         self.open().map(|(health, _)| health.report_unwired(message.as_deref()))
     }
@@ -80,6 +108,13 @@ impl Health {
     fn open(&self) -> Result<(gwhealth::Health, Handler)> {
         self.0.clone().ok_or_else(|| failure("this Health is closed"))
     }
+}
+
+/// A mute's fields, with its line for people.
+fn described(mute: &Mute) -> Value {
+    let mut fields = json!(mute);
+    fields["text"] = mute.to_string().into();
+    fields
 }
 
 /// A request as Node gives it, and who may see its answer.

@@ -9,6 +9,7 @@ mod health;
 mod log;
 mod notify;
 mod recorder;
+mod slots;
 mod values;
 
 use std::fmt::Display;

@@ -32,6 +32,12 @@ impl Delivery {
     }
 }
 
+/// The text of a test message.
+#[napi(catch_unwind)]
+pub fn sample_notification() -> String {
+    Notification::sample().text()
+}
+
 pub fn send(deliver: &Deliver, notification: &Notification) -> Result<(), String> {
     let (outcome, receiver) = mpsc::sync_channel(1);
     let delivery = Delivery { id: notification.id().into(), text: notification.text(), outcome };

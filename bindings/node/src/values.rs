@@ -17,11 +17,9 @@ pub enum OwnedValue {
 }
 
 impl OwnedValue {
-    pub const MISSING: Self = Self::Plain(Value::Missing);
-
     pub fn new(value: Unknown<'_>) -> Result<Self> {
         Ok(match value.get_type()? {
-            ValueType::Undefined | ValueType::Null => Self::MISSING,
+            ValueType::Undefined | ValueType::Null => Self::Plain(Value::Missing),
             ValueType::Boolean => Self::Plain(Value::Bool(bool::from_unknown(value)?)),
             ValueType::Number => Self::Plain(Value::Number(f64::from_unknown(value)?)),
             ValueType::String => Self::Text(String::from_unknown(value)?),

@@ -5,8 +5,8 @@
 const assert = require("node:assert/strict");
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
-const { readFileSync, writeFileSync } = require("node:fs");
-const { join } = require("node:path");
+const { cpSync, readFileSync, writeFileSync } = require("node:fs");
+const { basename, join } = require("node:path");
 const { createInterface } = require("node:readline");
 const { test } = require("node:test");
 const { TIMEOUT_MS, run, scratch } = require("./support.js");
@@ -65,6 +65,24 @@ test("the plugin's tarball needs nothing else", async () => {
     const config = { agents: { defaults: { model: "A/big" } } };
     console.log(new Models(config, config, () => null).routing.modelId);`;
   assert.equal(await succeed(process.execPath, ["--input-type=module", "-e", script], { cwd }), "a/big");
+});
+
+test("both tarballs declare their platform, and packing leaves the source as it was", async () => {
+  const copy = scratch();
+  cpSync(source, copy, {
+    recursive: true,
+    filter: (path) => !/^(node_modules|gwhealth(\.node)?)$/.test(basename(path)),
+  });
+  const addon = join(copy, "addon.so");
+  writeFileSync(addon, "");
+  for (const folder of [".", "openclaw"]) {
+    const [cwd, env] = [join(copy, folder), { ...process.env, GWHEALTH_ADDON: addon }];
+    const tarball = await succeed("npm", ["pack", "--silent"], { cwd, env });
+    const { os, cpu, libc } = JSON.parse(await succeed("tar", ["-xOf", tarball, "package/package.json"], { cwd }));
+    assert.deepEqual({ os, cpu, libc }, { os: ["linux"], cpu: [process.arch], libc: ["glibc"] });
+    const [before, after] = [source, copy].map((root) => readFileSync(join(root, folder, "package.json"), "utf8"));
+    assert.equal(after, before);
+  }
 });
 
 test("the addon neither exports nor imports a SQLite symbol", async () => {

@@ -90,16 +90,18 @@ test("any value in any field is counted once, and neither throws nor leaks", asy
   const odd = [null, undefined, true, -1, Number.NaN, 1e300, 5n, Symbol("MARKER"), thrower, "", "\ud800\nMARKER"];
   odd.push(new Error("MARKER"), new Date(Number.NaN), Buffer.from("MARKER"), revoked.proxy, bomb, Array(2 ** 31));
   const fields = "provider failure status body message headers request stage endpoint stream reason timestamp";
-  const newer = "route deployment errorCode durationMs firstTokenMs";
+  const newer = "route deployment errorCode durationMs firstTokenMs requestMs retryAfterMs";
+  const answer = "final servedModelId client inputTokens cachedTokens outputTokens costUsd";
 
   let count = 0;
-  for (const field of `${fields} ${newer} requestedModelId fallbackReason`.split(" ")) {
+  for (const field of `${fields} ${newer} ${answer} requestedModelId fallbackReason`.split(" ")) {
     for (const property of [...odd.map((value) => ({ value })), { get: thrower }]) {
       const event = Object.defineProperty({ modelId: "a/big" }, field, property);
       recorder.recordGatewayError(event);
       recorder.recordRoutingDecision(event);
       recorder.recordUnanswered(event);
       recorder.call(event).failed(event);
+      recorder.call(event).answered(event);
       count += 1;
     }
   }
@@ -113,7 +115,7 @@ test("any value in any field is counted once, and neither throws nor leaks", asy
   await recorder.close(TIMEOUT_MS);
   assert.deepEqual(await column("SELECT count(*) FROM errors"), [2 * count + 2 * odd.length]);
   assert.deepEqual(await column("SELECT count(*) FROM unanswered"), [count + odd.length]);
-  assert.deepEqual(await column("SELECT count(*) FROM decisions"), [count]);
+  assert.deepEqual(await column("SELECT count(*) FROM decisions"), [2 * count]);
   assert.equal(log.filter(({ message }) => message.includes("a decision needs modelId")).length, 1);
   await assertNoMarker(db, log);
 });
@@ -162,6 +164,48 @@ test("routes, deployments, times and unanswered requests are stored, as an event
   assert.deepEqual((await rows("SELECT reason FROM unanswered")).flat().sort(), ["rate_limit", "unavailable"]);
 });
 
+test("requests, tokens, cost and clients are stored, from an event and from a call alike", async () => {
+  const { db, health } = store();
+  const recorder = new Recorder({ db });
+  const names = { modelId: "a/big", route: "chat", fallbackReason: "billing", client: "search" };
+  const usage = { inputTokens: 52_000, cachedTokens: 50_100n, outputTokens: "310", costUsd: 0.021 };
+  for (const answer of [
+    { ...usage, servedModelId: "big-2026-03-05", requestMs: 9400 },
+    { final: false, costUsd: -1 },
+  ]) {
+    recorder.recordRoutingDecision({ ...names, ...answer });
+    recorder.call(names).answered(answer);
+  }
+  recorder.recordGatewayError({ ...names, status: 429, retryAfterMs: 60_000 });
+  recorder.call(names).failed({ status: 429, retryAfterMs: 60_000, client: "the SDK's own" });
+  const reasons = ["abandoned", "budget", "gateway", "refused", "unknown_route"];
+  for (const reason of reasons) recorder.recordUnanswered({ ...names, reason, requestMs: 35, retryAfterMs: 9 });
+  await recorder.close();
+
+  const rows = async (sql) => (await health.query(sql)).map(Object.values);
+  const columns = "final, served_model_id, input_tokens, cached_tokens, output_tokens, cost_usd, request_ms, client";
+  assert.deepEqual(await rows(`SELECT ${columns} FROM decisions ORDER BY final`), [
+    ...Array(2).fill([0, null, null, null, null, null, null, "search"]),
+    ...Array(2).fill([1, "big-2026-03-05", 52_000, 50_100, 310, 0.021, 9400, "search"]),
+  ]);
+  assert.deepEqual(await rows("SELECT retry_after_ms, client FROM errors"), Array(2).fill([60_000, "search"]));
+  assert.deepEqual(
+    await rows("SELECT reason, requested_model_id, request_ms, retry_after_ms, client FROM unanswered ORDER BY reason"),
+    reasons.map((reason) => [reason, "a/big", 35, 9, "search"]),
+  );
+});
+
+test("a mute needs known selectors and a length, since it would otherwise silence more than was meant", async () => {
+  const { db, health } = store();
+  await new Recorder({ db }).close();
+  await assert.rejects(health.mute({ model: "a/big" }, "2h"), /unknown option model/);
+  await assert.rejects(health.unmute({ route: undefined }), /must be a string/);
+  await assert.rejects(health.mute({ route: "chat" }), /needs a length/);
+  const mute = await health.mute({ modelId: "a/big" }, "2h", "why");
+  assert.deepEqual([mute.modelId, mute.note], ["a/big", "why"]);
+  assert.deepEqual([await health.mutes(), await health.unmute({}), await health.mutes()], [[mute], [mute], []]);
+});
+
 test("a call is timed, waits while it is silent, and ends once", async () => {
   const { db, health, column } = store();
   const recorder = new Recorder({ db });
@@ -190,7 +234,7 @@ test("names stay right when there are more than are remembered", async () => {
   const { db, column } = store();
   const recorder = new Recorder({ db });
   const names = { modelId: "a/big", route: "chat" };
-  for (let index = 0; index < 25_000; index++) recorder.call({ ...names, deployment: index }).cancel();
+  for (let index = 0; index < 25_000; index++) recorder.call({ ...names, deployment: `d${index}` }).cancel();
   recorder.recordRoutingDecision(names);
   await recorder.close();
   assert.deepEqual(await column("SELECT model_id || route FROM decisions"), ["a/bigchat"]);
