@@ -1,15 +1,17 @@
 // One call to a provider, pieced together from OpenClaw's events.
 
 /**
- * @import { Call as Guard, Evidence, Reason } from "./gwhealth/index.js"
+ * @import { Call as Guard, Evidence, Reason, Usage } from "./gwhealth/index.js"
  */
 
 /** A client that leaves after a shorter silence was still being served. */
-const GIVEN_UP_MS = 2000;
+export const GIVEN_UP_MS = 2000;
 /** OpenClaw shows streamed tool arguments and hidden reasoning only as progress, every 30 seconds. */
 const HIDDEN_GIVEN_UP_MS = 35_000;
 /** What a stream's start adds to its size, beside the content. */
 const FRAMING_BYTES = 256;
+/** OpenClaw shows no header, but adds this one to the text of an error. */
+const RETRY_AFTER = /; Retry-After: (\d+) seconds/;
 
 /** @type {Record<string, Reason | undefined>} */
 const REASONS = {
@@ -36,6 +38,19 @@ export function reasonOf(cause) {
   return cause && Object.hasOwn(REASONS, cause) ? REASONS[cause] : undefined;
 }
 
+/**
+ * OpenClaw counts cached tokens apart from the input. It gives 0 where the provider reported nothing, and as the cost
+ * of a model that has no price.
+ * @param {OpenClaw.Usage | undefined} usage
+ * @param {number | undefined} cost
+ * @returns {Usage}
+ */
+export function usageOf({ input = 0, output = 0, cacheRead = 0, cacheWrite = 0 } = {}, cost) {
+  const inputTokens = input + cacheRead + cacheWrite;
+  if (inputTokens + output === 0) return {};
+  return { inputTokens, cachedTokens: cacheRead, outputTokens: output, costUsd: cost || undefined };
+}
+
 export class Call {
   /**
    * Unset for as long as it is not known.
@@ -57,12 +72,20 @@ export class Call {
   firstTokenMs;
   /** @type {number | undefined} */
   endedAt;
-  /** The provider has begun its response. */
-  hasOpened = false;
-  /** It gave text for the user. */
-  hasText = false;
+  /** @type {number | undefined} */
+  retryAfterMs;
+  /** @type {string | undefined} */
+  servedModel;
+  /** @type {Usage | undefined} */
+  usage;
+  /** Without hooks, only the end of its attempt shows that it is over. */
+  hasHooks = true;
   /** OpenClaw ended its attempt after this call, rather than run tools and call again. */
   endsAttempt = false;
+  #hasOpened = false;
+  /** It gave text for the user. */
+  #hasText = false;
+  #hasTool = false;
   #isComplete = false;
   /** @type {Evidence["errorCode"]} */
   #errorCode;
@@ -84,6 +107,31 @@ export class Call {
     this.#guard = guard;
   }
 
+  /** It is complete, and gave the user nothing. */
+  get isEmpty() {
+    return !this.outcome && this.#isComplete && this.endsAttempt && !this.#hasText;
+  }
+
+  get isWholeAnswer() {
+    return this.outcome === "answered" && this.#hasText && !this.#hasTool;
+  }
+
+  get reason() {
+    return reasonOf(this.cause);
+  }
+
+  /** @param {number} durationMs That of a call whose tokens OpenClaw reports. */
+  awaitsUsage(durationMs) {
+    return !this.usage && (this.hasHooks ? this.#isComplete && this.durationMs === durationMs : true);
+  }
+
+  /** @param {string | undefined} servedModel */
+  onResponse(servedModel) {
+    if (this.endedAt !== undefined) return;
+    this.#hasOpened = true;
+    this.servedModel = servedModel;
+  }
+
   /** @param {number} now */
   onProgress(now) {
     if (this.endedAt !== undefined) return;
@@ -97,7 +145,8 @@ export class Call {
    * @param {number} now
    */
   onContent(text, isForUser, now) {
-    this.hasText ||= isForUser && text.trim() !== "";
+    // Later text is OpenClaw's own, in place of an answer.
+    this.#hasText ||= isForUser && !this.endsAttempt && text.trim() !== "";
     if (this.endedAt !== undefined) return;
     this.firstTokenMs ??= now - this.#startedAt;
     this.#hiddenBytes -= Buffer.byteLength(text);
@@ -116,11 +165,25 @@ export class Call {
     this.#isComplete = outcome === "completed";
     this.#hiddenBytes += responseStreamBytes;
     if (failureKind === "timeout") this.#errorCode = "timeout";
-    else if (failureKind === "terminated" && this.hasOpened) this.#errorCode = "truncated";
+    else if (failureKind === "terminated" && this.#hasOpened) this.#errorCode = "truncated";
+  }
+
+  /**
+   * @param {OpenClaw.AgentEvent["data"]} data
+   * @param {number} now
+   */
+  endAttempt({ error, errorObservation }, now) {
+    if (this.endsAttempt) return;
+    this.endsAttempt = true;
+    if (!this.hasHooks) this.end({ outcome: errorObservation ? "error" : "completed" }, now);
+    if (!errorObservation) return;
+    this.fail(errorObservation.failoverReason, errorObservation.httpStatus);
+    this.retryAfterMs = Number(error?.match(RETRY_AFTER)?.[1]) * 1000 || undefined;
   }
 
   /** A tool runs, so the call that asked for it was answered. */
   onTool() {
+    this.#hasTool = true;
     if (this.#isComplete) this.outcome ??= "answered";
   }
 
@@ -131,7 +194,7 @@ export class Call {
   fail(cause, status) {
     if (this.outcome) return;
     this.outcome = "failed";
-    this.cause = cause;
+    this.cause = cause ?? (this.#errorCode && "timeout");
     this.status = status;
   }
 
@@ -141,7 +204,7 @@ export class Call {
    * @param {boolean} wasAccepted
    */
   settle(wasAccepted) {
-    if (wasAccepted || (this.#isComplete && (this.hasText || !this.endsAttempt))) this.outcome ??= "answered";
+    if (wasAccepted || (this.#isComplete && (this.#hasText || !this.endsAttempt))) this.outcome ??= "answered";
     else if (!this.outcome && this.#isComplete) this.#failAs("empty_response");
     else this.fail(undefined);
   }
@@ -152,17 +215,17 @@ export class Call {
    */
   abort(isDeadline) {
     if (this.outcome) return;
-    const hasHiddenContent = this.hasOpened && this.#hiddenBytes > FRAMING_BYTES;
+    const hasHiddenContent = this.#hasOpened && this.#hiddenBytes > FRAMING_BYTES;
     const limit = hasHiddenContent && !isDeadline ? HIDDEN_GIVEN_UP_MS : GIVEN_UP_MS;
-    if (this.#isComplete && this.hasText) this.outcome = "answered";
+    if (this.#isComplete && this.#hasText) this.outcome = "answered";
     else if ((this.endedAt ?? 0) - this.#activeAt >= limit) this.#failAs("timeout");
     else this.outcome = "cancelled";
   }
 
   /** @returns {Evidence} */
   get evidence() {
-    const [errorCode, reason] = [this.#errorCode, reasonOf(this.cause)];
-    const failure = errorCode && this.hasOpened ? "stream" : reason === "transport" ? "transport" : undefined;
+    const [errorCode, reason] = [this.#errorCode, this.reason];
+    const failure = errorCode && this.#hasOpened ? "stream" : reason === "transport" ? "transport" : undefined;
     return { reason, errorCode, failure, status: this.status };
   }
 

@@ -32,6 +32,8 @@ export class Models {
   #special = new Set();
   /** @type {Set<string>} */
   #routes;
+  /** @type {Set<string>} */
+  #channels;
 
   /**
    * @param {OpenClaw.Config} written The running config as its author wrote it, which is how the report names models.
@@ -61,6 +63,7 @@ export class Models {
     const routes = Object.fromEntries([...writtenChains].filter(([agent]) => agent !== undefined));
     if (writtenChains.size > 0) this.routing = { ...writtenChains.get(undefined), routes };
     this.#routes = new Set(agents.length > 0 ? agents.map((id) => id.toLowerCase()) : ["main"]);
+    this.#channels = new Set(["webchat", ...Object.keys(written.channels ?? {})]);
 
     const owners = [written.agents?.defaults, ...agentsOf(written).map(([, agent]) => agent)];
     const byChannel = Object.values(written.channels?.modelByChannel ?? {}).flatMap(Object.values);
@@ -99,6 +102,19 @@ export class Models {
     const { modelId } = this.name(requested, agent);
     const chain = this.#agent(agent)?.chain;
     return !chain || (this.#special.has(modelId) && !chain.fallbacks.includes(modelId)) ? modelId : chain.modelId;
+  }
+
+  /** @param {string} modelId */
+  isSpecial(modelId) {
+    return this.#special.has(modelId);
+  }
+
+  /**
+   * A channel as it may be stored.
+   * @param {string | undefined} channel
+   */
+  channel(channel) {
+    return channel && this.#channels.has(channel) ? channel : undefined;
   }
 
   /**

@@ -1,18 +1,16 @@
 // Joins a running gateway to a recorder and the reports.
 
-import * as diagnostics from "openclaw/plugin-sdk/diagnostic-runtime";
-import { resolveGatewayAuth } from "openclaw/plugin-sdk/gateway-runtime";
-import { getRuntimeConfigSourceSnapshot } from "openclaw/plugin-sdk/runtime-config-snapshot";
-import { resolveConfigPath } from "openclaw/plugin-sdk/state-paths";
-import { notifyTarget, summary } from "./chat.js";
+import { notifyTarget, reply } from "./chat.js";
 import addon from "./gwhealth/addon.js";
 import { attempt } from "./gwhealth/evidence.js";
 import { Health, Recorder, setLogger } from "./gwhealth/index.js";
+import { loadHost } from "./host.js";
 import { Models } from "./models.js";
 import { Profiles } from "./profiles.js";
 import { Sessions } from "./sessions.js";
 import { storePath } from "./store.js";
 import { DIAGNOSTICS, Turns } from "./turns.js";
+import { Wiring } from "./wiring.js";
 
 /**
  * @typedef {object} Service
@@ -20,7 +18,7 @@ import { DIAGNOSTICS, Turns } from "./turns.js";
  * @property {(event: OpenClaw.CallEnded) => void} onCallEnded
  * @property {(event: OpenClaw.JobChanged) => void} onJobChanged
  * @property {(request: OpenClaw.Request, response: OpenClaw.Response) => Promise<void>} handle
- * @property {() => Promise<string>} summary
+ * @property {(command: OpenClaw.ChatCommand) => Promise<string>} reply
  * @property {() => Promise<void>} stop
  */
 
@@ -29,54 +27,49 @@ const STOP_TIMEOUT_MS = 2000;
 
 /**
  * @param {OpenClaw.Api} api
- * @param {string} stateDir
+ * @param {OpenClaw.ServiceContext} context
+ * @param {string[]} unregistered The names of OpenClaw's API that failed when the plugin was registered.
  * @returns {Promise<Service>}
  */
-export async function startService(api, stateDir) {
-  const { logger, runtime, pluginConfig: settings = {} } = api;
+export async function startService(api, context, unregistered) {
+  const { logger = console, runtime, pluginConfig: settings = {} } = api;
   setLogger(({ level, message, ...fields }) => logger[level](`${message} ${JSON.stringify(fields)}`));
+  const { sdk, missing } = await loadHost(api);
 
-  // OpenClaw means to retire this export. Without it, only shorthands in a provider's own table go unmatched.
-  const sdk = await import("openclaw/plugin-sdk/agent-runtime").catch(() => undefined);
-  const rewrite = (/** @type {string} */ id) => sdk?.parseModelRef?.(id, "");
-  const readModels = () => new Models(getRuntimeConfigSourceSnapshot() ?? config, config, rewrite);
-  const readAuth = () => resolveGatewayAuth({ authConfig: runtime.config.current().gateway?.auth });
-
-  let config = runtime.config.current();
+  let config = context.config;
+  // While OpenClaw replaces the plugin, it may refuse this copy its config.
+  const currentConfig = () => attempt(() => runtime.config.current()) ?? config;
+  const rewrite = (/** @type {string} */ id) => attempt(() => sdk.parseModelRef?.(id, ""));
+  const readModels = () => new Models(attempt(() => sdk.getRuntimeConfigSourceSnapshot?.()) ?? config, config, rewrite);
+  const readAuth = () => attempt(() => sdk.resolveGatewayAuth?.({ authConfig: currentConfig().gateway?.auth }));
+  config = currentConfig();
   let models = readModels();
-  const configFile = { config: resolveConfigPath(), gateway: /** @type {const} */ ("openclaw") };
+
+  const configFile = { config: attempt(() => sdk.resolveConfigPath?.()), gateway: /** @type {const} */ ("openclaw") };
+  const notify = settings.notify ? notifyTarget(settings.notify, sdk, currentConfig) : undefined;
   const recorder = new Recorder({
-    db: storePath(settings, stateDir),
-    authMode: readAuth().mode,
-    tracks: ["errors", "routing"],
-    notify: settings.notify ? notifyTarget(settings.notify, api) : undefined,
+    db: storePath(settings, context.stateDir),
+    authMode: readAuth()?.mode,
+    tracks: missing.includes("runtime.events.onAgentEvent") ? [] : ["errors", "routing"],
+    notify,
     ...configFile,
     ...models.routing,
   });
   logger.info(`gwhealth records into ${recorder.path}`);
+  const health = new Health({ db: recorder.path, ...configFile });
+  const wiring = new Wiring(health, logger);
 
   // OpenClaw tells a plugin of a reload only by restarting it, so this looks for one.
   function currentModels() {
-    if (config !== runtime.config.current()) {
+    if (config !== currentConfig()) {
       const announced = JSON.stringify(models.routing);
-      config = runtime.config.current();
+      config = currentConfig();
       models = readModels();
       if (models.routing && JSON.stringify(models.routing) !== announced) recorder.announce(models.routing);
     }
     return models;
   }
 
-  let hasFailed = false;
-  /** @type {<T>(listener: (event: T) => unknown) => (event: T) => void} */
-  const guarded = (listener) => (event) => {
-    try {
-      listener(event);
-    } catch {
-      // The error could quote the event, and events hold replies.
-      if (!hasFailed) logger.warn("gwhealth could not read an event of this OpenClaw version; counts may be low");
-      hasFailed = true;
-    }
-  };
   const turns = new Turns({
     recorder: withFailureLog(recorder, logger),
     models: currentModels,
@@ -84,8 +77,11 @@ export async function startService(api, stateDir) {
     sessions: new Sessions(runtime),
     now: Date.now,
   });
-  const flush = guarded((/** @type {boolean} */ isLastChance) => turns.flush(isLastChance));
-  const drain = async () => diagnostics.waitForDiagnosticEventsDrained?.();
+  const flush = wiring.guard((/** @type {boolean} */ isLastChance) => {
+    turns.flush(isLastChance);
+    currentModels();
+  });
+  const drain = async () => sdk.waitForDiagnosticEventsDrained?.();
   /** @type {Promise<unknown> | undefined} */
   let draining;
   const timer = setInterval(async () => {
@@ -95,32 +91,37 @@ export async function startService(api, stateDir) {
     await draining;
     draining = undefined;
     flush(false);
-    // While OpenClaw replaces the plugin, it may refuse this copy its config.
-    attempt(currentModels);
   }, TICK_MS).unref();
-  const subscriptions = [
-    runtime.events.onAgentEvent(guarded((event) => turns.onAgentEvent(event))),
-    diagnostics.onInternalDiagnosticEvent?.(
-      guarded((event) => turns.onDiagnostic(event)),
-      { include: DIAGNOSTICS },
-    ),
-  ];
 
-  const health = new Health({ db: recorder.path, ...configFile });
+  const subscriptions = {
+    "runtime.events.onAgentEvent": attempt(() =>
+      runtime.events.onAgentEvent(wiring.guard((event) => turns.onAgentEvent(event))),
+    ),
+    onInternalDiagnosticEvent: attempt(() =>
+      sdk.onInternalDiagnosticEvent?.(
+        wiring.guard((event) => turns.onDiagnostic(event)),
+        { include: DIAGNOSTICS },
+      ),
+    ),
+  };
+  const unsubscribed = Object.entries(subscriptions).flatMap(([name, unsubscribe]) => (unsubscribe ? [] : name));
+  wiring.onMissing([...new Set([...unregistered, ...missing, ...unsubscribed])]);
+
   const token = () => {
     const auth = readAuth();
-    return auth.mode === "token" || auth.mode === "password" ? auth[auth.mode] : process.env.GWHEALTH_TOKEN;
+    return auth?.mode === "token" || auth?.mode === "password" ? auth[auth.mode] : process.env.GWHEALTH_TOKEN;
   };
   return {
-    onCallStarted: guarded((event) => turns.onCallStarted(event)),
-    onCallEnded: guarded((event) => turns.onCallEnded(event)),
-    onJobChanged: guarded((event) => turns.onJobChanged(event)),
+    onCallStarted: wiring.guard((event) => turns.onCallStarted(event)),
+    onCallEnded: wiring.guard((event) => turns.onCallEnded(event)),
+    onJobChanged: wiring.guard((event) => turns.onJobChanged(event)),
     handle: health.handler({ token, requireToken: settings.requireToken }),
-    summary: async () => summary(await health.deep()),
+    reply: ({ args = "", sessionKey }) => reply(args, { health, notify, outcome: turns.outcomeOf(sessionKey) }),
     async stop() {
       clearInterval(timer);
-      for (const unsubscribe of subscriptions) unsubscribe?.();
+      for (const unsubscribe of Object.values(subscriptions)) attempt(() => unsubscribe?.());
       flush(true);
+      wiring.stop();
       health.close();
       await recorder.close(STOP_TIMEOUT_MS).catch((error) => logger.warn(`gwhealth: ${error.message}`));
     },
@@ -130,7 +131,7 @@ export async function startService(api, stateDir) {
 /**
  * A diagnostic's entry holds no name, so one more line says which model it is about.
  * @param {Recorder} recorder
- * @param {OpenClaw.Api["logger"]} logger
+ * @param {OpenClaw.Logger} logger
  * @returns {import("./turn.js").Host["recorder"]}
  */
 function withFailureLog(recorder, logger) {

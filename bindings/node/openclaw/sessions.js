@@ -26,6 +26,16 @@ export class Sessions {
   }
 
   /**
+   * The auth profile that the conversation keeps to.
+   * @param {string | undefined} agentId
+   * @param {string | undefined} sessionKey
+   */
+  profilePin(agentId, sessionKey) {
+    const { authProfileOverride: id, authProfileOverrideSource: source } = this.#entry(agentId, sessionKey) ?? {};
+    return id ? { id, isByUser: source !== "auto" } : undefined;
+  }
+
+  /**
    * The model that the conversation is pinned to, or else the one that ran its last turn.
    * @param {string | undefined} agentId
    * @param {string | undefined} sessionKey

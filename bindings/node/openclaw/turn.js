@@ -1,26 +1,30 @@
-// One turn of an agent. It records a decision or an error for each call, and whether the turn went unanswered.
+// One turn of an agent, which is one request. It records each call, and ends with a final decision or as unanswered.
 //
 // No one source is enough. The hooks show each call of the embedded runtime, but not why it failed. Lifecycle events
-// say why, but not on which profile. Only diagnostics show a candidate that ran elsewhere or made no call, and those
+// say why, but not on which profile. Only diagnostics show tokens, or a candidate that made no call, and those
 // arrive late. So a call is recorded a moment after it ends, with its true time.
 
-import { Call, reasonOf } from "./call.js";
+import { Call, GIVEN_UP_MS, reasonOf, usageOf } from "./call.js";
 import { diagnose } from "./gwhealth/index.js";
-import { keyOf } from "./models.js";
+import { Keys } from "./keys.js";
+import { Request } from "./request.js";
 
 /**
+ * @import { Recorder, RoutingDecision, UnansweredReason } from "./gwhealth/index.js"
+ *
  * @typedef {object} Host What a turn records into, and looks things up in.
  * @property {Pick<Recorder, "call" | "recordGatewayError" | "recordRoutingDecision" | "recordUnanswered">} recorder
  * @property {() => import("./models.js").Models} models
- * @property {Pick<import("./profiles.js").Profiles, "list" | "cooldown">} profiles
- * @property {Pick<import("./sessions.js").Sessions, "pinnedBy" | "model">} sessions
+ * @property {Pick<import("./profiles.js").Profiles, "list" | "inlineCooldown">} profiles
+ * @property {import("./request.js").Sessions} sessions
  * @property {() => number} now
- *
- * @typedef {import("./gwhealth/index.js").Recorder} Recorder
  *
  * @typedef {object} Candidate A model that the turn has come to.
  * @property {Call} [last] Its latest call.
  * @property {string} [cause] Why it was skipped with no call.
+ *
+ * @typedef {{answer?: Call, lost?: UnansweredReason}} Ending It has neither if nobody waited for the turn's end.
+ * @typedef {{answer?: RoutingDecision, lost?: UnansweredReason}} Outcome
  */
 
 /** How long diagnostics may lag. */
@@ -29,27 +33,27 @@ const SETTLE_MS = 1000;
 const RETRY_MS = 15_000;
 /** Past this, calls no longer wait to learn their profile. */
 const MAX_HELD_CALLS = 256;
-/** Jobs and subagents are given their model when they are made, outside the config. */
-const CHOOSES_ITS_MODEL = /^agent:[^:]+:(cron|subagent):/;
-/** A request to the OpenAI-compatible API may name a model in a header. */
-export const API_RUN = /^(chatcmpl|resp)_/;
+/** After an empty reply OpenClaw asks this often again. Then it ends the turn as if all were well. */
+const EMPTY_RETRIES = 2;
 
 export class Turn {
+  /**
+   * Set once the turn is over.
+   * @type {Outcome | undefined}
+   */
+  outcome;
   #host;
-  #runId;
-  /** As they were at the start, whatever is reloaded meanwhile. */
-  #models;
-  /** @type {string | undefined} */
-  #agent;
-  /** @type {string | undefined} */
-  #sessionKey;
-  #isHeartbeat = false;
-  #hasStarted = false;
+  #keys;
+  /** @type {number | undefined} */
+  #startedAt;
+  /**
+   * When an attempt began that has shown no call yet.
+   * @type {number | undefined}
+   */
+  #attemptAt;
   #hasRunCandidate = false;
   /** @type {Map<string, Candidate>} */
   #candidates = new Map();
-  /** @type {Map<string, string[]>} */
-  #deployments = new Map();
   /**
    * What the turn asked for first.
    * @type {OpenClaw.Model | undefined}
@@ -60,10 +64,8 @@ export class Turn {
    * @type {OpenClaw.Model | undefined}
    */
   #next;
-  /** @type {{key: string, modelId: string} | undefined} */
-  #meant;
   /**
-   * The latest call that the hooks showed.
+   * The latest call of the embedded runtime.
    * @type {Call | undefined}
    */
   #call;
@@ -72,15 +74,17 @@ export class Turn {
    * @type {Call | undefined}
    */
   #latest;
+  /** How many empty replies of the same model came just before the latest call. */
+  #emptyBefore = 0;
   /** @type {Call[]} */
   #unrecorded = [];
   /** @type {{at: number, isFinal: boolean, data: OpenClaw.AgentEvent["data"]} | undefined} */
   #end;
   /**
-   * The session's model as the turn ended, since a job's session is deleted soon after.
-   * @type {OpenClaw.Model | undefined}
+   * The whole turn's, for a backend that does not show its calls.
+   * @type {Call["usage"]}
    */
-  #endedOn;
+  #usage;
 
   /**
    * @param {Host} host
@@ -88,8 +92,8 @@ export class Turn {
    */
   constructor(host, runId) {
     this.#host = host;
-    this.#runId = runId;
-    this.#models = host.models();
+    this.request = new Request(runId, host.models(), host.sessions, host.now());
+    this.#keys = new Keys(host.profiles, this.request);
   }
 
   get hasEnded() {
@@ -97,11 +101,8 @@ export class Turn {
   }
 
   /** @param {OpenClaw.AgentEvent} event */
-  onAgentEvent({ stream, data, agentId, sessionKey, isHeartbeat }) {
+  onAgentEvent({ stream, data }) {
     if (this.hasEnded) return;
-    this.#sessionKey ??= sessionKey;
-    this.#agent ??= (agentId ?? sessionKey?.match(/^agent:([^:]+):/)?.[1])?.toLowerCase();
-    this.#isHeartbeat ||= isHeartbeat === true;
     if (stream === "lifecycle") this.#onLifecycle(data);
     else if (stream === "tool" && data.phase === "start") this.#call?.onTool();
     else if (stream === "assistant" || stream === "thinking") {
@@ -110,16 +111,21 @@ export class Turn {
     }
   }
 
-  /** @param {OpenClaw.Model} model */
-  onCallStarted(model) {
+  /**
+   * @param {OpenClaw.Model} model
+   * @param {number} [at]
+   */
+  onCallStarted(model, at = this.#host.now()) {
     if (this.hasEnded) return;
-    const now = this.#host.now();
-    this.#call?.end({}, now);
-    this.#call?.settle(false);
-    const [only, ...others] = this.#deploymentsOf(model.provider);
-    const names = { ...this.#names(model), deployment: others.length === 0 ? only : undefined };
-    this.#call = this.#add(new Call(model, now, this.#host.recorder.call(names)));
-    this.#call.deployment = names.deployment;
+    const { request } = this;
+    const previous = this.#call;
+    previous?.end({}, at);
+    const asksAgain = previous?.isEmpty && request.keyOf(previous.model) === request.keyOf(model);
+    this.#emptyBefore = asksAgain ? this.#emptyBefore + 1 : 0;
+    if (!asksAgain) previous?.settle(false);
+    const names = { ...request.nameOf(model), ...request.names, deployment: this.#keys.only(model) };
+    this.#call = this.#add(new Call(model, at, this.#host.recorder.call(names)));
+    this.#attemptAt = undefined;
     this.#next = undefined;
     this.#end = undefined;
   }
@@ -134,6 +140,20 @@ export class Turn {
   }
 
   /**
+   * A call's id is not unique within its turn, so its duration tells which call this is.
+   * @param {OpenClaw.CallCompleted} event
+   */
+  onCallUsage({ durationMs, usage }) {
+    const call = this.#unrecorded.find((call) => call.awaitsUsage(durationMs));
+    if (call) call.usage = usageOf(usage, usage?.cost?.total);
+  }
+
+  /** @param {OpenClaw.TurnUsage} event */
+  onTurnUsage({ usage, costUsd }) {
+    this.#usage = usageOf(usage, costUsd);
+  }
+
+  /**
    * OpenClaw has given up on a candidate. It may say so twice.
    * @param {OpenClaw.Model} model
    * @param {{cause?: string, status?: number, wasSkipped?: boolean, first?: OpenClaw.Model, next?: OpenClaw.Model}} how
@@ -141,9 +161,9 @@ export class Turn {
   onCandidateLeft(model, { cause, status, wasSkipped, first, next }) {
     this.#first = first ?? this.#first;
     const candidate = this.#candidate(model);
-    if (next && !this.#candidates.has(this.#keyOf(next))) this.#next = next;
+    if (next && !this.#candidates.has(this.request.keyOf(next))) this.#next = next;
     if (!candidate.last) {
-      candidate.cause ??= wasSkipped ? cause : this.#host.profiles.cooldown(this.#agent, model.provider);
+      candidate.cause ??= wasSkipped ? cause : this.#keys.cooldown(model)?.cause;
       // It ran on a backend that has no hooks, or failed before its request.
       if (!candidate.cause) this.#addUnseen(model).fail(cause);
     }
@@ -156,63 +176,80 @@ export class Turn {
   }
 
   /**
-   * OpenClaw has given up on a profile, so the calls until then were made with it.
-   * @param {string} provider
-   * @param {string} deployment
-   * @param {number} at
-   * @param {number} [status]
+   * OpenClaw has given up on a profile. It may say so twice.
+   * @param {{provider: string, hash: string, at: number, status?: number}} profile
+   * @param {{model: string, cause?: string}} [rotation] What failed, if the turn goes on with another profile.
    */
-  onProfileLeft(provider, deployment, at, status) {
-    const calls = this.#unrecorded.filter(
-      ({ model, endedAt = Infinity }) => model.provider === provider && endedAt <= at,
-    );
+  onProfileLeft({ provider, hash, at, status }, rotation) {
+    if (rotation && !this.#call) this.#addUnseen({ provider, model: rotation.model }, at).fail(rotation.cause);
+    const calls = this.#callsOf(provider).filter(({ endedAt = Infinity }) => endedAt <= at);
     const last = calls.at(-1);
     if (last && last.cause !== "timeout") last.status ??= status;
-    if (!this.#deployments.get(provider)?.includes(deployment)) return;
-    for (const call of calls) call.deployment ??= deployment;
+    this.#keys.onLeft(calls, hash);
   }
 
   /**
-   * Records what has settled, and says whether the turn is over.
+   * Records what has settled.
    * @param {boolean} isLastChance
    */
   flush(isLastChance) {
     const now = this.#host.now();
     const end = this.#end;
-    if (isLastChance || (end && now - end.at >= (end.isFinal ? SETTLE_MS : RETRY_MS))) {
-      this.#finish(now);
-      return true;
-    }
-    const isKnown = (/** @type {Call} */ { outcome, endedAt = now, deployment, model }) =>
-      outcome && now - endedAt >= SETTLE_MS && (deployment || !this.#deployments.get(model.provider)?.length);
+    if (isLastChance || (end && now - end.at >= (end.isFinal ? SETTLE_MS : RETRY_MS))) return this.#finish(now);
+    this.#settleRetried();
+    // The latest answer waits, since the turn may end with it.
+    const isKnown = (/** @type {Call} */ call) =>
+      (call.outcome === "failed" || (call.outcome && call !== this.#latest)) &&
+      now - (call.endedAt ?? now) >= SETTLE_MS &&
+      !this.#keys.isUnknown(call);
     while (this.#unrecorded.length > MAX_HELD_CALLS || (this.#unrecorded[0] && isKnown(this.#unrecorded[0]))) {
       this.#record(/** @type {Call} */ (this.#unrecorded.shift()));
     }
-    return false;
   }
 
   /** @param {OpenClaw.AgentEvent["data"]} data */
   #onLifecycle(data) {
-    const [call, now] = [this.#call, this.#host.now()];
+    const now = this.#host.now();
     if (data.phase === "start") {
-      this.#hasStarted = true;
+      this.#startedAt ??= now;
+      this.#attemptAt = now;
       this.#end = undefined;
     } else if (data.phase === "model") {
       this.#hasRunCandidate = true;
-      if (call && call.endedAt === undefined && data.provider) call.hasOpened = true;
+      if (data.provider) this.#onResponse(data.provider, data.model);
     } else if (data.phase === "finishing" || data.phase === "end" || data.phase === "error") {
+      const call = this.#call;
       // The end of a run repeats its last observation, which the call has had by then.
-      if (call && !call.endsAttempt && !data.aborted) {
-        call.endsAttempt = true;
-        const { failoverReason, httpStatus } = data.errorObservation ?? {};
-        if (data.errorObservation) call.fail(failoverReason, httpStatus);
-      }
+      if (!data.aborted) call?.endAttempt(data, now);
       if (data.phase === "finishing") return;
       call?.end({}, now);
-      if (!call) this.#endedOn ??= this.#host.sessions.model(this.#agent, this.#sessionKey);
+      if (!call) this.request.keepSessionModel();
       const { phase, aborted, stopReason, error, terminalReceipt } = data;
       const isFinal = Boolean(data.executionSettled || terminalReceipt || aborted);
       this.#end = { at: now, isFinal, data: { phase, aborted, stopReason, error, terminalReceipt } };
+    }
+  }
+
+  /**
+   * @param {string} provider
+   * @param {string | undefined} servedModel
+   */
+  #onResponse(provider, servedModel) {
+    // When tools are followed by an empty reply, OpenClaw asks again and tells no hook.
+    if (this.#attemptAt !== undefined && this.#call?.isEmpty && this.#call.model.provider === provider) {
+      this.onCallStarted(this.#call.model, this.#attemptAt);
+      this.#call.hasHooks = false;
+    }
+    this.#call?.onResponse(servedModel);
+  }
+
+  /** An empty reply, such as one that holds only reasoning, was a step if the model answered when asked again. */
+  #settleRetried() {
+    /** @type {Call | undefined} */
+    let next;
+    for (const call of this.#unrecorded.toReversed()) {
+      if (call.isEmpty && next?.outcome) call.settle(next.outcome === "answered" && call.usage?.outputTokens !== 0);
+      next = call;
     }
   }
 
@@ -221,115 +258,124 @@ export class Turn {
     this.#call?.end({}, now);
     const { at = now, data } = this.#end ?? {};
     this.#first = data?.terminalReceipt?.requested ?? this.#first;
-    /** @type {string | undefined} */
-    let unanswered;
-    // With no end, the plugin is stopping, and that is no fault of the call's.
-    if (!data) this.#call?.abort(false);
-    else if (data.aborted) unanswered = this.#abort(data.stopReason === "timeout");
-    else if (data.phase === "end") this.#answer(data.terminalReceipt?.effective, at);
-    else unanswered = this.#fail(data.error);
+    const { answer, lost } = this.#ending(data, at);
+    if (answer) {
+      const since = answer === this.#call ? answer.endedAt : this.#startedAt;
+      this.#keys.onAnswered(this.#callsOf(answer.model.provider), since ?? at);
+    }
+    this.#settleRetried();
+    for (const call of this.#unrecorded.splice(0)) if (call !== answer) this.#record(call);
 
-    for (const call of this.#unrecorded.splice(0)) this.#record(call);
-    if (!unanswered) return;
-    this.#host.recorder.recordUnanswered({
-      route: this.#models.route(this.#agent),
-      requestedModelId: this.#requested(),
-      reason: /** @type {import("./gwhealth/index.js").Reason} */ (unanswered),
-      timestamp: at / 1000,
-    });
+    const ended = { requestMs: this.request.waitedMs(at), timestamp: at / 1000 };
+    this.outcome = { lost, answer: answer && { ...this.#decision(answer), ...ended } };
+    if (this.outcome.answer) this.#host.recorder.recordRoutingDecision(this.outcome.answer);
+    if (!lost) return;
+    const requestedModelId = this.request.meant(this.#first).modelId;
+    this.#host.recorder.recordUnanswered({ ...this.request.names, ...ended, requestedModelId, reason: lost });
   }
 
   /**
+   * @param {OpenClaw.AgentEvent["data"] | undefined} data
+   * @param {number} at
+   * @returns {Ending}
+   */
+  #ending(data, at) {
+    const call = this.#call;
+    if (data?.phase === "end" && !data.aborted) return this.#accepted(data.terminalReceipt?.effective, at);
+    const isDeadline = data?.stopReason === "timeout";
+    if (!data || data.aborted) call?.abort(isDeadline);
+    else call?.settle(false);
+    // Whatever failed came after the answer.
+    if (call?.isWholeAnswer) return { answer: call };
+    // With no end, the plugin is stopping, and the turn may go on.
+    if (!data) return {};
+    if (!data.aborted) return { lost: this.#whyFailed(data.error) };
+    if (call?.outcome === "failed") return { lost: call.reason ?? "unrecognized" };
+    const hasWaitedInVain = this.#startedAt === undefined && this.request.waitedMs(at) >= GIVEN_UP_MS;
+    return isDeadline || hasWaitedInVain ? { lost: "abandoned" } : {};
+  }
+
+  /**
+   * OpenClaw says that the turn ended well.
    * @param {OpenClaw.Model | undefined} effective
    * @param {number} at
+   * @returns {Ending}
    */
-  #answer(effective, at) {
-    let call = this.#call;
-    call?.settle(!this.#next);
-    if (call?.outcome !== "answered") {
-      // The answer came from a backend that has no hooks.
-      if (!effective && !this.#hasRunCandidate) return;
-      const model = effective ?? this.#next ?? call?.model ?? this.#sessionModel();
-      if (!model) return;
-      call = this.#addUnseen(model, at);
-      call.settle(true);
-    }
-    // OpenClaw notes a profile's success as the turn ends. If several have one since, other turns ended too.
-    const { model, endedAt = at } = call;
-    const held = this.#unrecorded.filter((other) => other.model.provider === model.provider && !other.deployment);
-    if (held.length === 0 || !this.#deployments.get(model.provider)?.length) return;
-    const profiles = this.#host.profiles.list(this.#agent, model.provider);
-    const [used, ...others] = profiles.filter(({ succeededAt }) => succeededAt >= endedAt);
-    if (used && others.length === 0) for (const other of held) other.deployment = used.deployment;
+  #accepted(effective, at) {
+    const call = this.#call;
+    call?.settle(!this.#next && !(call.isEmpty && this.#emptyBefore >= EMPTY_RETRIES));
+    if (call?.outcome === "answered") return { answer: call };
+    if (call && this.#emptyBefore > 0 && !this.#next) return { lost: call.reason ?? "unrecognized" };
+    // The answer came from a backend that has no hooks, or from an outside agent that is not counted.
+    if (!effective && !this.#hasRunCandidate) return {};
+    const model = effective ?? this.#next ?? call?.model ?? this.request.sessionModel();
+    if (!model) return {};
+    const answer = this.#addUnseen(model, at);
+    answer.settle(true);
+    answer.usage = this.#usage;
+    return { answer };
   }
 
   /**
    * @param {string | undefined} message
-   * @returns {string | undefined} Why the turn went unanswered, if it did.
+   * @returns {UnansweredReason | undefined}
    */
-  #fail(message) {
-    const call = this.#call;
-    call?.settle(false);
-    // What failed came after the answer, or was an outside agent that uses none of the config's models.
-    if (call?.outcome === "answered" && call.hasText) return undefined;
-    if (this.#hasStarted && !call && !this.#hasRunCandidate) return undefined;
-    const reason = reasonOf(this.#latest?.cause);
-    if (reason) return reason;
+  #whyFailed(message) {
+    // An outside agent uses none of the config's models.
+    if (this.#startedAt !== undefined && !this.#call && !this.#hasRunCandidate) return undefined;
+    const latest = this.#latest;
+    if (latest?.reason) return latest.reason;
     // A conversation that is too long can be refused before its call.
     if (diagnose({ message }).reason === "invalid_request") return "invalid_request";
-    return this.#latest ? "unrecognized" : "unavailable";
+    if (latest?.outcome === "failed") return "unrecognized";
+    return !latest && this.#candidates.size > 0 ? "unavailable" : "gateway";
   }
 
   /**
-   * @param {boolean} isDeadline
-   * @returns {string | undefined} Why the turn went unanswered, if the wait for a model was the cause.
+   * Records a call that does not end the turn.
+   * @param {Call} call
    */
-  #abort(isDeadline) {
-    const call = this.#call;
-    call?.abort(isDeadline);
-    if (call?.outcome === "failed") return reasonOf(call.cause) ?? "unrecognized";
-    return isDeadline && !call ? "unavailable" : undefined;
+  #record(call) {
+    const { recorder } = this.#host;
+    if (call.outcome === "answered") recorder.recordRoutingDecision({ ...this.#decision(call), final: false });
+    if (call.outcome !== "failed") return;
+    const cooldownMs = (this.#keys.cooldown(call.model, call.deployment)?.until ?? 0) - (call.endedAt ?? 0);
+    const retryAfterMs = call.retryAfterMs ?? (cooldownMs > 0 ? cooldownMs : undefined);
+    recorder.recordGatewayError({ ...this.#event(call), ...call.evidence, retryAfterMs });
+  }
+
+  /**
+   * @param {Call} call
+   * @returns {RoutingDecision}
+   */
+  #decision(call) {
+    const event = this.#event(call);
+    const meant = this.request.meant(this.#first);
+    const firstKey = this.request.keyOf(this.#first ?? call.model);
+    const first = this.#candidates.get(firstKey);
+    /** @type {string | undefined} */
+    let cause;
+    if (firstKey !== this.request.keyOf(call.model)) cause = first?.last?.cause ?? first?.cause ?? "unknown";
+    else cause = meant.isPinned ? "pinned" : this.#keys.fallbackCause(call);
+    return {
+      ...event,
+      ...call.usage,
+      // A provider repeats the name that it was asked for, even one that only a client typed.
+      servedModelId: event.provider && call.servedModel,
+      firstTokenMs: call.firstTokenMs,
+      requestedModelId: meant.modelId,
+      fallbackReason: reasonOf(cause) ?? cause,
+    };
   }
 
   /** @param {Call} call */
-  #record(call) {
-    const { model, deployment, durationMs, firstTokenMs, endedAt = this.#host.now() } = call;
-    const event = { ...this.#names(model), deployment, durationMs, timestamp: endedAt / 1000 };
-    if (call.outcome === "failed") this.#host.recorder.recordGatewayError({ ...event, ...call.evidence });
-    if (call.outcome !== "answered") return;
-
-    const firstKey = this.#keyOf(this.#first ?? model);
-    const first = this.#candidates.get(firstKey);
-    const cause = first?.last?.cause ?? first?.cause ?? "unknown";
-    this.#host.recorder.recordRoutingDecision({
-      ...event,
-      firstTokenMs,
-      requestedModelId: this.#requested(),
-      fallbackReason: firstKey === this.#keyOf(model) ? undefined : (reasonOf(cause) ?? cause),
-    });
+  #event({ model, deployment, durationMs, endedAt = this.#host.now() }) {
+    return { ...this.request.nameOf(model), ...this.request.names, deployment, durationMs, timestamp: endedAt / 1000 };
   }
 
-  /** The model that should have answered: the agent's own, unless someone chose another. */
-  #requested() {
-    const first = this.#first ?? this.#sessionModel();
-    if (!first) return this.#agent ? undefined : "other";
-    if (this.#meant?.key !== keyOf(first)) {
-      const [{ modelId }, own] = [this.#names(first), this.#models.meant(first, this.#agent)];
-      this.#meant = { key: keyOf(first), modelId: modelId === own || this.#wasChosen() ? modelId : own };
-    }
-    return this.#meant.modelId;
-  }
-
-  #wasChosen() {
-    if (this.#isHeartbeat || CHOOSES_ITS_MODEL.test(this.#sessionKey ?? "")) return true;
-    const pinnedBy = this.#host.sessions.pinnedBy(this.#agent, this.#sessionKey);
-    return pinnedBy ? pinnedBy === "user" : API_RUN.test(this.#runId);
-  }
-
-  /** For a turn whose events name no model. */
-  #sessionModel() {
-    const model = this.#host.sessions.model(this.#agent, this.#sessionKey);
-    return model ?? this.#endedOn ?? this.#models.primary(this.#agent);
+  /** @param {string} provider */
+  #callsOf(provider) {
+    return this.#unrecorded.filter(({ model }) => model.provider === provider);
   }
 
   /**
@@ -344,6 +390,7 @@ export class Turn {
 
   /** @param {Call} call */
   #add(call) {
+    call.deployment = this.#keys.only(call.model);
     this.#candidate(call.model).last = call;
     this.#unrecorded.push(call);
     this.#latest = call;
@@ -353,31 +400,9 @@ export class Turn {
   /** @param {OpenClaw.Model} model */
   #candidate({ provider, model }) {
     this.#first ??= { provider, model };
-    const key = this.#keyOf({ provider, model });
+    const key = this.request.keyOf({ provider, model });
     const candidate = this.#candidates.get(key) ?? {};
     this.#candidates.set(key, candidate);
     return candidate;
-  }
-
-  /** @param {string} provider */
-  #deploymentsOf(provider) {
-    const known = this.#deployments.get(provider);
-    const all = known ?? this.#host.profiles.list(this.#agent, provider).map(({ deployment }) => deployment);
-    this.#deployments.set(provider, all);
-    return all;
-  }
-
-  /** @param {OpenClaw.Model} model */
-  #names(model) {
-    return { ...this.#models.name(model, this.#agent), route: this.#models.route(this.#agent) };
-  }
-
-  /**
-   * The same for every spelling of a model.
-   * @param {OpenClaw.Model} model
-   */
-  #keyOf(model) {
-    const { modelId, provider } = this.#names(model);
-    return provider ? modelId : keyOf(model);
   }
 }

@@ -1,6 +1,8 @@
 // Hands each of OpenClaw's events to the turn that it belongs to.
 
-import { API_RUN, Turn } from "./turn.js";
+import { Jobs } from "./jobs.js";
+import { API_RUN, routeOf } from "./request.js";
+import { Turn } from "./turn.js";
 
 /** Turns that never end are given up past this, oldest first. */
 const MAX_TURNS = 10_000;
@@ -10,7 +12,15 @@ const MISSING_RUNTIME =
 /** A log line this soon after an API turn's end is about that turn. */
 const SAME_FAILURE_MS = 500;
 
-export const DIAGNOSTICS = ["model.failover", "log.record", "run.progress"];
+export const DIAGNOSTICS = [
+  "log.record",
+  "message.processed",
+  "message.received",
+  "model.call.completed",
+  "model.failover",
+  "model.usage",
+  "run.progress",
+];
 
 /**
  * @param {string | undefined} provider
@@ -34,6 +44,17 @@ export class Turns {
    * @type {Set<string>}
    */
   #ended = new Set();
+  /**
+   * The message of each session that no turn has taken up yet.
+   * @type {Map<string, Pick<import("./request.js").Origin, "channel" | "receivedAt">>}
+   */
+  #messages = new Map();
+  /**
+   * How the latest turn of each conversation ended.
+   * @type {Map<string, import("./turn.js").Outcome>}
+   */
+  #outcomes = new Map();
+  #jobs = new Jobs();
   #apiFailedAt = 0;
 
   /** @param {import("./turn.js").Host} host */
@@ -51,8 +72,11 @@ export class Turns {
       this.#ended.delete(runId);
     }
     if (data.phase === "error" && API_RUN.test(runId)) this.#apiFailedAt = this.#host.now();
-    if (sessionKey) trim(this.#runs.set(sessionKey, runId));
-    this.#open(runId)?.onAgentEvent(event);
+    const turn = this.#open(runId);
+    if (!turn) return;
+    if (sessionKey) remember(this.#runs, sessionKey, runId);
+    this.#describe(turn.request.origin, event);
+    turn.onAgentEvent(event);
   }
 
   /**
@@ -74,22 +98,46 @@ export class Turns {
       this.#onLog(event);
     } else if (event.type === "run.progress") {
       if (event.reason === "model_call:stream_progress") this.#running.get(event.runId)?.onProgress();
+    } else if (event.type === "message.received") {
+      if (event.sessionKey)
+        remember(this.#messages, event.sessionKey, { channel: event.channel, receivedAt: event.ts });
+    } else if (event.type === "message.processed") {
+      this.#messages.delete(event.sessionKey ?? "");
+    } else if (event.type === "model.call.completed") {
+      this.#running.get(event.runId)?.onCallUsage(event);
+    } else if (event.type === "model.usage") {
+      this.#latestOf(event.sessionKey)?.onTurnUsage(event);
     } else if (event.type === "model.failover") {
-      const turn = this.#running.get(this.#runs.get(event.sessionKey ?? "") ?? "");
+      const turn = this.#latestOf(event.sessionKey);
       const [from, next] = [modelOf(event.fromProvider, event.fromModel), modelOf(event.toProvider, event.toModel)];
       if (from && !turn?.hasEnded) turn?.onCandidateLeft(from, { cause: event.reason, wasSkipped: !next, next });
     }
   }
 
-  /**
-   * A scheduled job is skipped, with no turn, when its local provider is unreachable.
-   * @param {OpenClaw.JobChanged} event
-   */
-  onJobChanged({ action, status, agentId, provider, model }) {
-    if (action !== "finished" || status !== "skipped" || !provider || !model) return;
+  /** @param {OpenClaw.JobChanged} event */
+  onJobChanged(event) {
+    const { action, jobId, status, agentId: agent, provider, model, durationMs } = event;
+    if (action === "started") this.#jobs.start(event);
+    const job = action === "finished" ? this.#jobs.finish(jobId) : undefined;
+    // A job can fail before its turn. It is skipped, and names its model, when its local provider is unreachable.
+    const meant = modelOf(provider, model);
+    if (!job?.awaitsTurn || !(status === "error" || (status === "skipped" && meant))) return;
     const models = this.#host.models();
-    const requestedModelId = models.name({ provider, model }, agentId).modelId;
-    this.#host.recorder.recordUnanswered({ route: models.route(agentId), requestedModelId, reason: "unavailable" });
+    const requested = meant ?? models.primary(agent);
+    this.#host.recorder.recordUnanswered({
+      route: routeOf(models, { agent, job }),
+      requestedModelId: requested && models.name(requested, agent).modelId,
+      reason: status === "error" ? "gateway" : "unavailable",
+      requestMs: durationMs,
+    });
+  }
+
+  /**
+   * How the latest turn of a conversation ended, unless that was before the plugin started.
+   * @param {string} [sessionKey]
+   */
+  outcomeOf(sessionKey = "") {
+    return this.#outcomes.get(sessionKey);
   }
 
   /** Records what has settled, or with `isLastChance` all that is known. */
@@ -111,16 +159,40 @@ export class Turns {
         next: modelOf(fields.nextCandidateProvider, fields.nextCandidateModel),
       });
     } else if (event === "embedded_run_failover_decision" || event === "auth_profile_failure_state_updated") {
-      const { provider, profileId } = fields;
-      if (provider && profileId) this.#running.get(runId ?? "")?.onProfileLeft(provider, profileId, ts, status);
+      const { provider, model, profileId: hash, failoverReason: cause } = fields;
+      const rotation = decision === "rotate_profile" && model ? { model, cause } : undefined;
+      if (provider && hash) this.#running.get(runId ?? "")?.onProfileLeft({ provider, hash, at: ts, status }, rotation);
     } else if (MISSING_RUNTIME.test(message) && ts - this.#apiFailedAt > SAME_FAILURE_MS) {
       const route = this.#host.models().route(undefined);
       this.#host.recorder.recordUnanswered({
         route,
         requestedModelId: route ? undefined : "other",
-        reason: "unavailable",
+        reason: "gateway",
+        client: "api",
       });
     }
+  }
+
+  /**
+   * Fills in who asked for a turn, from the first event that says so.
+   * @param {import("./request.js").Origin} origin
+   * @param {OpenClaw.AgentEvent} event
+   */
+  #describe(origin, { agentId, sessionKey, isHeartbeat }) {
+    origin.agent ??= (agentId ?? sessionKey?.match(/^agent:([^:]+):/)?.[1])?.toLowerCase();
+    origin.isHeartbeat ||= isHeartbeat;
+    if (origin.sessionKey || !sessionKey) return;
+    origin.sessionKey = sessionKey;
+    if (isHeartbeat) return;
+    origin.job = this.#jobs.claim(sessionKey);
+    if (origin.job) return;
+    Object.assign(origin, this.#messages.get(sessionKey));
+    this.#messages.delete(sessionKey);
+  }
+
+  /** @param {string} [sessionKey] */
+  #latestOf(sessionKey = "") {
+    return this.#running.get(this.#runs.get(sessionKey) ?? "");
   }
 
   /** @param {string} runId */
@@ -138,9 +210,16 @@ export class Turns {
    * @param {boolean} isLastChance
    */
   #flush(runId, isLastChance) {
+    const turn = this.#running.get(runId);
+    if (!turn) return;
     let isOver = true;
     try {
-      isOver = this.#running.get(runId)?.flush(isLastChance) ?? false;
+      turn.flush(isLastChance);
+      isOver = turn.outcome !== undefined;
+      const { sessionKey, isHeartbeat, job } = turn.request.origin;
+      if (sessionKey && !isHeartbeat && !job && (turn.outcome?.answer || turn.outcome?.lost)) {
+        remember(this.#outcomes, sessionKey, turn.outcome);
+      }
     } finally {
       // A turn that throws is dropped, or it would hold up all later ones.
       if (isOver) {
@@ -149,6 +228,18 @@ export class Turns {
       }
     }
   }
+}
+
+/**
+ * Keeps a value as the newest.
+ * @template T
+ * @param {Map<string, T>} remembered
+ * @param {string} key
+ * @param {T} value
+ */
+function remember(remembered, key, value) {
+  remembered.delete(key);
+  trim(remembered.set(key, value));
 }
 
 /** @param {Map<string, unknown> | Set<string>} remembered */

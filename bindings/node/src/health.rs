@@ -84,7 +84,9 @@ impl Health {
         let ((health, _), selector) = (self.open()?, serde_json::from_value(selector).map_err(failure)?);
         let length = length.as_deref().map(humantime::parse_duration).transpose();
         let length = length.map_err(|_| failure("the length must be a time such as 30m, 2h or 7d"))?;
-        off_loop(env, move || Ok(described(&health.mute(selector, length, note.as_deref()).map_err(failure)?)))
+        off_loop(env, move || {
+            Ok(described(&health.mute(selector, length, note.as_deref()).map_err(failure)?))
+        })
     }
 
     #[napi]

@@ -24,8 +24,16 @@ pub enum Slot {
     Timestamp,
 }
 
-const KEYS: [&str; Slot::Timestamp as usize + 1] =
-    ["modelId", "provider", "requestedModelId", "fallbackReason", "route", "deployment", "reason", "timestamp"];
+const KEYS: [&str; Slot::Timestamp as usize + 1] = [
+    "modelId",
+    "provider",
+    "requestedModelId",
+    "fallbackReason",
+    "route",
+    "deployment",
+    "reason",
+    "timestamp",
+];
 
 /// The key of each slot.
 #[napi]

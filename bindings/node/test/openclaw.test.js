@@ -40,7 +40,7 @@ const run = (runId, sessionKey = `agent:main:${runId}`) => set({ run: { runId, s
 
 const called = (id) => (turns, host) => turns.onCallStarted({ runId: host.run.runId, ...model(id) });
 const begin = (id) => [life("start"), called(id)];
-const opened = life("model", { provider: "any" });
+const opened = life("model", { provider: "v" });
 const text = agent("assistant", { delta: "pong" });
 const ended = (outcome, more) => (turns, host) => turns.onCallEnded({ runId: host.run.runId, outcome, ...more });
 const answers = (id) => [begin(id), opened, text, ended("completed"), life("finishing")];
@@ -68,14 +68,29 @@ const left = (id, decision, reason) =>
     candidateProvider: model(id).provider,
     candidateModel: model(id).model,
   });
-const profiles = (...times) =>
-  set({ list: times.map((succeededAt, index) => ({ deployment: `p${index}`, succeededAt })) });
+const profiles = (...all) =>
+  set({
+    list: all.map((profile, index) => {
+      const name = `p${index}`;
+      return { id: name, hash: name, name, rank: 0, succeededAt: 0, ...profile };
+    }),
+  });
+const ANSWERED = { succeededAt: 2_000_000 };
+const tool = [ended("completed"), agent("tool", { phase: "start" })];
+const askedAgain = (...content) => [life("start"), opened, content, life("finishing")];
+const usage = (usage) => (turns, host) =>
+  turns.onDiagnostic({ type: "model.call.completed", runId: host.run.runId, durationMs: 0, usage });
+const job = (action, given, more) => (turns) =>
+  turns.onJobChanged({ action, jobId: "0123456789", agentId: "main", job: given, ...more });
+const NIGHTLY = { name: "nightly", payload: { kind: "agentTurn", message: "Write the nightly news" } };
+const jobRun = (given) => [job("started", given), run("r", "agent:main:cron:0123456789:run:1")];
 
 async function recorded(steps, written = CONFIG, live = written) {
   const [{ Models }, { Turns }] = [await import("../openclaw/models.js"), await import("../openclaw/turns.js")];
   const models = new Models(written, live, (id) => model(REWRITES[id] ?? id));
   const lines = [];
   const add = (...words) => lines.push(words.filter(Boolean).join(" "));
+  const on = (route) => (route === "main" ? undefined : `on ${route}`);
   let open = 0;
   const host = {
     time: 1_000_000,
@@ -83,8 +98,8 @@ async function recorded(steps, written = CONFIG, live = written) {
     list: [],
     now: () => host.time,
     models: () => models,
-    profiles: { list: () => host.list, cooldown: () => undefined },
-    sessions: { pinnedBy: () => host.pinnedBy, model: () => host.session },
+    profiles: { list: () => host.list, inlineCooldown: () => undefined },
+    sessions: { pinnedBy: () => host.pinnedBy, profilePin: () => host.profilePin, model: () => host.session },
     recorder: {
       call() {
         open += 1;
@@ -92,9 +107,18 @@ async function recorded(steps, written = CONFIG, live = written) {
       },
       recordGatewayError: ({ modelId, deployment, reason, errorCode }) =>
         add("error", modelId, deployment, reason, errorCode),
-      recordRoutingDecision: ({ modelId, deployment, requestedModelId, fallbackReason }) =>
-        add(modelId, deployment, "for", requestedModelId, fallbackReason),
-      recordUnanswered: ({ requestedModelId, reason }) => add("unanswered", requestedModelId, reason),
+      recordRoutingDecision: ({ final, route, modelId, deployment, requestedModelId, fallbackReason, inputTokens }) =>
+        add(
+          final === false && "step",
+          modelId,
+          deployment,
+          "for",
+          requestedModelId,
+          fallbackReason,
+          on(route),
+          inputTokens,
+        ),
+      recordUnanswered: ({ route, requestedModelId, reason }) => add("unanswered", requestedModelId, reason, on(route)),
     },
   };
   const turns = new Turns(host);
@@ -104,12 +128,14 @@ async function recorded(steps, written = CONFIG, live = written) {
 }
 
 const OWN = "v/short for v/short";
+const STEP = `step ${OWN}`;
+const EMPTY = "error v/short server empty_response";
 for (const [name, steps, expected] of [
   ["a vendor's rewrite is no drift", [answers(FIRST), end], [OWN]],
   [
     "a doubled provider is no drift",
     [run("r", "agent:router:main"), answers("openrouter/openrouter/auto"), end],
-    ["openrouter/auto for openrouter/auto"],
+    ["openrouter/auto for openrouter/auto on router"],
   ],
   ["a model that nobody chose is drift", [answers("a/two"), end], ["a/two for v/short"]],
   ["the heartbeat's model is no drift", [answers("a/cheap"), end], ["a/cheap for a/cheap"]],
@@ -117,12 +143,12 @@ for (const [name, steps, expected] of [
   [
     "a job on a CLI backend keeps its model when its session is deleted",
     [run("r", "agent:main:cron:1"), set({ session: model("a/two") }), life("model"), end, set({ session: undefined })],
-    ["a/two for a/two"],
+    ["a/two for a/two on main/job"],
   ],
   [
     "a fallback's pin is drift in an API request too",
     [run("chatcmpl_1"), set({ pinnedBy: "fallback" }), answers("a/two"), end],
-    ["a/two for v/short"],
+    ["a/two for v/short pinned"],
   ],
   [
     "a retry that succeeds is no fallback",
@@ -178,8 +204,56 @@ for (const [name, steps, expected] of [
   ],
   [
     "a deadline that passes in a tool is not the model's fault",
-    [begin(FIRST), ended("completed"), agent("tool", { phase: "start" }), wait(9000), abort("timeout")],
-    [OWN],
+    [begin(FIRST), text, tool, wait(9000), abort("timeout")],
+    [STEP, "unanswered v/short abandoned"],
+  ],
+  ["a user who stops a tool has lost nothing", [begin(FIRST), tool, wait(9000), abort()], [STEP]],
+  ["a turn can end with a tool", [begin(FIRST), tool, wait(9000), called(FIRST), tool, wait(9000), end], [STEP, OWN]],
+  [
+    "a failure after a tool is the gateway's",
+    [begin(FIRST), text, tool, error()],
+    [STEP, "unanswered v/short gateway"],
+  ],
+  [
+    "a turn whose models are all cooling down is unavailable",
+    [left(FIRST, "skip_candidate", "billing"), error()],
+    ["unanswered v/short unavailable"],
+  ],
+  [
+    "a client that leaves before its turn starts has abandoned it",
+    [
+      (turns, { run, time }) => turns.onDiagnostic({ type: "message.received", sessionKey: run.sessionKey, ts: time }),
+      [wait(9000), abort(), run("changed its mind"), abort()],
+    ],
+    ["unanswered v/short abandoned"],
+  ],
+  [
+    "an empty reply that is answered when asked again is a step",
+    [isEmpty(FIRST), usage({ input: 1, cacheRead: 20, cacheWrite: 300, output: 9 }), wait(9000), askedAgain(text), end],
+    [`${STEP} 321`, OWN],
+  ],
+  [
+    "but not one with no output at all",
+    [isEmpty(FIRST), usage({ input: 5, output: 0 }), answers(FIRST), end],
+    [EMPTY, OWN],
+  ],
+  ["tokens that are all 0 were not reported", [answers(FIRST), usage({ input: 0, output: 0 }), end], [OWN]],
+  [
+    "OpenClaw's own words after empty replies are no answer",
+    [isEmpty(FIRST), askedAgain(), askedAgain(), text, end],
+    [EMPTY, EMPTY, EMPTY, "unanswered v/short server"],
+  ],
+  ["a model may choose silence when it is asked again", [isEmpty(FIRST), askedAgain(), end], [STEP, OWN]],
+  [
+    "a failure when it is asked again leaves the turn unanswered",
+    [
+      isEmpty(FIRST),
+      life("start"),
+      opened,
+      life("finishing", { errorObservation: { failoverReason: "billing" } }),
+      end,
+    ],
+    [EMPTY, "error v/short billing", "unanswered v/short billing"],
   ],
   ["a failure after the answer leaves it answered", [answers(FIRST), error()], [OWN]],
   [
@@ -236,17 +310,85 @@ for (const [name, steps, expected] of [
   [
     "retries belong to the profile that is given up after them",
     [
-      [profiles(0, 0), fails(FIRST, "rate_limit"), wait(9000), fails(FIRST, "rate_limit")],
+      [profiles({}, {}), fails(FIRST, "rate_limit"), wait(9000), fails(FIRST, "rate_limit")],
       [log({ event: "embedded_run_failover_decision", provider: "v", profileId: "p0" }), wait(100)],
-      [answers(FIRST), end, profiles(0, 2_000_000)],
+      [answers(FIRST), end, profiles({}, ANSWERED)],
     ],
     ["error v/short p0 rate_limit", "error v/short p0 rate_limit", "v/short p1 for v/short"],
   ],
-  ["of two profiles that both just answered, neither is named", [profiles(2e6, 2e6), answers(FIRST), end], [OWN]],
+  [
+    "of two profiles that both just answered, neither is named",
+    [profiles(ANSWERED, ANSWERED), answers(FIRST), end],
+    [OWN],
+  ],
   [
     "a job that is skipped for its provider went unanswered",
-    [(turns) => turns.onJobChanged({ action: "finished", status: "skipped", agentId: "main", ...model(FIRST) })],
-    ["unanswered v/short unavailable"],
+    [job("started", NIGHTLY), job("finished", NIGHTLY, { status: "skipped", ...model(FIRST) })],
+    ["unanswered v/short unavailable on main/job/nightly"],
+  ],
+  [
+    "a job that fails counts once, before its turn or in it",
+    [
+      jobRun(NIGHTLY),
+      job("finished", NIGHTLY, { status: "error" }),
+      jobRun(NIGHTLY),
+      error(),
+      job("finished", NIGHTLY, { status: "error" }),
+    ],
+    Array(2).fill("unanswered v/short gateway on main/job/nightly"),
+  ],
+  [
+    "a job that starts on a fallback did not choose it",
+    [jobRun(NIGHTLY), answers("a/three"), end],
+    ["a/three for v/short on main/job/nightly"],
+  ],
+  [
+    "a job in a named session is told from a chat",
+    [job("started", { ...NIGHTLY, sessionTarget: "session:news" }), run("news"), answers(FIRST), end],
+    [`${OWN} on main/job/nightly`],
+  ],
+  ...["Write the nightly news", "Write the…", "for me@example.com"].map((name) => [
+    `a job named "${name}" goes by its id`,
+    [jobRun({ ...NIGHTLY, name }), answers(FIRST), end],
+    [`${OWN} on main/job/01234567`],
+  ]),
+  [
+    "jobs that run once share a route",
+    [jobRun({ ...NIGHTLY, schedule: { kind: "at" } }), answers(FIRST), end],
+    [`${OWN} on main/job`],
+  ],
+  [
+    "a profile that is passed over in its cooldown makes a fallback",
+    [profiles({ cooldown: { cause: "rate_limit" } }, { rank: 1, ...ANSWERED }), answers(FIRST), end],
+    ["v/short p1 for v/short rate_limit"],
+  ],
+  ...[
+    [false, "v/short p1 for v/short pinned"],
+    [true, "v/short p1 for v/short"],
+  ].map(([isByUser, line]) => [
+    `a conversation that ${isByUser ? "its user" : "OpenClaw"} keeps on the paid key`,
+    [
+      profiles({ hasBeenUsed: true }, { rank: 1, ...ANSWERED }),
+      set({ profilePin: { id: "p1", isByUser } }),
+      answers(FIRST),
+      end,
+    ],
+    [line],
+  ]),
+  [
+    "a harness with no hooks shows its change of profile",
+    [
+      [profiles({}, { rank: 1, ...ANSWERED }), life("start"), life("model")],
+      log({
+        event: "embedded_run_failover_decision",
+        decision: "rotate_profile",
+        ...model(FIRST),
+        profileId: "p0",
+        failoverReason: "rate_limit",
+      }),
+      life("end", { terminalReceipt: { requested: model(FIRST), effective: model(FIRST) } }),
+    ],
+    ["error v/short p0 rate_limit", "v/short p1 for v/short rate_limit"],
   ],
 ]) {
   test(name, async () => assert.deepEqual(await recorded(steps), expected));

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { eventually } from "./eventually.mjs";
 
 export class Client {
   /** Every event that the gateway has sent. */
@@ -42,18 +43,18 @@ export class Client {
     return payload;
   }
 
-  /** Sends a message to an agent's main conversation, and gives the id of its run when that has ended. */
-  async chat(agent, message = "MARKER-prompt") {
-    const sent = { sessionKey: `agent:${agent}:main`, message, idempotencyKey: randomUUID() };
+  /** Sends a message to a conversation of an agent, and gives the id of its run when that has ended. */
+  async chat(agent, message = "MARKER-prompt", conversation = "main") {
+    const sent = { sessionKey: `agent:${agent}:${conversation}`, message, idempotencyKey: randomUUID() };
     const { runId } = await this.call("chat.send", sent);
     await this.call("agent.wait", { runId, timeoutMs: 300_000 });
     return runId;
   }
 
-  /** Starts a scheduled job now. */
-  async job(agentId, payload = {}) {
+  /** Adds a daily job, and gives its id. */
+  async addJob(agentId, name, payload = {}) {
     const { id } = await this.call("cron.add", {
-      name: randomUUID(),
+      name,
       agentId,
       schedule: { kind: "every", everyMs: 86_400_000 },
       sessionTarget: "isolated",
@@ -61,6 +62,21 @@ export class Client {
       payload: { kind: "agentTurn", message: "MARKER-prompt", ...payload },
       delivery: { mode: "none" },
     });
+    return id;
+  }
+
+  /** Runs a job now, and gives its status when it has ended. */
+  async runJob(id) {
+    const seen = this.events.length;
     await this.call("cron.run", { id, mode: "force" });
+    const isEnd = ({ payload }) => payload?.jobId === id && payload.action === "finished";
+    return eventually(() => this.events.slice(seen).find(isEnd).payload.status);
+  }
+
+  /** Sends a chat command, and gives its reply. */
+  async command(agent, words, conversation) {
+    const runId = await this.chat(agent, words, conversation);
+    const isReply = ({ payload }) => payload?.runId === runId && payload.state === "final";
+    return eventually(() => this.events.find(isReply).payload.message.content[0].text);
   }
 }

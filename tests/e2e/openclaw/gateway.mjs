@@ -7,12 +7,14 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, write
 import { request } from "node:http";
 import { networkInterfaces, tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { Client } from "./client.mjs";
+import { eventually } from "./eventually.mjs";
 
 export const TOKEN = "MARKER-gateway-token";
 const PORT = 18789;
+/** In dollars for a million tokens. */
+const PRICES = { input: 20, output: 100, cacheRead: 5, cacheWrite: 0 };
 const OFFLINE = [
   "DO_NOT_TRACK",
   "OPENCLAW_DISABLE_BONJOUR",
@@ -22,19 +24,6 @@ const OFFLINE = [
   "OPENCLAW_SKIP_CHANNELS",
   "OPENCLAW_SKIP_GMAIL_WATCHER",
 ];
-
-/** Repeats `attempt` until it stops throwing. */
-export async function eventually(attempt, seconds = 180) {
-  const deadline = Date.now() + seconds * 1000;
-  for (;;) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (Date.now() > deadline) throw error;
-      await sleep(200);
-    }
-  }
-}
 
 export class Gateway {
   home = mkdtempSync(join(tmpdir(), "gwhealth-openclaw-"));
@@ -63,7 +52,7 @@ export class Gateway {
       entries[agent] = { model: { primary, fallbacks } };
       for (const [provider, id] of [primary, ...fallbacks].map((model) => model.split("/"))) {
         providers[provider] ??= { baseUrl: this.#mockUrl, apiKey: "MARKER-key", api: "openai-completions", models: [] };
-        providers[provider].models.push({ id, name: id });
+        providers[provider].models.push({ id, name: id, cost: PRICES });
       }
     }
     const config = {
@@ -75,6 +64,8 @@ export class Gateway {
       },
       update: { checkOnStart: false },
       telemetry: { enabled: false },
+      // Its weekly job could run during a test.
+      skills: { workshop: { autonomous: { mode: "off" } } },
       discovery: { mdns: { mode: "off" } },
       logging: { file: join(this.home, "gateway.log") },
       plugins: {
@@ -102,7 +93,16 @@ export class Gateway {
 
   /** Runs the `openclaw` command, and gives its output and exit code. */
   command(...words) {
-    return promisify(execFile)("openclaw", words, { env: this.#env, cwd: this.home, timeout: 300_000 }).then(
+    return this.#run("openclaw", words);
+  }
+
+  /** The same for a line of the manual. */
+  shell(line) {
+    return this.#run("sh", ["-c", line]);
+  }
+
+  #run(program, words) {
+    return promisify(execFile)(program, words, { env: this.#env, cwd: this.home, timeout: 300_000 }).then(
       (result) => ({ code: 0, ...result }),
       (failure) => failure,
     );
@@ -129,9 +129,9 @@ export class Gateway {
     await this.client.connect(PORT, TOKEN);
   }
 
-  async stop() {
+  async stop(signal) {
     this.client.close();
-    if (this.#process?.kill()) await once(this.#process, "exit");
+    if (this.#process?.kill(signal)) await once(this.#process, "exit");
   }
 
   async remove() {
@@ -157,8 +157,8 @@ export class Gateway {
   }
 
   /** Asks an agent a question through the OpenAI-compatible API, and gives the HTTP status. */
-  async turn(agent, options) {
-    const body = { model: `openclaw/${agent}`, messages: [{ role: "user", content: "MARKER-prompt" }] };
+  async turn(agent, { prompt = "MARKER-prompt", ...options } = {}) {
+    const body = { model: `openclaw/${agent}`, messages: [{ role: "user", content: prompt }] };
     return (await this.ask("/v1/chat/completions", { body, ...options })).status;
   }
 

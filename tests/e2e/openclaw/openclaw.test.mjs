@@ -7,11 +7,12 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before, test } from "node:test";
-import { eventually, Gateway, TOKEN } from "./gateway.mjs";
+import { eventually } from "./eventually.mjs";
+import { Gateway, TOKEN } from "./gateway.mjs";
 
 /** The mock does what the first word of a model's name says. */
 const AGENTS = {
-  main: ["main/good", "main/slow", "main/tools"],
+  main: ["main/good", "main/slow", "main/cached"],
   stuck: ["stuck/hang"],
   retried: ["retried/e500", "spare/good-retried"],
   job: ["job/e404", "spare/good-job"],
@@ -22,6 +23,13 @@ const AGENTS = {
   unpaid: ["unpaid/e402", "spare/good-unpaid"],
   empty: ["empty/empty"],
   pinned: ["pinned/good-pinned", "spare/good-pin"],
+  limited: ["limited/worker"],
+  silent: ["silent/finisher"],
+  thinker: ["thinker/muser"],
+  late: ["late/good-late"],
+  plan: ["plan/large"],
+  nightly: ["nightly/good-day"],
+  beat: ["beat/e401-beat"],
   vendor: ["google/gemini-3-pro", "x-ai/good-grok"],
 };
 
@@ -30,7 +38,7 @@ const gateway = new Gateway();
 const { client } = gateway;
 const db = join(gateway.state, "gwhealth/health.db");
 const stuckClient = new AbortController();
-let retriedTurn;
+let retriedTurn, limitedTurns, lateTurn;
 
 const rows = (sql) => execFileSync("sqlite3", ["-readonly", db, sql], { encoding: "utf8" }).split("\n").slice(0, -1);
 const profileHash = (id) => `sha256:${createHash("sha256").update(id).digest("hex").slice(0, 12)}`;
@@ -38,27 +46,47 @@ const failedCalls = async (name) => (await gateway.counts()).failed[name] ?? 0;
 const setUp = async (body) => assert.equal((await gateway.ask("/stub", { body })).status, 200);
 const messages = () => readFileSync(join(gateway.home, "messages.jsonl"), "utf8").trim().split("\n").map(JSON.parse);
 
-/** Waits until an agent has exactly these rows. */
+const manual = (start) => page.split("\n").find((line) => line.startsWith(start));
+const install = () => gateway.shell(manual("openclaw plugins install").replace(/\S+\.tgz/, process.env.PLUGIN_TARBALL));
+const told = (words) =>
+  eventually(() =>
+    assert.match(
+      messages()
+        .map(({ to, text }) => `${to}: ${text}`)
+        .join("\n\n"),
+      words,
+    ),
+  );
+
+let turns = 0;
+/** Names a turn, so that the mock starts its script again. */
+const newTurn = () => `MARKER-prompt turn-${++turns}`;
+
+/** Waits until a route has exactly these rows. */
 function assertStored(route, expected) {
   const select = (view, columns) => rows(`SELECT ${columns} FROM ${view} WHERE route = '${route}' ORDER BY at_us`);
   const stored = () => ({
     errors: select("errors", "model_id, reason"),
-    decisions: select("decisions", "model_id, requested_model_id, fallback_reason"),
+    decisions: select("decisions", "iif(final, '', 'step ') || model_id, requested_model_id, fallback_reason"),
     unanswered: select("unanswered", "requested_model_id, reason"),
   });
   return eventually(() => assert.deepEqual(stored(), { errors: [], decisions: [], unanswered: [], ...expected }));
 }
 
 const warningsOf = ({ warnings }, route) =>
-  warnings.filter((warning) => warning.route === route || AGENTS[route].includes(warning.modelId));
+  warnings.filter(
+    (warning) => warning.route === route || warning.routes?.includes(route) || AGENTS[route]?.includes(warning.modelId),
+  );
 
-/** Waits until the report warns of an agent with this code, and gives that warning. */
-function warning(route, code) {
+/** Waits until the report warns of an agent with this code and these words, and gives that warning. */
+function warning(route, code, words = /./) {
   return eventually(async () => {
     const report = await gateway.deep();
     const found = warningsOf(report, route).find((warning) => warning.code === code);
     assert.ok(found, `no ${code} for ${route} in ${JSON.stringify([report.warnings, report.notices])}`);
     assert.ok(code === "outage" ? report.verdict === "critical" : report.verdict !== "ok");
+    assert.match(found.message, words);
+    if (process.env.VERBOSE) console.log(found.message);
     return found;
   });
 }
@@ -75,11 +103,12 @@ before(async () => {
     agents.entries.broken.models = { "broken/good-broken": { agentRuntime: { id: "missing" } } };
     delete models.providers["stub-cli"];
     delete models.providers.keys.apiKey;
+    delete models.providers.plan.apiKey;
+    models.providers.late.timeoutSeconds = 8;
+    models.providers.nightly.models.push({ id: "e404-night", name: "e404-night" });
+    agents.entries.beat.heartbeat = { every: "24h", target: "none" };
   });
-  const [, words] = page.match(/^openclaw (plugins install .*)$/m);
-  const installed = await gateway.command(
-    ...words.split(" ").map((word) => (word.endsWith(".tgz") ? process.env.PLUGIN_TARBALL : word)),
-  );
+  const installed = await install();
   assert.equal(installed.code, 0, installed.stderr);
   gateway.edit(({ plugins }) => {
     plugins.allow = ["gwhealth", "stub"];
@@ -99,9 +128,28 @@ test("a new gateway is ok, and logs its start and its store", async () => {
   assert.deepEqual([report.recentErrorTrackingWired, report.lastRoutingDecisionWired], [true, true]);
   assert.ok(gateway.output.includes('gateway.started {"modelId":"main/good","provider":"main","authMode":"token"}'));
   assert.ok(gateway.output.includes(`gwhealth records into ${db}`));
+  assert.doesNotMatch(gateway.output, /OpenClaw lacks/);
+});
 
+// OpenClaw skips a heartbeat while other turns run.
+test("a heartbeat that keeps failing is an outage of a route of its own", async () => {
+  const { id } = await eventually(async () => {
+    const { jobs } = await client.call("cron.list", {});
+    return jobs.find(({ agentId, payload }) => agentId === "beat" && payload.kind === "heartbeat") ?? assert.fail();
+  });
+  for (let run = 0; run < 3; run++) await eventually(async () => assert.equal(await client.runJob(id), "error"));
+  await warning("beat/heartbeat", "outage", /beat\/heartbeat.*authentication/);
+  await assertStored("beat", {});
+});
+
+test("the slow scenarios begin", async () => {
   gateway.turn("stuck", { signal: stuckClient.signal }).catch(() => {});
   await eventually(async () => assert.equal(await failedCalls("hang"), 1));
+  await gateway.behave({ worker: [...Array(6).fill("tools"), "e429"], "good-late": "good" });
+  limitedTurns = Promise.all(Array.from({ length: 5 }, () => gateway.turn("limited", { prompt: newTurn() })));
+  assert.equal(await gateway.turn("late"), 200);
+  await gateway.behave({ "good-late": "hang" });
+  lateTurn = client.chat("late");
 });
 
 test("a model that the user picks is no drift, and its call is timed", async () => {
@@ -120,58 +168,138 @@ test("a model that the user picks is no drift, and its call is timed", async () 
   retriedTurn = gateway.turn("retried");
 });
 
-test("each call of a turn with tools is an answer", async () => {
-  const turn = gateway.turn("main", { headers: { "x-openclaw-model": "main/tools" } });
-  await eventually(async () => assert.ok((await gateway.counts()).answered.tools));
-  await gateway.behave({ tools: "good" });
-  assert.equal(await turn, 200);
-  const { tools } = (await gateway.counts()).answered;
-  assert.ok(tools > 1);
-  await eventually(() => assert.equal(rows("SELECT 1 FROM decisions WHERE model_id = 'main/tools'").length, tools));
+test("a turn with tools is one request, and each call has its served model, tokens and cost", async () => {
+  await gateway.behave({ cached: ["tools", "cached"] });
+  assert.equal(await gateway.turn("main", { headers: { "x-openclaw-model": "main/cached" } }), 200);
+  const columns =
+    "final, served_model_id, input_tokens, cached_tokens, output_tokens, cost_usd, request_ms > duration_ms";
+  await eventually(() =>
+    assert.deepEqual(rows(`SELECT ${columns} FROM decisions WHERE model_id = 'main/cached' ORDER BY at_us`), [
+      "0|cached|1|0|1|0.00012|",
+      "1|cached-2026-03-05|5000|4000|100|0.05|1",
+    ]),
+  );
 });
 
-test("a pin that a fallback left is drift", async () => {
+test("turns whose model returns nothing after its tool calls are unanswered", async () => {
+  await gateway.behave({ finisher: ["tools", "tools", "empty"] });
+  await gateway.turn("silent", { prompt: newTurn() });
+  for (let turn = 0; turn < 2; turn++) await client.chat("silent", newTurn());
+  const lost = "silent/finisher|server";
+  await assertStored("silent", {
+    decisions: Array(6).fill("step silent/finisher|silent/finisher|"),
+    errors: Array(await failedCalls("finisher")).fill(lost),
+    unanswered: Array(3).fill(lost),
+  });
+  await warning("silent", "outage", /empty_response/);
+});
+
+test("a reply with only thinking, which is answered on OpenClaw's own retry, raises nothing", async () => {
+  await gateway.behave({ muser: ["thinking", "good"] });
+  for (let turn = 0; turn < 4; turn++) assert.equal(await gateway.turn("thinker", { prompt: newTurn() }), 200);
+  const answer = "thinker/muser|thinker/muser|";
+  await assertStored("thinker", {
+    decisions: Array(4)
+      .fill([`step ${answer}`, answer])
+      .flat(),
+  });
+  const { warnings, notices } = await gateway.deep();
+  assert.deepEqual(warningsOf({ warnings: [...warnings, ...notices] }, "thinker"), []);
+});
+
+test("three turns of 14 from a pinned conversation are drift, which says how to unpin it", async () => {
   await client.chat("pinned");
   const pin = { providerOverride: "spare", modelOverride: "good-pin", modelOverrideSource: "auto" };
   const origin = { modelOverrideFallbackOriginProvider: "old", modelOverrideFallbackOriginModel: "model" };
   await setUp({ agentId: "pinned", session: { ...pin, ...origin } });
-  for (let turn = 0; turn < 5; turn++) await client.chat("pinned");
-  const drift = Array(5).fill("spare/good-pin|pinned/good-pinned|");
-  await assertStored("pinned", { decisions: ["pinned/good-pinned|pinned/good-pinned|", ...drift] });
-  await warning("pinned", "routing_drift");
+  const [own, drift] = ["pinned/good-pinned|pinned/good-pinned|", "spare/good-pin|pinned/good-pinned|pinned"];
+  const decisions = [own];
+  for (let turn = 1; turn < 14; turn++) {
+    await (turn % 4 ? gateway.turn("pinned") : client.chat("pinned"));
+    decisions.push(turn % 4 ? own : drift);
+  }
+  await assertStored("pinned", { decisions });
+  await warning("pinned", "routing_drift", /pinned.*\/new/);
+  assert.match(
+    await client.command("pinned", "/gwhealth"),
+    /This conversation: last answered by spare\/good-pin in place of pinned\/good-pinned \(pinned .*\/new unpins it/,
+  );
+  assert.match(await client.command("pinned", "/gwhealth", "other"), /This conversation: no turn since/);
+
+  await client.chat("pinned", "/new");
+  await client.chat("pinned");
+  await eventually(async () =>
+    assert.match(await client.command("pinned", "/gwhealth"), /last answered by pinned\/good-pinned\n/),
+  );
 });
 
-test("a scheduled job that falls back is answered, and the log says which model failed", async () => {
-  await client.job("job");
-  await assertStored("job", { errors: ["job/e404|model_access"], decisions: ["spare/good-job|job/e404|model_access"] });
-  await warning("job", "model_failing");
+test("a job that keeps falling back is told by name, and the log says which model failed", async () => {
+  const id = await client.addJob("job", "digest");
+  for (let run = 0; run < 3; run++) assert.equal(await client.runJob(id), "ok");
+  await assertStored("job/job/digest", {
+    errors: Array(3).fill("job/e404|model_access"),
+    decisions: Array(3).fill("spare/good-job|job/e404|model_access"),
+  });
+  await warning("job/job/digest", "routing_drift", /job\/job\/digest.*spare\/good-job/);
   assert.ok(warningsOf(await gateway.deep(), "job").every(({ code }) => code !== "outage"));
-  assert.match(gateway.output, /a call failed {"route":"job","modelId":"job\/e404","reason":"model_access"/);
+  assert.match(
+    gateway.output,
+    /a call failed {"route":"job\/job\/digest","modelId":"job\/e404","reason":"model_access"/,
+  );
   assert.match(gateway.output, /ai-provider-diagnostic .*"reason":"model_access"/);
+});
+
+test("a job that keeps failing is told by name, though its agent's chats are answered", async () => {
+  const id = await client.addJob("nightly", "backup", { model: "nightly/e404-night" });
+  for (let run = 0; run < 3; run++) {
+    assert.equal(await client.runJob(id), "error");
+    assert.equal(await gateway.turn("nightly"), 200);
+  }
+  const lost = Array(3).fill("nightly/e404-night|model_access");
+  await assertStored("nightly/job/backup", { errors: lost, unanswered: lost });
+  await warning("nightly/job/backup", "outage", /nightly\/job\/backup/);
+  assert.deepEqual(warningsOf(await gateway.deep(), "nightly"), []);
+  await told(/nightly\/job\/backup/);
+});
+
+test("a subscription's limit that sends turns to a paid key is a fallback, with its cost and its reset", async () => {
+  for (const [profileId, credential] of [
+    ["plan:max", { type: "token", token: "MARKER/as/spent-plan" }],
+    ["plan:paid", { type: "api_key", key: "MARKER/as/cached-key" }],
+  ]) {
+    await setUp({ agentId: "plan", profile: { profileId, credential: { provider: "plan", ...credential } } });
+  }
+  for (let turn = 0; turn < 3; turn++) assert.equal(await gateway.turn("plan"), 200);
+  const paid = "SELECT deployment, fallback_reason, cost_usd FROM decisions WHERE route = 'plan'";
+  await eventually(() => assert.deepEqual(rows(paid), Array(3).fill("plan:paid|rate_limit|0.05")));
+  const spent = "SELECT DISTINCT deployment, reason, retry_after_ms FROM errors WHERE route = 'plan'";
+  assert.deepEqual(rows(spent), ["plan:max|rate_limit|10800000"]);
+  const { resetsAt } = await warning("plan", "routing_drift", /plan:paid.*\$0\.15/);
+  assert.ok(Date.parse(resetsAt) - Date.now() > 10_000_000);
 });
 
 test("a CLI backend's failures and answers count", async () => {
   const [error, fallback] = ["stub-cli/limited|rate_limit", "stub-cli/good|stub-cli/limited|rate_limit"];
   assert.equal(await gateway.turn("cli"), 200);
   await client.chat("cli");
-  await client.job("cli", { model: "stub-cli/good" });
-  const decisions = [fallback, fallback, "stub-cli/good|stub-cli/good|"];
-  await assertStored("cli", { errors: [error, error], decisions });
+  await client.runJob(await client.addJob("cli", "chosen", { model: "stub-cli/good" }));
+  await assertStored("cli", { errors: [error, error], decisions: [fallback, fallback] });
+  await assertStored("cli/job/chosen", { decisions: ["stub-cli/good|stub-cli/good|"] });
 });
 
 test("turns that fail before any call are an outage, which the chat channel is told", async () => {
   for (let turn = 0; turn < 3; turn++) await client.chat("broken");
-  await assertStored("broken", { unanswered: Array(3).fill("broken/good-broken|unavailable") });
+  await assertStored("broken", { unanswered: Array(3).fill("broken/good-broken|gateway") });
   await warning("broken", "outage");
-  await eventually(() => assert.ok(messages().some(({ to, text }) => to === "operator" && text.includes("broken"))));
+  await told(/^operator: .*broken/ms);
 
   // For this way in, OpenClaw does not say which agent it was.
   assert.equal(await gateway.turn("broken"), 500);
   const sql = "SELECT requested_model_id, reason FROM unanswered WHERE route IS NULL";
-  await eventually(() => assert.deepEqual(rows(sql), ["other|unavailable"]));
+  await eventually(() => assert.deepEqual(rows(sql), ["other|gateway"]));
 });
 
-test("a profile with no balance is named by its hash while another takes over", async () => {
+test("a profile with no balance is named, by its hash if its id is an e-mail address", async () => {
   const [unpaid, paid] = ["keys:MARKER@example.test", "keys:second"];
   for (const [profileId, name] of [
     [unpaid, "e402-key"],
@@ -182,7 +310,7 @@ test("a profile with no balance is named by its hash while another takes over", 
   }
   for (let turn = 0; turn < 2; turn++) assert.equal(await gateway.turn("keys"), 200);
   await assertStored("keys", { errors: ["keys/big|billing"], decisions: Array(2).fill("keys/big|keys/big|") });
-  assert.deepEqual(rows("SELECT DISTINCT deployment FROM decisions WHERE route = 'keys'"), [profileHash(paid)]);
+  assert.deepEqual(rows("SELECT DISTINCT deployment FROM decisions WHERE route = 'keys'"), [paid]);
   assert.equal((await warning("keys", "deployment_failing")).deployment, profileHash(unpaid));
   assert.equal(warningsOf(await gateway.deep(), "keys").length, 1);
 });
@@ -213,13 +341,13 @@ test("models that a vendor rewrites keep their configured names", async () => {
 test("a job's deadline makes its hanging call an error", async () => {
   // The deadline is to pass during the call, and an agent's first turn is slow to get there.
   const decisions = ["deadline/good-deadline|deadline/good-deadline|"];
-  await client.job("deadline");
+  assert.equal(await gateway.turn("deadline"), 200);
   await assertStored("deadline", { decisions });
   await gateway.behave({ "good-deadline": "hang" });
-  await client.job("deadline", { timeoutSeconds: 30 });
+  await client.runJob(await client.addJob("deadline", "report", { timeoutSeconds: 20 }));
   const lost = ["deadline/good-deadline|transport"];
-  await assertStored("deadline", { decisions, errors: lost, unanswered: lost });
-  assert.deepEqual(rows("SELECT error_code FROM errors WHERE route = 'deadline'"), ["timeout"]);
+  await assertStored("deadline/job/report", { errors: lost, unanswered: lost });
+  assert.deepEqual(rows("SELECT error_code FROM errors WHERE route = 'deadline/job/report'"), ["timeout"]);
 });
 
 test("the four routes are on the gateway's port, and need its token from all but local callers", async () => {
@@ -227,7 +355,7 @@ test("the four routes are on the gateway's port, and need its token from all but
     deep: '"verdict":"critical"',
     models: '"job/e404"',
     ui: "job/e404",
-    metrics: 'route="job"',
+    metrics: 'route="job/job/digest"',
   })) {
     const ask = (headers) => gateway.send(`/health/${route}`, { headers });
     const local = await ask();
@@ -238,14 +366,44 @@ test("the four routes are on the gateway's port, and need its token from all but
 });
 
 test("/gwhealth answers in the chat, and `openclaw gwhealth` in a shell", async () => {
-  const runId = await client.chat("broken", "/gwhealth please");
-  await eventually(() => {
-    const reply = client.events.find(({ payload }) => payload?.runId === runId && payload.state === "final");
-    assert.match(JSON.stringify(reply), /gwhealth: CRITICAL.*broken/);
-  });
+  const reply = await client.command("broken", "/gwhealth please");
+  assert.match(reply, /gwhealth: CRITICAL\nThis conversation: its last turn got no answer \(gateway\).*broken/s);
+  assert.match(await client.command("broken", "/gwhealth test"), /A test message was sent/);
+  await told(/^operator: .*test/m);
   const probe = await gateway.command("gwhealth", "probe", "--json");
   assert.deepEqual([probe.code, JSON.parse(probe.stdout).verdict], [2, "critical"]);
   assert.match((await gateway.command("gwhealth", "routes", "--help")).stdout, /Usage: gwhealth routes/);
+});
+
+test("a route is muted and unmuted in the chat", async () => {
+  const muted = await client.command("main", "/gwhealth mute route broken for 2h note not launched");
+  assert.match(muted, /Muted route broken, until .*: not launched/);
+  const { warnings, notices } = await gateway.deep();
+  assert.deepEqual(warningsOf({ warnings }, "broken"), []);
+  assert.ok(
+    warningsOf({ warnings: notices }, "broken").some(({ code, mutedUntil }) => code === "outage" && mutedUntil),
+  );
+  assert.match((await gateway.command("gwhealth", "mute")).stdout, /route broken, until/);
+  assert.match(await client.command("main", "/gwhealth unmute route broken"), /Unmuted route broken/);
+  await warning("broken", "outage");
+});
+
+test("one turn that fails after five timeouts is a warning that says so", async () => {
+  await lateTurn;
+  const [decisions, lost] = [["late/good-late|late/good-late|"], "late/good-late|transport"];
+  await assertStored("late", { decisions, errors: Array(5).fill(lost), unanswered: [lost] });
+  assert.deepEqual(rows("SELECT request_ms >= 40000, client FROM unanswered WHERE route = 'late'"), ["1|webchat"]);
+  await warning("late", "requests_lost", /timeout/);
+});
+
+test("five turns that each make six tool calls and then get a 429 are an outage", async () => {
+  assert.ok((await limitedTurns).every((status) => status >= 400));
+  await assertStored("limited", {
+    decisions: Array(30).fill("step limited/worker|limited/worker|"),
+    errors: Array(await failedCalls("worker")).fill("limited/worker|rate_limit"),
+    unanswered: Array(5).fill("limited/worker|rate_limit"),
+  });
+  await warning("limited", "outage", /5 requests.*rate.limit/);
 });
 
 test("each of OpenClaw's retries is an error", async () => {
@@ -284,18 +442,27 @@ test("a reload is announced, and the page's settings apply through a second copy
   await eventually(() => assert.equal(rows(sql).length, 1));
 });
 
-test("a restart is a clean end, and counting goes on with diagnostics off", async () => {
+test("the chat channel hears how long a gateway that was killed was down", async () => {
+  await gateway.stop("SIGKILL");
+  await eventually(() => assert.equal(rows("SELECT 1 FROM workers WHERE state = 'lost'").length, 1));
+  await start();
+  await told(/It was down for \d+[ms]/);
+});
+
+test("an upgrade keeps the settings and the store, and counting goes on with diagnostics off", async () => {
   await gateway.stop();
-  assert.deepEqual(rows("SELECT DISTINCT state FROM workers"), ["stopped"]);
+  assert.deepEqual(rows("SELECT state FROM workers ORDER BY started_at"), ["stopped", "lost", "stopped"]);
+  assert.equal((await install()).code, 0);
   gateway.edit((config) => {
     config.diagnostics = { enabled: false };
     config.gateway.reload = { mode: "off" };
   });
   await start();
+  assert.equal((await gateway.send("/health/deep")).status, 401);
   assert.equal(await gateway.turn("job"), 200);
   await assertStored("job", {
-    errors: Array(2).fill("job/e404|model_access"),
-    decisions: Array(2).fill("spare/good-job|job/e404|model_access"),
+    errors: ["job/e404|model_access"],
+    decisions: ["spare/good-job|job/e404|model_access"],
   });
 });
 
@@ -321,8 +488,12 @@ test("a plugin's other provider names are known", async () => {
 
 test("the counts are the provider's own, and no marker is anywhere", async () => {
   // What the mock counts a model under, where that is not the model's name.
-  const answeredAs = { "keys/big": "good-key", other: "good-MARKER" };
-  const failedAs = { "keys/big": "e402-key", "google/gemini-3-pro": "gemini-3.1-pro-preview" };
+  const answeredAs = { "keys/big": "good-key", "plan/large": "cached-key", other: "good-MARKER" };
+  const failedAs = {
+    "keys/big": "e402-key",
+    "plan/large": "spent-plan",
+    "google/gemini-3-pro": "gemini-3.1-pro-preview",
+  };
   const counts = (view, names) => {
     const sql = `SELECT model_id, sum(n) FROM ${view} WHERE model_id NOT LIKE 'stub-cli/%' GROUP BY 1`;
     const pairs = rows(sql).map((row) => row.split("|"));
@@ -334,4 +505,20 @@ test("the counts are the provider's own, and no marker is anywhere", async () =>
   const ourLines = gateway.output.match(/^.*(gwhealth|gateway\.started|ai-provider-diagnostic).*$/gm);
   assert.doesNotMatch(JSON.stringify([await gateway.deep(), ourLines, messages()]), /marker|could not read an event/i);
   assert.equal(spawnSync("grep", ["-ri", "marker", dirname(db)]).status, 1);
+});
+
+test("the manual's way in works while the config is invalid", async () => {
+  gateway.edit((config) => Object.assign(config, { mistyped: true }));
+  assert.notEqual((await gateway.command("gwhealth", "routes")).code, 0);
+  const { code, stdout, stderr } = await gateway.shell(manual("node "));
+  assert.equal(code, 0, stderr);
+  assert.match(stdout, /nightly\/job\/backup/);
+  gateway.edit((config) => delete config.mistyped);
+});
+
+test("uninstalling leaves a valid config, and the store", async () => {
+  await gateway.stop();
+  assert.equal((await gateway.shell(manual("openclaw plugins uninstall"))).code, 0);
+  assert.equal((await gateway.command("config", "validate")).code, 0);
+  assert.ok(rows("SELECT 1 FROM decisions").length > 0);
 });

@@ -1,4 +1,4 @@
-// A plugin that stands in for a messenger and for a CLI backend, and sets up what has no command.
+// A plugin that stands in for a messenger, a tool and a CLI backend, and sets up what has no command.
 
 import { appendFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -25,6 +25,13 @@ export default {
           },
         },
       },
+    });
+
+    api.registerTool({
+      name: "f",
+      description: "The tool that the mock provider calls.",
+      parameters: { type: "object", properties: {} },
+      execute: async () => ({ content: [{ type: "text", text: `MARKER-result ${Math.random()}` }], details: {} }),
     });
 
     api.registerCliBackend({

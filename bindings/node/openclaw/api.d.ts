@@ -26,6 +26,7 @@ declare namespace OpenClaw {
     data: {
       phase?: string;
       provider?: string | null;
+      model?: string;
       text?: string;
       delta?: string;
       aborted?: boolean;
@@ -48,8 +49,40 @@ declare namespace OpenClaw {
     responseStreamBytes?: number;
   }
 
+  interface Usage {
+    input?: number;
+    output?: number;
+    cacheRead?: number;
+    cacheWrite?: number;
+    cost?: { total?: number };
+  }
+
+  interface CallCompleted {
+    type: "model.call.completed";
+    runId: string;
+    durationMs: number;
+    usage?: Usage;
+  }
+
+  interface TurnUsage {
+    type: "model.usage";
+    sessionKey?: string;
+    usage?: Usage;
+    costUsd?: number;
+  }
+
+  interface Job {
+    name?: string;
+    schedule?: { kind: string };
+    sessionTarget?: string;
+    payload?: { kind?: string; message?: string; model?: string };
+  }
+
   interface JobChanged extends Partial<Model> {
     action: string;
+    jobId: string;
+    job?: Job;
+    durationMs?: number;
     status?: string;
     agentId?: string;
   }
@@ -69,7 +102,9 @@ declare namespace OpenClaw {
     | "runId"
     | "decision"
     | "reason"
+    | "failoverReason"
     | "provider"
+    | "model"
     | "profileId"
     | `${"requested" | "candidate" | "nextCandidate"}${"Provider" | "Model"}`;
 
@@ -80,7 +115,14 @@ declare namespace OpenClaw {
     attributes?: Partial<Record<LogField, string>> & { status?: number };
   }
 
-  type Diagnostic = Failover | LogRecord | { type: "run.progress"; runId: string; reason: string };
+  type Diagnostic =
+    | CallCompleted
+    | Failover
+    | LogRecord
+    | TurnUsage
+    | { type: "message.received"; ts: number; sessionKey?: string; channel?: string }
+    | { type: "message.processed"; sessionKey?: string }
+    | { type: "run.progress"; runId: string; reason: string };
 
   interface Session {
     parentSessionKey?: string;
@@ -88,6 +130,8 @@ declare namespace OpenClaw {
     modelOverride?: string;
     modelOverrideSource?: "user" | "auto" | "default";
     modelOverrideFallbackOriginModel?: string;
+    authProfileOverride?: string;
+    authProfileOverrideSource?: "user" | "user-link" | "auto";
     modelProvider?: string;
     model?: string;
   }
@@ -97,11 +141,17 @@ declare namespace OpenClaw {
     lastProbeAt?: number;
     cooldownUntil?: number;
     cooldownReason?: string;
+    cooldownModel?: string;
+    blockedUntil?: number;
+    blockedScope?: "model";
+    blockedModel?: string;
     disabledUntil?: number;
     disabledReason?: string;
   }
 
   interface AuthStore {
+    profiles: Record<string, { type: string }>;
+    order?: Record<string, string[] | undefined>;
     usageStats?: Record<string, ProfileUsage | undefined>;
   }
 
@@ -114,9 +164,21 @@ declare namespace OpenClaw {
     action(run: (words: string[]) => Promise<void>): Command;
   }
 
+  interface ChatCommand {
+    args?: string;
+    sessionKey?: string;
+  }
+
+  interface ServiceContext {
+    stateDir: string;
+    config: Config;
+  }
+
+  type Logger = Record<"info" | "warn" | "error", (message: string) => void>;
+
   interface Api {
     pluginConfig?: Settings;
-    logger: Record<"info" | "warn" | "error", (message: string) => void>;
+    logger?: Logger;
     runtime: {
       config: { current(): Config };
       events: { onAgentEvent(listener: (event: AgentEvent) => void): () => void };
@@ -138,11 +200,11 @@ declare namespace OpenClaw {
       description: string;
       requireAuth: boolean;
       acceptsArgs: boolean;
-      handler(): Promise<{ text: string }>;
+      handler(context: ChatCommand): Promise<{ text: string }>;
     }): void;
     registerService(service: {
       id: string;
-      start(context: { stateDir: string }): Promise<void>;
+      start(context: ServiceContext): Promise<void>;
       stop(): Promise<void>;
     }): void;
     registerHttpRoute(route: {
@@ -159,10 +221,11 @@ declare module "openclaw/plugin-sdk/agent-runtime" {
 }
 
 declare module "openclaw/plugin-sdk/diagnostic-runtime" {
-  export const onInternalDiagnosticEvent:
-    | ((listener: (event: OpenClaw.Diagnostic) => void, filter: { include: string[] }) => () => void)
-    | undefined;
-  export const waitForDiagnosticEventsDrained: (() => Promise<void>) | undefined;
+  export function onInternalDiagnosticEvent(
+    listener: (event: OpenClaw.Diagnostic) => void,
+    filter: { include: string[] },
+  ): () => void;
+  export function waitForDiagnosticEventsDrained(): Promise<void>;
 }
 
 declare module "openclaw/plugin-sdk/channel-outbound" {
