@@ -17,6 +17,7 @@ use crate::history::subject::Subject;
 use crate::history::{self, Dashboard, Question, Selection};
 use crate::render::{Fact, saved_page};
 use crate::store::{Reader, StoreError};
+use crate::text::words::visible;
 use crate::verdict::State;
 
 /// Tell what happened, as incidents
@@ -51,16 +52,29 @@ impl Report {
             }
             Some(file) => save(file, &self.page(db, &reader, question)?)?,
             None if self.json => print_json(&report()?)?,
-            None => print(&report()?)?,
+            None => print(&report()?, fleet_scope(db))?,
         }
         Ok(0)
     }
 
     fn page(&self, db: &Source, reader: &Reader, question: Question<'_>) -> Result<String, StoreError> {
-        let scope = if db.fleet().is_some() { "the whole fleet" } else { "one host" };
-        let selection = Selection { question, focus: Subject::Gateway, errors_before: None };
-        Dashboard::read(reader, selection, None, |data| saved_page(data, scope, Clock::default().now()))
+        let fleet = db.fleet().map(|_| db.health().build());
+        let selection = Selection {
+            question,
+            focus: Subject::Gateway,
+            errors_before: None,
+            fleet: fleet.as_ref(),
+            is_of_one_host: db.host.is_some(),
+        };
+        let scope = fleet_scope(db).unwrap_or_else(|| "one host".into());
+        Dashboard::read(reader, selection, None, |data| saved_page(data, &scope, Clock::default().now()))
     }
+}
+
+/// Whom a report of a fleet speaks for.
+fn fleet_scope(db: &Source) -> Option<String> {
+    let host = db.host.as_deref().map(|host| format!("host {}", visible(host)));
+    db.fleet().map(|_| host.unwrap_or_else(|| "the whole fleet".into()))
 }
 
 /// Replaces an earlier page, but nothing else: a slip of the hand must not cost the store.
@@ -83,9 +97,16 @@ fn print_json(report: &history::Report) -> io::Result<()> {
     output.flush()
 }
 
-fn print(report: &history::Report) -> io::Result<()> {
+fn print(report: &history::Report, scope: Option<String>) -> io::Result<()> {
     let mut output = anstream::stdout().lock();
-    writeln!(output, "{BOLD}{}{BOLD:#}\n{}\n{}", report.headline(), report.period(), report.summary())?;
+    let scope = scope.map(|scope| format!(", {scope}")).unwrap_or_default();
+    writeln!(
+        output,
+        "{BOLD}{}{BOLD:#}\n{}{scope}\n{}",
+        report.headline(),
+        report.period(),
+        report.summary()
+    )?;
     if report.is_told_worst_first() {
         writeln!(output, "The worst incidents come first.")?;
     }

@@ -25,6 +25,8 @@ pub(crate) struct Source {
     fleet: Option<(Fleet, Arc<Follower>)>,
     /// As given with `--scope`.
     pub scope: Option<Scope>,
+    /// As given with `--host`.
+    pub host: Option<String>,
 }
 
 /// The fleet, unless there is none or this host alone was asked for.
@@ -40,7 +42,7 @@ pub(super) fn fleet(scope: Option<Scope>) -> Result<Option<Fleet>> {
 impl Source {
     pub(super) fn new(db: PathBuf, fleet: Option<Fleet>, scope: Option<Scope>) -> Self {
         let fleet = fleet.map(|fleet| (fleet.clone(), Follower::new(&fleet, &db, &Clock::default())));
-        Self { db, fleet, scope }
+        Self { db, fleet, scope, host: None }
     }
 
     /// Narrows a fleet to the host of this name.
@@ -54,6 +56,7 @@ impl Source {
             FleetError::NoSuchHost => anyhow!("{error}; `gwhealth workers` lists the hosts"),
             error => explain(error),
         })?;
+        self.host = Some(name.into());
         Ok(self)
     }
 

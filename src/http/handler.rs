@@ -1,5 +1,6 @@
 //! The routes, as a plain function from a request to its response.
 
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -12,11 +13,12 @@ use super::request::{Admitted, ROUTES, Request, Route};
 use super::response::{Response, json, redirect, retry_after};
 use super::wait::Wait;
 use super::{metrics, models, page};
-use crate::clock::Micros;
+use crate::fleet::FleetError;
 use crate::health::{Access, Answer, DeepReport, Health, Scope, Status};
 use crate::render::Query;
 use crate::store::{Reader, ReaderPool, StoreError};
 use crate::sync::Cancel;
+use crate::text::time::Asked;
 
 const MAX_READS: usize = 2;
 
@@ -45,9 +47,18 @@ pub struct Handler {
 /// For reading a period from a fleet. That goes on afterwards, so a later request finds it.
 const FLEET_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// Makes a response from history, given the probe's answer, the query string and the time.
-type Render = fn(&Reader, &Answer, &str, Micros) -> Result<Response, StoreError>;
-type OnError = fn(&Answer, &str, &StoreError) -> Response;
+/// All that a response about history is made from.
+pub(super) struct LookBack<'a> {
+    pub health: &'a Health,
+    pub reader: &'a Reader,
+    pub answer: &'a Answer,
+    pub query: &'a Query,
+    pub asked: Asked,
+}
+
+type Render = fn(LookBack<'_>) -> Result<Response, StoreError>;
+/// Makes the response that says why there is no history.
+type Refuse = fn(&Answer, &Query, StatusCode, &dyn Display) -> Response;
 
 impl Handler {
     /// The paths that it serves.
@@ -100,15 +111,15 @@ impl Handler {
             Route::Ready { with_warnings } => ready(&wait.probe(health).await.report, with_warnings),
             Route::Deep => deep(&*wait.probe(health).await, &query),
             Route::Metrics => {
-                history(&self.scrapes, health, query, wait, metrics::metrics, metrics::unavailable).await
+                history(&self.scrapes, health, "", wait, metrics::metrics, metrics::refusal).await
             }
             Route::Models => {
-                history(&self.reads, health, query, wait, models::models, models::unavailable).await
+                history(&self.reads, health, &query, wait, models::models, models::refusal).await
             }
             // Relative, so that it also works under a proxy's prefix.
             Route::PageWithSlash if query.is_empty() => redirect("../ui"),
             Route::PageWithSlash => redirect(&format!("../ui?{query}")),
-            Route::Page => history(&self.reads, health, query, wait, page::page, page::unavailable).await,
+            Route::Page => history(&self.reads, health, &query, wait, page::page, page::refusal).await,
         }
     }
 
@@ -122,39 +133,83 @@ impl Handler {
 
 async fn history(
     reads: &Arc<LongReads>,
-    asked: &Health,
-    query: String,
+    whole: &Health,
+    query: &str,
     wait: Wait<'_>,
     render: Render,
-    on_error: OnError,
+    refuse: Refuse,
 ) -> Response {
-    let answer = wait.probe(asked).await;
-    let health = if answer.report.scope == Scope::Host { asked.host() } else { asked };
-    let outcome = match &answer.reading {
-        Ok(_) => {
-            let (answer, query, now) = (answer.clone(), query.clone(), health.clock().now());
-            let fleet = health.clone();
-            let read = move |reader: &Reader| {
-                // A bad period is for `render` to refuse.
-                if let Ok(Ok(period)) =
-                    serde_urlencoded::from_str::<Query>(&query).map(|period| period.asked(now))
-                {
-                    fleet.reach(period, FLEET_TIMEOUT).map_err(|_| StoreError::Timeout)?;
-                }
-                render(reader, &answer, &query, now)
+    let answer = wait.probe(whole).await;
+    // While a fleet is out of reach, its report is that of this host.
+    let health = if answer.report.scope == Scope::Host { whole.host() } else { whole };
+    let query: Query = match serde_urlencoded::from_str(query) {
+        Ok(query) => query,
+        Err(error) => return refuse(&answer, &Query::default(), StatusCode::BAD_REQUEST, &error),
+    };
+    let asked = match query.asked(health.clock().now()) {
+        Ok(asked) => asked,
+        Err(error) => return refuse(&answer, &query, StatusCode::BAD_REQUEST, &error),
+    };
+    let read = {
+        let (whole, health, answer, query) = (whole.clone(), health.clone(), answer.clone(), query.clone());
+        move |cancel| {
+            let reached = match query.host() {
+                Some(name) => reach_host(&whole, &answer, name, asked),
+                None => health.reach(asked, FLEET_TIMEOUT).map(|()| (health, answer)),
             };
-            reads.run(health, wait, read).await
+            match reached {
+                Ok((health, answer)) => {
+                    let reader = health.reader(cancel)?;
+                    render(LookBack {
+                        health: &health,
+                        reader: &reader,
+                        answer: &answer,
+                        query: &query,
+                        asked,
+                    })
+                }
+                Err(error) => Ok(refuse(&whole.answer(), &query, status_for(&error), &error)),
+            }
         }
-        Err(error) => Err(error.clone()),
     };
-    let error = match outcome {
-        Ok(response) => return response,
-        Err(error) => error,
+    let unavailable =
+        |answer: &Answer, error| refuse(answer, &query, StatusCode::SERVICE_UNAVAILABLE, &error);
+    let response = match &answer.reading {
+        Err(error) => unavailable(&answer, error.clone()),
+        Ok(_) => match reads.run(health, wait, read).await {
+            Ok(response) => response,
+            // The fault may have begun during the read, so the earlier answer would hide it.
+            Err(error) => unavailable(&*wait.probe(whole).await, error),
+        },
     };
-    // The fault may have begun during the read, so the earlier answer would hide it.
-    let answer = if answer.reading.is_ok() { wait.probe(asked).await } else { answer };
-    let response = on_error(&answer, &query, &error);
-    if response.status().is_success() { response } else { retry_after(5, response) }
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE { retry_after(5, response) } else { response }
+}
+
+/// One host of a fleet with its own verdict. The local store never stands in for it.
+fn reach_host(
+    fleet: &Health,
+    answer: &Answer,
+    name: &str,
+    asked: Asked,
+) -> Result<(Health, Arc<Answer>), FleetError> {
+    let check = |answer: &Answer| match answer.report.scope {
+        Scope::Fleet => Ok(()),
+        Scope::Host if fleet.fleet().is_none() => Err(FleetError::NoFleet),
+        Scope::Host => Err(FleetError::Pending),
+    };
+    check(answer)?;
+    let host = fleet.of_host(name)?;
+    host.reach(asked, FLEET_TIMEOUT)?;
+    let answer = host.answer();
+    check(&answer).map(|()| (host, answer))
+}
+
+fn status_for(error: &FleetError) -> StatusCode {
+    match error {
+        FleetError::NoSuchHost => StatusCode::NOT_FOUND,
+        FleetError::NoFleet => StatusCode::BAD_REQUEST,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
 }
 
 fn deep(answer: &Answer, query: &str) -> Response {

@@ -12,7 +12,7 @@ use event_listener::Event;
 use super::response::Response;
 use super::wait::Wait;
 use crate::health::Health;
-use crate::store::{Reader, StoreError};
+use crate::store::StoreError;
 use crate::sync::{Cancel, lock};
 
 /// For a store that still answers probes, but has very much to read.
@@ -57,7 +57,7 @@ impl LongReads {
         self: &Arc<Self>,
         health: &Health,
         wait: Wait<'_>,
-        read: impl FnOnce(&Reader) -> Result<Response, StoreError> + Send + 'static,
+        read: impl FnOnce(Cancel) -> Result<Response, StoreError> + Send + 'static,
     ) -> Result<Response, StoreError> {
         let (start, stop, outcome) = (Instant::now(), CancelOnDrop::default(), Arc::new(Mutex::new(None)));
         let mut unstarted = Some(read);
@@ -66,9 +66,9 @@ impl LongReads {
             if let Some(permit) = unstarted.as_ref().and_then(|_| self.permit())
                 && let Some(read) = unstarted.take()
             {
-                let (health, cancel, outcome) = (health.clone(), stop.0.clone(), outcome.clone());
+                let (cancel, outcome) = (stop.0.clone(), outcome.clone());
                 thread::Builder::new().name("gwhealth-read".into()).spawn(move || {
-                    let read = catch_unwind(AssertUnwindSafe(|| read(&*health.reader(cancel)?)));
+                    let read = catch_unwind(AssertUnwindSafe(|| read(cancel)));
                     *lock(&outcome) = Some(read.unwrap_or(Err(StoreError::Io(ErrorKind::Interrupted))));
                     drop(permit);
                 })?;
@@ -99,9 +99,11 @@ mod tests {
     use crate::recorder::Recorder;
     use crate::sync::poll;
 
-    fn endless(reader: &Reader) -> Result<Response, StoreError> {
+    fn endless(health: &Health, cancel: Cancel) -> Result<Response, StoreError> {
         let query = "WITH RECURSIVE numbers (n) AS (VALUES (1) UNION ALL SELECT n FROM numbers) SELECT max(n) FROM numbers";
-        reader.view(|view| Ok(Response::new(view.sql.query_one(query, [], |row| row.get(0))?)))
+        health
+            .reader(cancel)?
+            .view(|view| Ok(Response::new(view.sql.query_one(query, [], |row| row.get(0))?)))
     }
 
     #[tokio::test]
@@ -112,14 +114,16 @@ mod tests {
         let (health, reads) = (Health::builder().db(recorder.path()).build(), LongReads::new(1));
         let has_stopped = || poll(Duration::from_secs(60), || reads.permit()).is_some();
 
-        let _ = tokio::time::timeout(2 * CHECK_EVERY, reads.run(&health, Wait::Tokio, endless)).await;
+        let (first, second) = (health.clone(), health.clone());
+        let read = move |stop| endless(&first, stop);
+        let _ = tokio::time::timeout(2 * CHECK_EVERY, reads.run(&health, Wait::Tokio, read)).await;
         assert!(has_stopped());
 
         let cancel = Cancel::default();
         let leaving = cancel.clone();
-        let read = move |reader: &Reader| {
+        let read = move |stop| {
             leaving.cancel();
-            endless(reader)
+            endless(&second, stop)
         };
         assert_eq!(reads.run(&health, Wait::Blocking(&cancel), read).await.err(), Some(StoreError::Timeout));
         assert!(has_stopped());

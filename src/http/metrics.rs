@@ -12,8 +12,8 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
+use super::handler::LookBack;
 use super::response::{Response, response};
-use crate::clock::Micros;
 use crate::counts::latency::{PER_DOUBLING, bucket, upper_bound};
 use crate::counts::{Counts, Sum, Tally};
 use crate::diagnostic::Reason;
@@ -21,7 +21,8 @@ use crate::event::name::provider_of;
 use crate::event::{Kind, OwnedKey, SeriesKey};
 use crate::health::{Answer, DeepReport, Status};
 use crate::history::usage::usd;
-use crate::store::{Reader, Series, StoreError};
+use crate::render::Query;
+use crate::store::{Series, StoreError};
 use crate::verdict::Verdict;
 
 /// OpenTelemetry's bounds for calls to models are these and the doublings between them.
@@ -30,12 +31,7 @@ const HIGHEST_BOUND_MS: u32 = 81_920;
 /// A set of labels has 17 lines for each histogram, so only the busiest have any.
 const MAX_HISTOGRAMS: usize = 500;
 
-pub(super) fn metrics(
-    reader: &Reader,
-    answer: &Answer,
-    _query: &str,
-    _: Micros,
-) -> Result<Response, StoreError> {
+pub(super) fn metrics(LookBack { reader, answer, .. }: LookBack<'_>) -> Result<Response, StoreError> {
     let bytes = answer.reading.as_ref().map_err(Clone::clone)?.bytes;
     let store = reader.view(|view| {
         let (id, shed) = (view.metadata.id.clone(), view.metadata.shed as u64);
@@ -45,7 +41,7 @@ pub(super) fn metrics(
 }
 
 /// What cannot be read is left out, since a zero would be a lie.
-pub(super) fn unavailable(answer: &Answer, _query: &str, _: &StoreError) -> Response {
+pub(super) fn refusal(answer: &Answer, _: &Query, _: StatusCode, _: &dyn fmt::Display) -> Response {
     encode(Scrape { report: answer.report.clone(), store: None })
 }
 

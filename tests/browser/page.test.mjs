@@ -342,6 +342,10 @@ describe("a fleet with one broken host", () => {
     await page.until("h1", /All is well/);
     await page.follow(() => page.click("#scope a"));
     assert.deepEqual(query(page), {});
+    const models = (host) => fetch(`${fleet.origin}/health/models?host=${host}`);
+    const lost = async (host) => (await (await models(host)).json()).routes.find((it) => it.route === "chat").unanswered;
+    assert.ok((await lost("pod-a")) === 0 && (await lost("pod-c")) > 100);
+    assert.equal((await models("pod-z")).status, 404);
   });
 
   test("lists errors that are older than its newest thousand", async (context) => {

@@ -104,7 +104,7 @@ export function longWeek() {
 /** The events of each host. Every call of `pod-c` has failed for 15 minutes. */
 export function brokenHost(hosts = ["pod-a", "pod-b", "pod-c", "pod-d"]) {
   const events = (host, seed) =>
-    traffic({ minutes: 60, perMinute: 40, seed, fault: ({ age }) => host === "pod-c" && age < 15 && 401 });
+    traffic({ minutes: 60, perMinute: 60, seed, fault: ({ age }) => host === "pod-c" && age < 15 && 401 });
   return Object.fromEntries(hosts.map((host, place) => [host, events(host, 1000 * place + 7)]));
 }
 

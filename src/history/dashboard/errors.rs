@@ -3,10 +3,11 @@
 use crate::clock::Span;
 use crate::diagnostic::Diagnostic;
 use crate::event::{Field, Kind, OwnedKey, UNAVAILABLE};
+use crate::health::Health;
 use crate::history::Result;
 use crate::history::scan::{Scan, Source};
 use crate::history::subject::Subject;
-use crate::store::{EventTable, Listing, Moment};
+use crate::store::{EventTable, Listing, Moment, Reader, StoreError};
 
 const PAGE_ROWS: usize = 50;
 /// A page gives up on a rare match after so many bars' worth of other rows.
@@ -50,56 +51,73 @@ impl Errors {
     /// The counts tell which stretches have any, so the others are never read.
     pub(super) fn read(
         scan: &Scan<'_>,
+        fleet: Option<&Health>,
         focus: Subject<'_>,
         stretches: &[Stretch],
         before: Option<Moment>,
     ) -> Result<Self> {
-        let mut errors =
-            Self { counted: stretches.iter().map(|stretch| stretch.wanted).sum(), ..Self::default() };
-        let mut budget = MAX_ROWS_READ;
-        for Stretch { span, all, .. } in stretches.iter().rev().filter(|stretch| stretch.wanted > 0) {
-            let end = Moment { at: span.end, seq: -1 };
-            if before.is_some_and(|before| before.at < span.start) {
-                continue;
-            }
+        let counted = stretches.iter().map(|stretch| stretch.wanted).sum();
+        let is_left =
+            |stretch: &&Stretch| stretch.wanted > 0 && before.is_none_or(|it| it.at >= stretch.span.start);
+        let stretches: Vec<_> = stretches.iter().filter(is_left).collect();
+        let [Some(first), Some(last)] = [stretches.first(), stretches.last()] else {
+            return Ok(Self { counted, ..Self::default() });
+        };
+        let wants_key = &|key: &OwnedKey| {
+            let meant = scan.meant(last.span.start, key);
+            is_listed(key) && focus.has(&Source { index: 0, series: 0, key, meant })
+        };
+        let listing = |span| Listing {
+            tables: &[EventTable::Errors, EventTable::Unanswered],
+            span,
+            limit: Some(2 * PAGE_ROWS),
+            wants_key,
+            worker: None,
+            client: None,
+            status: None,
+        };
+        let (mut errors, mut budget) = (Self { counted, ..Self::default() }, MAX_ROWS_READ);
+        for Stretch { span, all, .. } in stretches.iter().rev() {
             if budget <= 0 && !errors.rows.is_empty() {
-                errors.older = Some(end);
-                break;
+                errors.older = Some(Moment { at: span.end, seq: -1 });
+            }
+            if errors.older.is_some() {
+                return Ok(errors);
             }
             budget -= all;
-            let wants_key = &|key: &OwnedKey| {
-                is_listed(key)
-                    && focus.has(&Source { index: 0, series: 0, key, meant: scan.meant(span.start, key) })
-            };
-            let tables = &[EventTable::Errors, EventTable::Unanswered];
-            let listing = Listing {
-                tables,
-                span: span.clone(),
-                limit: None,
-                wants_key,
-                worker: None,
-                client: None,
-                status: None,
-            };
-            scan.reader.list_backwards(&listing, before.map_or(end, |before| before.min(end)), |event| {
-                if errors.rows.len() == PAGE_ROWS {
-                    errors.older = errors.rows.last().map(|row| row.moment);
-                    return false;
-                }
-                errors.rows.push(ErrorRow {
-                    moment: event.moment,
-                    worker: event.worker.map(Into::into),
-                    client: event.client.map(Into::into),
-                    key: event.key.clone(),
-                    diagnostic: (event.key.kind == Kind::Error).then(|| event.diagnostic()),
-                    duration_ms: event.numbers.get(Field::DurationMs),
-                });
-                true
-            })?;
-            if errors.older.is_some() {
-                break;
+            errors.fill(scan.reader, &listing(span.clone()), before)?;
+        }
+        // A mirror has only a fleet's newest events.
+        if let Some(fleet) = fleet.filter(|_| errors.older.is_none() && (errors.rows.len() as i64) < counted)
+        {
+            let listing = listing(
+                first.span.start
+                    ..before.map_or(last.span.end, |it| last.span.end.min(it.at.saturating_add(1))),
+            );
+            if let Some((reader, _folder)) = fleet.listed(&listing).map_err(|_| StoreError::Timeout)? {
+                errors.rows.clear();
+                errors.fill(&reader, &listing, before)?;
             }
         }
         Ok(errors)
+    }
+
+    /// Adds rows, newest first, until the page is full.
+    fn fill(&mut self, reader: &Reader, listing: &Listing<'_>, before: Option<Moment>) -> Result<()> {
+        reader.list_backwards(listing, before.unwrap_or(Moment { at: listing.span.end, seq: -1 }), |event| {
+            if self.rows.len() == PAGE_ROWS {
+                self.older = self.rows.last().map(|row| row.moment);
+                return false;
+            }
+            self.rows.push(ErrorRow {
+                moment: event.moment,
+                worker: event.worker.map(Into::into),
+                client: event.client.map(Into::into),
+                key: event.key.clone(),
+                diagnostic: (event.key.kind == Kind::Error).then(|| event.diagnostic()),
+                duration_ms: event.numbers.get(Field::DurationMs),
+            });
+            true
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod axis;
 mod errors;
 mod grid;
+mod hosts;
 mod rows;
 
 use std::cmp::Reverse;
@@ -13,6 +14,7 @@ pub(crate) use errors::{ErrorRow, Errors};
 use errors::{Stretch, is_listed};
 pub(crate) use grid::Curve;
 use grid::Grid;
+pub(crate) use hosts::{HostRow, HostState, Hosts};
 use rows::RowMaker;
 pub(crate) use rows::{Cell, Row, Rows};
 
@@ -26,7 +28,7 @@ use super::totals::{Latencies, Percentiles, Table, Totals};
 use super::usage::Usage;
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::event::{Kind, ModelChain, OwnedKey};
-use crate::health::DeepReport;
+use crate::health::{DeepReport, Health};
 use crate::store::{Moment, Reader, Series};
 
 const MAX_LAST_ANSWERS: usize = 4;
@@ -38,6 +40,9 @@ pub(crate) struct Selection<'a> {
     pub focus: Subject<'a>,
     /// Where the list of errors starts.
     pub errors_before: Option<Moment>,
+    /// Set if the store is a mirror of this fleet, or of one of its hosts.
+    pub fleet: Option<&'a Health>,
+    pub is_of_one_host: bool,
 }
 
 pub(crate) struct Dashboard<'a> {
@@ -59,6 +64,7 @@ pub(crate) struct Dashboard<'a> {
     pub bars: Vec<Figures>,
     pub errors_by_reason: Vec<Curve>,
     pub answers_by_model: Vec<Curve>,
+    pub hosts: Hosts,
     pub routes: Rows<'a>,
     pub models: Rows<'a>,
     pub deployments: Rows<'a>,
@@ -89,7 +95,7 @@ impl Dashboard<'_> {
         verdict: Option<&DeepReport>,
         show: impl FnOnce(&Dashboard<'_>) -> T,
     ) -> Result<T> {
-        let Selection { question, focus, errors_before } = selection;
+        let Selection { question, focus, errors_before, fleet, is_of_one_host } = selection;
         let (span, first_event) =
             reader.view(|view| Result::<_>::Ok((question.period(view)?, view.first_event()?)))?;
         let scan = Scan::new(reader, &span, question.configured)?;
@@ -126,6 +132,7 @@ impl Dashboard<'_> {
         let fallbacks: Vec<_> =
             own.iter().copied().filter(|&index| table.sources[index].is_fallback()).collect();
         let bar = |(bar, latencies)| Figures::new(table.sum(focus, grid.column(&own, bar)), latencies);
+        let has_hosts = fleet.is_some() && !is_of_one_host && focus == Subject::Gateway;
         Ok(show(&Dashboard {
             is_empty: first_event.is_none(),
             last_answers: last_answers(&scan, question.present),
@@ -136,7 +143,8 @@ impl Dashboard<'_> {
             bars: latencies.iter().enumerate().map(bar).collect(),
             errors_by_reason: curves(Kind::Error, |key| &key.reason),
             answers_by_model: curves(Kind::Decision, |key| &key.model_id),
-            errors: Errors::read(&scan, focus, &stretches(&table, &own, &grid, &axis), errors_before)?,
+            errors: Errors::read(&scan, fleet, focus, &stretches(&table, &own, &grid, &axis), errors_before)?,
+            hosts: if has_hosts { Hosts::read(&scan, &axis, &report, verdict)? } else { Hosts::default() },
             report,
             axis,
             focus,

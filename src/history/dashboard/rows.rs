@@ -15,7 +15,7 @@ use crate::history::usage::Usage;
 use crate::verdict::Incident;
 
 /// Of each kind. It keeps the page small enough to load often, and to attach.
-const MAX_ROWS: usize = 500;
+pub(super) const MAX_ROWS: usize = 500;
 
 pub(crate) struct Row<'a> {
     pub subject: Subject<'a>,
@@ -131,12 +131,7 @@ impl<'a> RowMaker<'a, '_> {
         sources: &[usize],
         incidents: impl Iterator<Item = &'i Incident>,
     ) -> Vec<Cell> {
-        let mut is_in_incident = vec![false; self.axis.bars];
-        for span in incidents.map(|incident| incident.span(self.report.judged_at)) {
-            if span.end > self.axis.span.start {
-                is_in_incident[self.axis.bar_at(span.start)..=self.axis.bar_at(span.end - 1)].fill(true);
-            }
-        }
+        let is_in_incident = bars_of(incidents, self.axis, self.report);
         let cell = |(bar, is_in_incident)| {
             let totals = self.table.sum(subject, self.grid.column(sources, bar));
             // A model that is cooling down gets no calls, so only its requests show that it is out.
@@ -146,4 +141,19 @@ impl<'a> RowMaker<'a, '_> {
         };
         is_in_incident.into_iter().enumerate().map(cell).collect()
     }
+}
+
+/// Says for each bar whether one of the incidents reaches into it.
+pub(super) fn bars_of<'a>(
+    incidents: impl Iterator<Item = &'a Incident>,
+    axis: &Axis,
+    report: &Report,
+) -> Vec<bool> {
+    let mut bars = vec![false; axis.bars];
+    for span in
+        incidents.map(|incident| incident.span(report.judged_at)).filter(|span| span.end > axis.span.start)
+    {
+        bars[axis.bar_at(span.start)..=axis.bar_at(span.end - 1)].fill(true);
+    }
+    bars
 }

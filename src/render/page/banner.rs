@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::headline::{Headline, calm_for};
 use super::incidents::{card, cards, zoom};
 use super::parts::{Page, Tone, folded, link, name};
+use super::query::Query;
 use super::welcome::first_steps;
 use crate::clock::DAY;
 use crate::health::{Answer, DeepReport, Mute, Scope, Warning};
@@ -16,6 +17,8 @@ use crate::text::words::{counted, length, listed, visible};
 use crate::verdict::{Incident, State, WarningCode as Code};
 
 const SHOWN_WARNINGS: usize = 5;
+/// A card shows its gravest warnings. The lesser ones mostly repeat its causes.
+const CARD_WARNINGS: usize = 2;
 
 pub(super) struct Banner {
     /// Also the title of the browser's tab.
@@ -56,7 +59,12 @@ impl Banner {
             (mutes(&answer.mutes))
         };
         let since_answer = page.data.last_answers.first().map(|&(_, at)| now - at);
-        Self::new(Headline::live(verdict, open, since_answer, now), workers(verdict), body)
+        let mut headline = Headline::live(verdict, open, since_answer, now);
+        let is_down = verdict.warnings.iter().any(|warning| warning.code == Code::GatewayDown);
+        if let Some(host) = page.query.and_then(Query::host).filter(|_| is_down) {
+            headline.text = format!("No worker runs on host {}", visible(host));
+        }
+        Self::new(headline, workers(verdict), body)
     }
 
     /// The verdict alone, when there is no history to go with it.
@@ -108,9 +116,7 @@ fn open_card(page: Page<'_>, verdict: &DeepReport, incident: &Incident) -> Marku
                 "Answering again. The last failure was at {last}, and the warning ends if that lasts."
             )]
         }
-        None => {
-            warnings.take(SHOWN_WARNINGS).map(|warning| zone.retell(&visible(&warning.message))).collect()
-        }
+        None => warnings.take(CARD_WARNINGS).map(|warning| zone.retell(&visible(&warning.message))).collect(),
     };
     let mut facts = report.story_now(incident).facts();
     facts.insert(0, Fact { heading: "Now", lines });

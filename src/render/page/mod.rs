@@ -5,6 +5,7 @@
 mod banner;
 mod charts;
 mod headline;
+mod hosts;
 mod incidents;
 mod navigation;
 mod parts;
@@ -68,7 +69,7 @@ pub(crate) fn live_page(
     open.sort_by_cached_key(|incident| rank(incident).unwrap_or(usize::MAX));
     Document {
         banner: if data.is_empty { Banner::empty(verdict) } else { Banner::live(page, answer, &open) },
-        scope: navigation::scope(query, verdict),
+        scope: navigation::scope(query, verdict, query.host()),
         made: made(verdict),
         query: Some(query),
         problem: problem.map(Into::into),
@@ -84,7 +85,7 @@ pub(crate) fn page_without_history(answer: &Answer, query: &Query, cause: &dyn D
         Err(StoreError::Missing) => (Banner::empty(verdict), None),
         _ => (Banner::bare(verdict), Some(format!("The history cannot be shown: {cause}."))),
     };
-    let scope = navigation::scope(query, verdict);
+    let scope = navigation::scope(query, verdict, None);
     Document { banner, scope, made: made(verdict), query: Some(query), problem, history: None }.render()
 }
 

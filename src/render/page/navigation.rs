@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::parts::{Page, link, name};
 use super::query::Query;
 use crate::clock::{DAY, MINUTE};
-use crate::health::{DeepReport, Scope};
+use crate::health::{DeepReport, Scope, WarningCode};
 use crate::history::subject::Subject;
 
 /// Each with its `since`. The default needs none.
@@ -36,14 +36,16 @@ pub(super) fn ranges(query: &Query) -> Markup {
     }
 }
 
-/// Whom the page speaks for, with the way back to the whole fleet.
-pub(super) fn scope(query: &Query, verdict: &DeepReport) -> Markup {
+/// Whom a verdict speaks for, with the way back to the whole fleet. `host` is given if it is that of one of its hosts.
+pub(super) fn scope(query: &Query, verdict: &DeepReport, host: Option<&str>) -> Markup {
+    let is_cut_off = verdict.warnings.iter().any(|warning| warning.code == WarningCode::FleetUnreachable);
     html! {
-        @if query.is_scoped() {
-            "this host alone · " a href=(query.scoped("").href()) { "all hosts" }
-        } @else if verdict.scope == Scope::Fleet {
-            "the whole fleet"
+        @match (host, verdict.scope) {
+            (Some(host), _) => { "host " (name(host)) },
+            (None, Scope::Fleet) => "the whole fleet",
+            (None, Scope::Host) => @if is_cut_off || query.is_narrowed() { "this server's own store" },
         }
+        @if query.is_narrowed() { " · " a href=(query.of_host("").href()) { "all hosts" } }
     }
 }
 

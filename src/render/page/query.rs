@@ -23,6 +23,8 @@ pub(crate) struct Query {
     deployment: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     scope: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    host: String,
     /// Where the list of errors starts: a time and a sequence number.
     #[serde(skip_serializing_if = "String::is_empty")]
     before: String,
@@ -42,6 +44,10 @@ impl Query {
         }
     }
 
+    pub(crate) fn host(&self) -> Option<&str> {
+        Some(self.host.as_str()).filter(|host| !host.is_empty())
+    }
+
     pub(crate) fn errors_before(&self) -> Option<Moment> {
         let (at, seq) = self.before.split_once('_')?;
         Some(Moment { at: at.parse().ok()?, seq: seq.parse().ok()? })
@@ -49,8 +55,14 @@ impl Query {
 
     /// What the form for the period must send along.
     pub(super) fn hidden_fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Self { route, model, deployment, scope, .. } = self;
-        let fields = [("route", route), ("model", model), ("deployment", deployment), ("scope", scope)];
+        let Self { route, model, deployment, scope, host, .. } = self;
+        let fields = [
+            ("route", route),
+            ("model", model),
+            ("deployment", deployment),
+            ("scope", scope),
+            ("host", host),
+        ];
         fields.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, value.as_str()))
     }
 
@@ -83,12 +95,13 @@ impl Query {
         Self { route, model, deployment, before: String::new(), ..self.clone() }
     }
 
-    pub(super) fn scoped(&self, scope: &str) -> Self {
-        Self { scope: scope.into(), before: String::new(), ..self.clone() }
+    /// No name stands for the whole fleet.
+    pub(super) fn of_host(&self, name: &str) -> Self {
+        Self { host: name.into(), scope: String::new(), before: String::new(), ..self.clone() }
     }
 
-    pub(super) fn is_scoped(&self) -> bool {
-        !self.scope.is_empty()
+    pub(super) fn is_narrowed(&self) -> bool {
+        self.scope == "host" || self.host().is_some()
     }
 
     pub(super) fn errors_from(&self, moment: Option<Moment>) -> Self {

@@ -7,6 +7,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 
 use super::charts::{availability, unit};
+use super::hosts;
 use super::parts::{Page, Tone, folded, link, name, pill};
 use super::plot::bar_time;
 use crate::diagnostic::{Diagnostic, ErrorCode, Failure};
@@ -23,6 +24,10 @@ const MAX_SHOWN_ROWS: usize = 20;
 const SAVED_ERRORS: usize = 3;
 const MAX_WORKERS: usize = 50;
 
+pub(super) fn shown_rows(troubled: usize) -> usize {
+    troubled.clamp(SHOWN_ROWS, MAX_SHOWN_ROWS)
+}
+
 pub(super) fn subjects(page: Page<'_>) -> Markup {
     let data = page.data;
     let kinds = [
@@ -31,14 +36,15 @@ pub(super) fn subjects(page: Page<'_>) -> Markup {
         ("deployments", "Deployments", &data.deployments),
     ];
     html! {
-        @if kinds.iter().any(|(.., rows)| rows.rows.len() > SHOWN_ROWS + 2) {
+        @if kinds.iter().any(|(.., rows)| rows.rows.len() > SHOWN_ROWS + 2) || data.hosts.rows.len() > SHOWN_ROWS + 2 {
             div.find hidden { input #find type="search" placeholder="Find by name" aria-label="Find by name" autocapitalize="off"; }
         }
+        (hosts::section(page))
         @for (id, heading, Rows { rows, left_out }) in kinds.into_iter().filter(|(.., rows)| !rows.rows.is_empty()) {
             @let troubled = rows.iter().filter(|row| row.stands_out).count();
             section id=(id) {
                 h2 { (heading) " " @if rows.len() > 1 { span.quiet { (number((rows.len() + left_out) as i64)) ", worst first" } } }
-                div.card.rows { (folded(id, rows, troubled.clamp(SHOWN_ROWS, MAX_SHOWN_ROWS), |rows| subject_table(page, rows))) }
+                div.card.rows { (folded(id, rows, shown_rows(troubled), |rows| subject_table(page, rows))) }
                 @if *left_out > 0 {
                     p.small.quiet {
                         code { "gwhealth " @if id == "routes" { "routes" } @else { "models" } } " lists another " (number(*left_out as i64)) "."
@@ -102,7 +108,7 @@ fn time_cells(page: Page<'_>, duration: Option<Percentiles>, first_token: Option
 }
 
 /// One dashed line for each kind of cell, so that a calm strip is only a few bytes.
-fn strip(cells: &[Cell]) -> Markup {
+pub(super) fn strip(cells: &[Cell]) -> Markup {
     let kinds = [
         (Cell::Idle, "idle"),
         (Cell::Answered, "good"),

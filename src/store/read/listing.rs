@@ -199,6 +199,7 @@ impl Listing<'_> {
         self.span.contains(&event.at)
             && (self.wants_key)(key)
             && self.worker.is_none_or(|wanted| event.worker.as_deref() == Some(wanted))
+            && self.client.is_none_or(|wanted| event.client.as_deref() == Some(wanted))
             && self.status.is_none_or(|wanted| diagnostic::status(event.values.diagnostic) == Some(wanted))
     }
 
