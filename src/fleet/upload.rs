@@ -1,6 +1,6 @@
 //! Sends one piece of the outbox to PostgreSQL.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::link::Link;
 use super::packed::{MinuteColumns, PackedMinute, Tallies};
 use super::postgres::Connection;
-use super::{FleetError, Result, events, schema, series, skew};
+use super::series::SeriesIds;
+use super::{FleetError, Result, events, schema, skew};
 use crate::clock::{MINUTE, Micros, micros};
 use crate::config::DEFAULT_GATEWAY;
-use crate::event::OwnedKey;
 use crate::store::{Piece, Policy, Record, Shipped, SingleEvent};
 
 /// Registering again shows retention that the host and its series are in use.
@@ -30,7 +30,7 @@ struct Registration {
     fleet: String,
     gateway: GatewayId,
     host: i64,
-    series: HashMap<OwnedKey, i64>,
+    series: SeriesIds,
     since: Instant,
 }
 
@@ -56,7 +56,7 @@ impl Uploader {
                     .filter(|known| known.store_id == piece.store_id && known.since.elapsed() < RENEW_AFTER);
                 let mut registration =
                     known.map_or_else(|| Registration::new(link, connection, piece), Ok)?;
-                registration.intern(connection, piece.keys.values())?;
+                registration.series.intern(connection, piece.keys.values())?;
                 if let Some((shipped, must_merge)) = registration.ship(link, connection, piece)? {
                     self.must_merge = must_merge.then_some(registration.gateway).or(self.must_merge);
                     self.registration = Some(registration);
@@ -89,35 +89,14 @@ impl Registration {
             fleet: row.get("name")?,
             gateway: GatewayId { id: row.get("gateway_id")?, epoch: row.get("gateway_epoch")? },
             host: row.get("host_id")?,
-            series: HashMap::new(),
+            series: SeriesIds::read(connection, row.get("gateway_id")?)?,
             since: Instant::now(),
         })
     }
 
-    fn intern<'a>(
-        &mut self,
-        connection: &Connection,
-        keys: impl Iterator<Item = &'a OwnedKey>,
-    ) -> Result<()> {
-        let new: Vec<_> = keys.filter(|key| !self.series.contains_key(key)).collect();
-        if new.is_empty() {
-            return Ok(());
-        }
-        let keys: Vec<_> = new.iter().map(|key| series::to_json(key)).collect();
-        let row = connection
-            .query("SELECT gwhealth._intern($1, $2::jsonb[]) AS ids", &[&self.gateway.id, &keys])?
-            .pop();
-        let ids: Vec<i64> = row.ok_or(FleetError::Malformed)?.get("ids")?;
-        if ids.len() != new.len() {
-            return Err(FleetError::Malformed);
-        }
-        self.series.extend(new.into_iter().cloned().zip(ids));
-        Ok(())
-    }
-
     /// Also says whether this host is to merge. `None` when the registration no longer holds.
     fn ship(&self, link: &Link, connection: &Connection, piece: &Piece) -> Result<Option<(Shipped, bool)>> {
-        let (offset, series) = (link.offset(), |id: i64| self.series[&piece.keys[&id]]);
+        let (offset, series) = (link.offset(), |id: i64| self.series.id(&piece.keys[&id]));
         let mut by_minute = BTreeMap::<Micros, Tallies>::new();
         for (minute, id, tally) in &piece.counts {
             for (start, part) in skew::shift(minute * MINUTE, tally, offset) {
