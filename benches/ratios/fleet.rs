@@ -78,7 +78,7 @@ pub fn hundred_hosts() {
     run(&mut command(&Store::new(), &["report", "--since", "24h"]), "").ok();
     let cold = cold.elapsed().as_secs_f64();
     for (index, (what, unit, target)) in
-        [("WAL", "B", "10x"), ("disk", "B", "10x"), ("PostgreSQL's CPU", "µs", "")].into_iter().enumerate()
+        [("WAL", "B", "5x"), ("disk", "B", "5x"), ("PostgreSQL's CPU", "µs", "1x")].into_iter().enumerate()
     {
         let [ours, theirs] = [ours[index], theirs[index]];
         let alternative = format!("{theirs:.0} {unit}, batched INSERTs");
@@ -111,7 +111,7 @@ fn write_history(postgres: &Postgres, start_host: impl Fn() -> (Recorder, Store)
     host.close(TIMEOUT).unwrap();
     merge();
     postgres.sql(
-        "INSERT INTO gwhealth._minutes SELECT gateway, minute - age * interval '1 minute', version, counts, latency, times
+        "INSERT INTO gwhealth._minutes SELECT gateway, minute - age * interval '1 minute', version, counts, latency, times, sums, buckets, hosts
          FROM gwhealth._minutes, generate_series(1, 30 * 60) AS age",
     );
     // A running fleet judges its minutes as they pass.

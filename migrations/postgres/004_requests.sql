@@ -139,6 +139,13 @@ CREATE OR REPLACE VIEW gwhealth.errors AS SELECT
   route, deployment, duration_ms, gateway, host, retry_after_ms, client
 FROM gwhealth._all_events WHERE kind = 1;
 
+CREATE OR REPLACE VIEW gwhealth.announcements AS
+  SELECT at, at_us, body ->> 'worker' AS worker, body ->> 'model_id' AS model_id, body ->> 'provider' AS provider,
+         CASE body ->> 'fallbacks' WHEN 'null' THEN '[]' ELSE body ->> 'fallbacks' END AS fallbacks,
+         (SELECT routes FROM gwhealth._routes r WHERE r.gateway = gateway_id AND id = (body ->> 'routes')::bigint),
+         gateway, host
+  FROM gwhealth._all_records WHERE kind = 'announcement';
+
 DROP FUNCTION gwhealth._ship, gwhealth._merge;
 -- Each transaction now brings its own limits.
 ALTER FUNCTION gwhealth._register RESET lock_timeout;

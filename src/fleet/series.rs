@@ -48,7 +48,9 @@ impl SeriesIds {
             return Ok(());
         }
         let keys: Vec<_> = new.iter().map(|key| to_json(key)).collect();
-        let row = connection.query("SELECT gwhealth._intern($1, $2::jsonb[]) AS ids", &[&self.gateway, &keys])?.pop();
+        let row = connection
+            .query("SELECT gwhealth._intern($1, $2::jsonb[]) AS ids", &[&self.gateway, &keys])?
+            .pop();
         let ids: Vec<i64> = row.ok_or(FleetError::Malformed)?.get("ids")?;
         if ids.len() != new.len() {
             return Err(FleetError::Malformed);
