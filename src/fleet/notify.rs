@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::link::Link;
-use super::{Fleet, FleetError, Result, schema};
+use super::{Fleet, FleetError, Follower, Result, schema};
 use crate::clock::Clock;
 use crate::store::{LocalNotifyStore, NotifyFault, NotifyStore, Polled};
 
@@ -26,8 +26,14 @@ const SWAP: &str = "
 
 pub(crate) struct FleetNotifyStore {
     link: Arc<Link>,
+    /// It keeps this host's copy of the mutes fresh, for the time when PostgreSQL is away.
+    mutes: Arc<Follower>,
     /// The processes of a host first settle among themselves which of them asks PostgreSQL.
     host: LocalNotifyStore,
+    has_host_lease: bool,
+    /// The version of the host's own file, and what it held when this process took the host's lease.
+    host_version: i64,
+    aside: Option<String>,
     holder: i64,
     is_migrated: bool,
 }
@@ -36,7 +42,16 @@ impl FleetNotifyStore {
     pub(crate) fn new(fleet: &Fleet, store: &Path, clock: &Clock) -> Self {
         let (link, host) =
             (Link::shared(fleet, store, clock), LocalNotifyStore::new(store.into(), clock.clone()));
-        Self { link, host, holder: super::random_id(), is_migrated: false }
+        Self {
+            link,
+            mutes: Follower::new(fleet, store, clock),
+            host,
+            has_host_lease: false,
+            host_version: 0,
+            aside: None,
+            holder: super::random_id(),
+            is_migrated: false,
+        }
     }
 
     fn poll_fleet(&mut self, lease: i64, known: i64, fault: i64) -> Result<Polled> {
@@ -51,6 +66,7 @@ impl FleetNotifyStore {
             )?;
             let row = row.ok_or(FleetError::Malformed)?;
             let changed = row.get::<Option<i64>>("version")?.zip(row.get("state")?);
+            self.mutes.pull_mutes_on(connection)?;
             self.is_migrated = true;
             Ok(Polled { has_lease: row.get("has_lease")?, changed, now: self.link.fleet_clock().now() })
         })
@@ -59,9 +75,15 @@ impl FleetNotifyStore {
 
 impl NotifyStore for FleetNotifyStore {
     fn poll(&mut self, lease: u32, known: i64, fault: Option<NotifyFault>) -> Result<Polled, String> {
-        if self.host.poll(lease, 0, None).is_ok_and(|polled| !polled.has_lease) {
-            self.link.close_if_idle();
-            return Ok(Polled { has_lease: false, changed: None, now: self.link.fleet_clock().now() });
+        if let Ok(Polled { has_lease, changed, .. }) = self.host.poll(lease, self.host_version, None) {
+            let had_lease = std::mem::replace(&mut self.has_host_lease, has_lease);
+            if !has_lease {
+                self.link.close_if_idle();
+                return Ok(Polled { has_lease, changed: None, now: self.link.fleet_clock().now() });
+            }
+            if let Some((version, state)) = changed {
+                (self.host_version, self.aside) = (version, Some(state).filter(|_| !had_lease));
+            }
         }
         self.poll_fleet(lease.into(), known, fault.map_or(0, NotifyFault::pack))
             .map_err(|error| error.to_string())
@@ -74,5 +96,15 @@ impl NotifyStore for FleetNotifyStore {
             .link
             .read(|connection| connection.query(SWAP, &[&self.link.gateway(), &version, &state, &known]));
         saved.map(|rows| (!rows.is_empty()).then_some(version)).map_err(|error| error.to_string())
+    }
+
+    fn set_aside(&mut self, state: &str) {
+        if let Ok(Some(version)) = self.host.swap(self.host_version, state) {
+            self.host_version = version;
+        }
+    }
+
+    fn take_aside(&mut self) -> Option<String> {
+        self.aside.take()
     }
 }

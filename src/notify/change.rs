@@ -2,18 +2,31 @@
 
 use std::fmt;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use crate::clock::{Micros, SECOND, utc};
+use crate::text::words::visible;
 use crate::verdict::Verdict;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ChangeKind {
     Opened,
     Escalated,
+    /// The fault has spread or shrunk, and is as grave as before.
+    Updated,
+    #[strum(to_string = "Still open")]
     Reminder,
     Recovered,
     Unobserved,
+}
+
+impl ChangeKind {
+    pub(super) fn is_end(self) -> bool {
+        matches!(self, Self::Recovered | Self::Unobserved)
+    }
 }
 
 /// One thing that is wrong, in the fields of a webhook's post.
@@ -30,63 +43,82 @@ pub(crate) struct Fault {
     pub model_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
-    pub since: chrono::DateTime<chrono::Utc>,
-    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+    pub since: DateTime<Utc>,
+}
+
+/// A change in words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Words {
+    /// What changed, as a clause with no capital and no full stop.
+    pub headline: String,
+    /// Whole sentences, with one line for each.
+    pub details: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Change {
-    #[serde(rename = "change")]
+    pub subject: String,
     pub kind: ChangeKind,
-    #[serde(flatten)]
     pub fault: Fault,
+    pub words: Words,
 }
 
-/// Changes that go out together. Once it has an id it never changes, so that a repeat is the same message.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Message {
-    pub id: String,
-    pub verdict: Verdict,
-    #[serde(serialize_with = "crate::clock::serialize_seconds")]
-    pub timestamp: chrono::DateTime<chrono::Utc>,
-    pub changes: Vec<Change>,
-    /// How many more there were than could wait.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub omitted: usize,
-}
-
-fn is_zero(count: &usize) -> bool {
-    *count == 0
-}
-
-impl ChangeKind {
-    pub(super) fn is_end(self) -> bool {
-        matches!(self, Self::Recovered | Self::Unobserved)
+impl Change {
+    /// The headline, with how grave a fault is that goes on.
+    pub(super) fn title(&self) -> String {
+        match self.fault.severity {
+            severity if severity == Verdict::Ok || self.kind.is_end() => self.words.headline.clone(),
+            severity => format!("{} ({severity})", self.words.headline),
+        }
     }
-}
 
-impl Fault {
-    /// The shortest words that tell it from others.
-    pub(super) fn name(&self) -> &str {
-        self.model_id.as_ref().or(self.route.as_ref()).unwrap_or(&self.code)
+    /// All its words on one line.
+    pub(super) fn sentences(&self) -> String {
+        let Words { headline, details } = &self.words;
+        details.iter().fold(format!("{headline}."), |text, line| format!("{text} {line}"))
     }
-}
 
-impl fmt::Display for ChangeKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Opened => "Opened",
-            Self::Escalated => "Escalated",
-            Self::Reminder => "Still open",
-            Self::Recovered => "Recovered",
-            Self::Unobserved => "Unobserved",
-        })
+    /// As a webhook gets it.
+    pub(crate) fn json(&self) -> serde_json::Value {
+        let mut json = serde_json::json!(self.fault);
+        json["change"] = serde_json::json!(self.kind);
+        json["headline"] = self.words.headline.as_str().into();
+        json["message"] = self.sentences().into();
+        json
     }
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Fault { code, message, .. } = &self.fault;
-        write!(formatter, "{} ({code}): {}", self.kind, crate::text::words::visible(message))
+        write!(formatter, "{} ({}): {}", self.kind, self.fault.code, visible(&self.sentences()))
     }
+}
+
+/// Changes that go out together, gravest first. It is never edited, so that a repeat is the same message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub id: String,
+    pub verdict: Verdict,
+    pub timestamp: DateTime<Utc>,
+    pub changes: Vec<Change>,
+    /// The headlines of the critical faults that go on unchanged.
+    pub still_critical: Vec<String>,
+    /// How many changes before it the target never took.
+    pub omitted: usize,
+}
+
+impl Message {
+    pub(super) fn new(id: String, verdict: Verdict, changes: Vec<Change>, now: Micros) -> Self {
+        let timestamp = utc(now - now.rem_euclid(SECOND));
+        Self { id, verdict, timestamp, changes, still_critical: Vec::new(), omitted: 0 }
+    }
+}
+
+/// Sixteen hex digits that stand for a text, and do not give it away.
+pub(super) fn digest(text: &str) -> String {
+    Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

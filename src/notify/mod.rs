@@ -1,26 +1,31 @@
 //! Tells the operator of each change in the deep report, once between all the processes of a gateway.
 //!
-//! A `situation` is what the report says now. Each target has a `tracker`, which compares it with what that target
-//! was told, and an `outbox`, which groups the changes into messages and retries them. These three are pure.
-//! The `notifier` thread runs them, and `shared` keeps their state where the other processes find it.
+//! A `situation` is what the report says now. For each target, a `tracker` holds what was last told, and a message
+//! is the difference between the two. An `outbox` retries that message, and a `node` keeps the outboxes in step with
+//! the other processes. None of these has a thread or does I/O of its own, so the tests run them in a simulation.
+//! The `notifier` thread drives a node, and `sender`s deliver its messages.
 
 mod change;
 #[cfg(feature = "notify")]
 mod client;
+mod entry;
+mod node;
 mod notification;
 mod notifier;
 mod outbox;
 mod sender;
+mod services;
 mod settings;
-mod shared;
 mod situation;
 mod target;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod wording;
 
 use std::path::Path;
 
+pub(crate) use change::Message;
 #[cfg(feature = "notify")]
 pub(crate) use client::client_config;
 pub use notification::Notification;
@@ -50,18 +55,18 @@ pub(crate) fn start(
     if settings.targets.is_empty() && settings.error.is_none() {
         return None;
     }
-    let (store, signal) = (shared_store(path, fleet, clock), NotifyFaultSignal::new(path));
-    Notifier::start(
-        settings,
-        store,
-        signal,
-        clock.clone(),
-        Box::new(move || {
-            let health = health();
-            health.wait_for_fleet(FLEET_TIMEOUT);
-            health
-        }),
-    )
+    let fleet = fleet.filter(|fleet| fleet.check().is_ok());
+    let store: Box<dyn NotifyStore> = match fleet {
+        Some(fleet) => Box::new(FleetNotifyStore::new(fleet, path, clock)),
+        None => Box::new(LocalNotifyStore::new(path.into(), clock.clone())),
+    };
+    let node = node::Node::new(&settings, fleet.is_some(), store, clock.clone());
+    let new_health = move || {
+        let health = health();
+        health.wait_for_fleet(FLEET_TIMEOUT);
+        health
+    };
+    Notifier::start(settings, node, NotifyFaultSignal::new(path), Box::new(new_health))
 }
 
 /// For a process that reads this health anyway.
@@ -69,11 +74,4 @@ pub(crate) fn start(
 pub(crate) fn start_for(settings: Settings, health: &Health) -> Option<Notifier> {
     let shared = health.clone();
     start(settings, health.path(), health.fleet(), health.host().clock(), move || shared.clone())
-}
-
-fn shared_store(path: &Path, fleet: Option<&Fleet>, clock: &Clock) -> Box<dyn NotifyStore> {
-    match fleet.filter(|fleet| fleet.check().is_ok()) {
-        Some(fleet) => Box::new(FleetNotifyStore::new(fleet, path, clock)),
-        None => Box::new(LocalNotifyStore::new(path.into(), clock.clone())),
-    }
 }

@@ -1,27 +1,26 @@
-//! A message as a target gets it: as JSON, as plain text, or as Slack's text.
+//! A message as a target gets it: as JSON, or as text.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
-use super::change::{Change, ChangeKind, Fault, Message};
-use crate::clock::{Micros, SECOND, utc};
+use super::change::{Change, Message};
+use crate::clock::Clock;
 use crate::config::DEFAULT_GATEWAY;
-use crate::text::words::{counted, listed, visible};
+use crate::text::words::{counted, visible};
 use crate::verdict::Verdict;
 
-/// A message fits a phone's screen or two, and stays below the limits of the chat services.
-const MAX_LINES: usize = 5;
-const MAX_LINES_BYTES: usize = 1500;
+/// A message fits a phone's screen or two. The faults after these get only their headlines.
+const MAX_DETAILED: usize = 3;
+const MAX_HEADLINES: usize = 8;
 /// Shows as nothing, and ends whatever pattern it is put in.
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 /// One message about a gateway. It serializes to the JSON that a webhook gets.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Notification {
-    gateway: String,
-    #[serde(flatten)]
-    message: Message,
-    #[serde(rename = "url", skip_serializing_if = "Option::is_none")]
-    page_url: Option<String>,
+    pub(super) gateway: String,
+    pub(super) message: Message,
+    pub(super) page_url: Option<String>,
 }
 
 impl Notification {
@@ -29,17 +28,9 @@ impl Notification {
         Self { gateway: gateway.into(), message, page_url: page_url.map(Into::into) }
     }
 
-    pub(super) fn sample_message(now: Micros) -> Message {
-        let (id, since) = (format!("test-{:016x}", fastrand::u64(..)), utc(now - now % SECOND));
-        let message = "This is a test of gwhealth's notifications. Nothing is wrong.".into();
-        let fault = Fault { incident: id.clone(), code: "test".into(), since, message, ..Fault::default() };
-        let changes = vec![Change { kind: ChangeKind::Opened, fault }];
-        Message { id, verdict: Verdict::Ok, timestamp: since, changes, omitted: 0 }
-    }
-
     /// A message that says it is a test, for a host that lets its operator try a target of its own.
     pub fn sample() -> Self {
-        super::Settings::from_env(&[], false).sample(crate::Clock::default().now())
+        super::Settings::from_env(&[], false).sample(Clock::default().now())
     }
 
     /// The same for every attempt to deliver this message.
@@ -54,39 +45,84 @@ impl Notification {
 
     /// A few lines for a chat. Nothing in them becomes a mention or a link, except the address of the page.
     pub fn text(&self) -> String {
-        let Message { verdict, timestamp, changes, omitted, .. } = &self.message;
-        let gateway =
-            if self.gateway == DEFAULT_GATEWAY { "The gateway".into() } else { visible(&self.gateway) };
-        let (verdict, time) = (verdict.to_string().to_uppercase(), timestamp.format("%R"));
-        let mut text = format!("{gateway} is {verdict} at {time} UTC");
-        let shown = changes.iter().take(MAX_LINES).take_while(|change| {
-            let has_room = text.len() < MAX_LINES_BYTES;
-            if has_room {
-                text += &format!("\n• {change}");
-            }
-            has_room
-        });
-        let rest = &changes[shown.count()..];
-        use ChangeKind::*;
-        for kind in [Opened, Escalated, Reminder, Recovered, Unobserved] {
-            let of_kind = rest.iter().filter(|change| change.kind == kind);
-            let names: Vec<_> = of_kind.map(|change| visible(change.fault.name())).collect();
-            if !names.is_empty() {
-                text += &format!("\n• {kind} too: {}.", listed(names.into_iter()));
-            }
-        }
-        if *omitted > 0 {
-            text += &format!("\n• Left out: {}.", counted(*omitted as i64, "more change"));
-        }
-        let text = defuse(&text);
+        self.with_link(self.chat_text(4000))
+    }
+
+    /// The text with no link, cut to so many UTF-16 units, by which the services count.
+    pub(super) fn chat_text(&self, room: usize) -> String {
+        shortened(
+            &defuse(&self.plain_text()),
+            room.saturating_sub(self.page_url.as_ref().map_or(0, |url| url.len() + 1)),
+        )
+    }
+
+    pub(super) fn with_link(&self, text: String) -> String {
         self.page_url.iter().fold(text, |text, url| format!("{text}\n{url}"))
     }
 
-    /// Slack's three control characters are escaped, and no others, since it decodes no others.
-    pub(super) fn slack_json(&self) -> serde_json::Value {
-        let text = self.text().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        serde_json::json!({ "text": text })
+    /// What comes before a headline.
+    pub(super) fn label(&self) -> &str {
+        if self.gateway == DEFAULT_GATEWAY { "gwhealth" } else { &self.gateway }
     }
+
+    pub(crate) fn plain_text(&self) -> String {
+        let Message { changes, still_critical, omitted, .. } = &self.message;
+        let mut changes: Vec<_> = changes.iter().collect();
+        // A fault that was told under two ids ends under both.
+        changes.dedup_by(|one, other| one.words == other.words);
+        let (detailed, rest) = changes.split_at(changes.len().min(MAX_DETAILED));
+        let mut lines = Vec::new();
+        for change in detailed {
+            if lines.is_empty() {
+                lines.push(format!("{}: {}", self.label(), change.title()));
+            } else {
+                lines.extend([String::new(), format!("Also: {}", change.title())]);
+            }
+            lines.extend(change.words.details.iter().cloned());
+        }
+        let mut more: Vec<_> =
+            rest.iter().take(MAX_HEADLINES).map(|change| format!("Also: {}", change.title())).collect();
+        if rest.len() > MAX_HEADLINES {
+            more.push(format!("And {}.", counted((rest.len() - MAX_HEADLINES) as i64, "more change")));
+        }
+        match &still_critical[..] {
+            [] => {}
+            [only] => more.push(format!("Unchanged: {only}.")),
+            [first, others @ ..] => more.push(format!("Unchanged: {first}, and {} more.", others.len())),
+        }
+        if *omitted > 0 {
+            more.push(format!("Not delivered before this: {}.", counted(*omitted as i64, "change")));
+        }
+        lines.extend(more.first().map(|_| String::new()).into_iter().chain(more));
+        lines.iter().map(|line| visible(line)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Serialize for Notification {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Message { id, verdict, timestamp, changes, omitted, .. } = &self.message;
+        let changes: Vec<_> = changes.iter().map(Change::json).collect();
+        let mut json = json!({ "gateway": self.gateway, "id": id, "verdict": verdict, "timestamp": timestamp, "changes": changes });
+        if *omitted > 0 {
+            json["omitted"] = json!(omitted);
+        }
+        if let Some(url) = &self.page_url {
+            json["url"] = json!(url);
+        }
+        json.serialize(serializer)
+    }
+}
+
+fn shortened(text: &str, room: usize) -> String {
+    if text.encode_utf16().count() <= room {
+        return text.into();
+    }
+    let mut used = 0;
+    let fitting = text.chars().take_while(|character| {
+        used += character.len_utf16();
+        used < room
+    });
+    fitting.chain(['…']).collect()
 }
 
 /// Chat services turn `@name`, `#channel`, `scheme://`, `example.com` and `[words](address)` into mentions and links

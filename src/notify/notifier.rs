@@ -5,13 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::sender::{Ended, Sender};
+use super::node::Node;
+use super::sender::Sender;
 use super::settings::Settings;
-use super::shared::SharedState;
 use super::situation::Situation;
-use crate::clock::{Clock, micros};
 use crate::health::Health;
-use crate::store::{NotifyFault, NotifyFaultSignal, NotifyStore};
+use crate::store::{NotifyFault, NotifyFaultSignal};
 use crate::sync::poll;
 
 pub(crate) const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -19,8 +18,6 @@ pub(crate) const LOOK_EVERY: Duration = Duration::from_secs(2);
 const FIRST_SIGNAL: Duration = Duration::from_millis(200);
 /// At a clean stop, for an attempt that is under way. Otherwise the next process would repeat it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
-/// Against other processes' changes, within one round.
-const SWAP_ATTEMPTS: usize = 3;
 
 type NewHealth = Box<dyn Fn() -> Health + Send>;
 
@@ -35,32 +32,28 @@ pub(crate) struct Notifier {
 struct Rounds {
     settings: Settings,
     settings_fault: Option<NotifyFault>,
-    shared: SharedState,
+    node: Node,
     signal: NotifyFaultSignal,
     new_health: NewHealth,
-    /// Only while this process has the lease, so that the others keep no connection and no thread for it.
+    /// Only while it is this process's turn, so that the others keep no connection and no thread for it.
     health: Option<Health>,
-    /// Each with the end of its last attempt, until that is in the shared state.
-    senders: Vec<(Sender, Option<Ended>)>,
-    lease: u32,
+    senders: Vec<Sender>,
 }
 
 impl Notifier {
     pub(super) fn start(
         settings: Settings,
-        store: Box<dyn NotifyStore>,
+        node: Node,
         signal: NotifyFaultSignal,
-        clock: Clock,
         new_health: NewHealth,
     ) -> Option<Self> {
         let settings_fault = settings.error.clone().map(|(error, cause)| {
             crate::log::defer(move || tracing::warn!(target: "gwhealth", "{cause}"));
-            NotifyFault { since: clock.now(), error }
+            NotifyFault { since: node.now(), error }
         });
-        let senders = (1..).zip(&settings.targets).map(|(n, target)| (Sender::new(n, target.clone()), None));
-        let (senders, lease, shared) = (senders.collect(), settings.lease(), SharedState::new(store, clock));
-        let rounds =
-            Rounds { settings, settings_fault, shared, signal, new_health, health: None, senders, lease };
+        let senders =
+            (1..).zip(&settings.targets).map(|(n, target)| Sender::new(n, target.clone())).collect();
+        let rounds = Rounds { settings, settings_fault, node, signal, new_health, health: None, senders };
         let is_stopping = Arc::<AtomicBool>::default();
         let flag = is_stopping.clone();
         let spawned = thread::Builder::new().name("gwhealth-notify".into()).spawn(move || rounds.run(&flag));
@@ -113,63 +106,31 @@ impl Rounds {
             self.round(true);
         }
         let start = Instant::now();
-        while self.senders.iter().any(|(sender, _)| sender.is_busy()) && start.elapsed() < STOP_TIMEOUT {
+        while self.senders.iter().any(Sender::is_busy) && start.elapsed() < STOP_TIMEOUT {
             self.round(false);
             thread::park_timeout(Duration::from_millis(50));
         }
     }
 
     fn round(&mut self, may_send: bool) {
-        for (sender, ended) in &mut self.senders {
-            *ended = sender.take_ended().or(ended.take());
-        }
-        let mut situation = None;
-        for _ in 0..SWAP_ATTEMPTS {
-            let is_my_turn =
-                !self.senders.is_empty() && self.shared.poll(self.lease, self.fault()) && may_send;
-            if !is_my_turn {
-                (situation, self.health) = (None, None);
-            } else if situation.is_none() {
-                let health = self.health.get_or_insert_with(&self.new_health);
-                situation = Some(Situation::of(&health.answer(), self.settings.has_config));
-            }
-            if self.advance(situation.as_ref()) {
-                break;
+        for (place, sender) in self.senders.iter_mut().enumerate() {
+            if let Some((id, outcome)) = sender.take_ended() {
+                self.node.finish(place, id, outcome);
             }
         }
-        self.signal.set(self.fault());
-    }
-
-    /// Saves the attempts that ended. Given a situation, it also queues the changes and begins the attempts that are
-    /// due. Says whether it is done, rather than overtaken by another process.
-    fn advance(&mut self, situation: Option<&Situation>) -> bool {
-        if situation.is_none() && self.senders.iter().all(|(_, ended)| ended.is_none()) {
-            return true;
-        }
-        let (now, lease) = (self.shared.now(), self.lease);
-        let claimed = self.shared.update(|state| {
-            let claims = self.senders.iter().map(|(sender, ended)| {
-                let outbox = state.outbox(&sender.target, now);
-                if let Some(Ended { id, outcome }) = ended {
-                    outbox.finish(id, *outcome, now);
-                }
-                outbox.observe(situation?, now);
-                if sender.is_busy() { None } else { outbox.claim(lease, micros(sender.timeout()), now) }
-            });
-            claims.collect::<Vec<_>>()
-        });
-        let Some(messages) = claimed else { return false };
-        for ((sender, ended), message) in self.senders.iter_mut().zip(messages) {
-            *ended = None;
-            if let Some(message) = message {
-                sender.begin(self.settings.notification(message), thread::current());
+        let mut idle = self.health.take();
+        let look = || {
+            may_send.then(|| {
+                let answer =
+                    self.health.get_or_insert_with(|| idle.take().unwrap_or_else(&self.new_health)).answer();
+                Situation::new(&answer.report, &answer.incidents, &answer.mutes, self.settings.has_config)
+            })
+        };
+        if !self.senders.is_empty() {
+            for (place, message) in self.node.round(self.settings_fault, look) {
+                self.senders[place].begin(self.settings.notification(message), thread::current());
             }
         }
-        true
-    }
-
-    fn fault(&self) -> Option<NotifyFault> {
-        let failures = self.senders.iter().filter_map(|(sender, _)| self.shared.fault(&sender.target));
-        failures.min_by_key(|fault| fault.since).or(self.settings_fault)
+        self.signal.set(self.node.fault().or(self.settings_fault));
     }
 }

@@ -2,55 +2,44 @@
 
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::notification::Notification;
 use super::outbox::Failure;
 use super::target::Target;
 use crate::store::DeliveryError;
 
-/// Lets a post report its own timeout.
-const GRACE: Duration = Duration::from_secs(1);
+type Outcome = Arc<OnceLock<Result<(), Failure>>>;
 
 pub(super) struct Sender {
-    pub target: Target,
+    target: Target,
     /// Its place in the settings, by which the log names it.
     number: usize,
-    attempt: Option<Attempt>,
+    /// The id of the message whose attempt is not reported yet, and when that began.
+    attempt: Option<(String, Instant)>,
+    /// The id of the message that the last thread was given, and what came of it.
+    thread: Option<(String, Outcome)>,
     last_error: Option<DeliveryError>,
-}
-
-struct Attempt {
-    id: String,
-    started: Instant,
-    outcome: Arc<OnceLock<Result<(), Failure>>>,
-    /// Whether it has been counted as failed while it goes on. No other begins until it ends.
-    is_overdue: bool,
-}
-
-/// How an attempt at the message `id` ended.
-pub(super) struct Ended {
-    pub id: String,
-    pub outcome: Result<(), Failure>,
 }
 
 impl Sender {
     pub(super) fn new(number: usize, target: Target) -> Self {
-        Self { target, number, attempt: None, last_error: None }
+        Self { target, number, attempt: None, thread: None, last_error: None }
     }
 
     pub(super) fn is_busy(&self) -> bool {
         self.attempt.is_some()
     }
 
-    /// The longest that an attempt goes unreported.
-    pub(super) fn timeout(&self) -> Duration {
-        self.target.timeout() + GRACE
-    }
-
-    /// Unparks `waiter` when it ends.
+    /// Unparks `waiter` when it ends. While an overdue callback still runs, the attempt waits for that one instead.
     pub(super) fn begin(&mut self, notification: Notification, waiter: Thread) {
-        let (id, outcome) = (notification.id().into(), Arc::new(OnceLock::new()));
+        let (id, outcome) = (notification.id().to_owned(), Outcome::default());
+        self.attempt = Some((id.clone(), Instant::now()));
+        let is_waited_for =
+            |(old_id, old): &(String, Outcome)| old.get().is_none_or(|old| old.is_ok() && *old_id == id);
+        if self.thread.as_ref().is_some_and(is_waited_for) {
+            return;
+        }
         let (target, slot) = (self.target.clone(), outcome.clone());
         let spawned = thread::Builder::new().name("gwhealth-send".into()).spawn(move || {
             let _ = slot.set(target.deliver(&notification).map(drop));
@@ -59,22 +48,19 @@ impl Sender {
         if spawned.is_err() {
             let _ = outcome.set(Err(DeliveryError::Connection.into()));
         }
-        self.attempt = Some(Attempt { id, started: Instant::now(), outcome, is_overdue: false });
+        self.thread = Some((id, outcome));
     }
 
-    pub(super) fn take_ended(&mut self) -> Option<Ended> {
-        let timeout = self.timeout();
-        let attempt = self.attempt.as_mut()?;
-        let ended = match attempt.outcome.get().copied() {
-            Some(outcome) => Ended { id: self.attempt.take()?.id, outcome },
-            None if attempt.is_overdue || attempt.started.elapsed() < timeout => return None,
-            None => {
-                attempt.is_overdue = true;
-                Ended { id: attempt.id.clone(), outcome: Err(DeliveryError::Timeout.into()) }
-            }
+    /// The id of the message whose attempt has ended or is overdue, and the outcome.
+    pub(super) fn take_ended(&mut self) -> Option<(String, Result<(), Failure>)> {
+        let (id, started) = self.attempt.as_ref()?;
+        let outcome = match self.thread.take_if(|(given, outcome)| given == id && outcome.get().is_some()) {
+            Some((_, outcome)) => *outcome.get()?,
+            None if started.elapsed() < self.target.timeout() => return None,
+            None => Err(DeliveryError::Timeout.into()),
         };
-        self.log(ended.outcome.err().map(|failure| failure.error));
-        Some(ended)
+        self.log(outcome.err().map(|failure| failure.error));
+        Some((self.attempt.take()?.0, outcome))
     }
 
     fn log(&mut self, error: Option<DeliveryError>) {

@@ -2,14 +2,17 @@
 
 use std::env;
 
-use super::change::Message;
+use super::change::{Change, ChangeKind, Fault, Message, Words};
 use super::notification::Notification;
 use super::target::{Target, web_address};
-use crate::clock::Micros;
+use crate::clock::{Micros, SECOND, utc};
 use crate::config::{DEFAULT_GATEWAY, gateway_name};
 use crate::store::DeliveryError;
+use crate::verdict::Verdict;
 
 const MAX_TARGETS: usize = 16;
+/// It must leave room for the text in the shortest message, which is Discord's.
+const MAX_PAGE_URL: usize = 500;
 
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
@@ -53,9 +56,9 @@ impl Settings {
     }
 
     fn read_page_url(&mut self, text: &str) {
-        self.page_url = web_address(text).map(|_| text.into());
+        self.page_url = web_address(text).filter(|_| text.len() <= MAX_PAGE_URL).map(|_| text.into());
         if self.page_url.is_none() && !text.is_empty() {
-            self.refuse("GWHEALTH_PAGE_URL needs a whole URL that starts with https:// or http://".into());
+            self.refuse("GWHEALTH_PAGE_URL needs a whole URL that starts with https:// or http://, of 500 characters at most".into());
         }
     }
 
@@ -76,11 +79,16 @@ impl Settings {
         keys.fold(0, |lease, key| lease ^ key) << 1 | u32::from(self.has_config)
     }
 
-    pub(super) fn notification(&self, message: Message) -> Notification {
+    pub(crate) fn notification(&self, message: Message) -> Notification {
         Notification::new(message, &self.gateway, self.page_url.as_deref())
     }
 
     pub(crate) fn sample(&self, now: Micros) -> Notification {
-        self.notification(Notification::sample_message(now))
+        let (id, since) = (format!("test-{:016x}", fastrand::u64(..)), utc(now - now % SECOND));
+        let fault = Fault { incident: id.clone(), code: "test".into(), since, ..Fault::default() };
+        let headline = "this is a test of gwhealth's notifications".into();
+        let words = Words { headline, details: vec!["Nothing is wrong.".into()] };
+        let change = Change { subject: id.clone(), kind: ChangeKind::Opened, fault, words };
+        self.notification(Message::new(id, Verdict::Ok, vec![change], now))
     }
 }

@@ -1,168 +1,207 @@
 //! What a deep report says is wrong, with one fault for each thing that an operator would mend.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::SubsecRound;
 
-use super::change::{ChangeKind, Fault};
-use crate::clock::{MINUTE, Micros, SECOND};
-use crate::health::{Answer, Warning};
-use crate::text::words::{counted, length, listed};
-use crate::verdict::{Incident, IncidentCounts, State, Verdict, WarningCode as Code};
+use super::change::Fault;
+use crate::clock::{HOUR, MINUTE, Micros, SECOND};
+use crate::health::{DeepReport, Mute, Warning, muted_until};
+use crate::verdict::{Incident, State, Verdict, WarningCode as Code};
 
-/// The verdict keeps warnings about traffic steady. The others may come and go with a restart or a slow read.
-const SETTLING: Micros = 5 * SECOND;
-/// A server may start well before its gateway does.
-const WIRING: Micros = 5 * MINUTE;
+/// The report has no incident for a clean stop that is shorter, as in a deploy.
+const CLEAN_RESTART: Micros = 2 * MINUTE;
+/// These may be missing from a report that was made with no config file.
+const OF_CONFIG: [Code; 5] = [
+    Code::ConfigUnreadable,
+    Code::NoDefaultModel,
+    Code::ProviderUnknown,
+    Code::FallbackProviderUnknown,
+    Code::ConfigDrift,
+];
 
+/// Faults are known by their subject, such as a model. One that comes back has a new incident, but the same subject.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Situation {
     pub verdict: Verdict,
-    /// By subject: the model, or else the warning. A fault that comes back has a new incident, but the same subject.
     pub(super) open: BTreeMap<String, OpenFault>,
-    /// How the incidents that closed lately ended, by id.
-    pub(super) closed: BTreeMap<String, (ChangeKind, String)>,
-    /// Whether the report was made with a config file, and so can have warnings that other processes' reports lack.
+    /// The incident that closed last, for each subject.
+    pub(super) closed: BTreeMap<String, ClosedFault>,
+    /// Whether the report lacks events, so that a fault which is missing from it may still last.
+    pub(super) is_blind: bool,
     pub(super) has_config: bool,
+    /// Whether the gateway is known to be running.
+    pub(super) is_up: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct OpenFault {
+    /// Gravest first, and empty if all are muted.
+    pub warnings: Vec<Warning>,
+    pub muted: Vec<Warning>,
+    pub incident: Option<Incident>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct OpenFault {
-    pub code: Code,
-    pub fault: Fault,
-    /// How long it must last before it is told.
-    pub delay: Micros,
-    /// For a fault in traffic, its newest bad event.
-    pub last_bad: Option<Micros>,
+pub(super) struct ClosedFault {
+    pub incident: Incident,
+    pub is_muted: bool,
 }
 
 impl Situation {
-    pub(crate) fn of(answer: &Answer, has_config: bool) -> Self {
-        Self::new(&answer.report.warnings, &answer.incidents, has_config)
-    }
-
-    /// `warnings` come gravest first.
-    pub(super) fn new(warnings: &[Warning], incidents: &[Incident], has_config: bool) -> Self {
-        let mut situation = Self { has_config, ..Self::default() };
-        let incidents: BTreeMap<_, _> = incidents.iter().map(|incident| (&incident.id, incident)).collect();
-        // With no config file this only says that no worker has announced a model, which is no fault.
-        for warning in warnings.iter().filter(|warning| has_config || warning.code != Code::NoDefaultModel) {
-            let incident = warning.incident.as_ref().and_then(|id| incidents.get(id).copied());
-            let traffic = incident.filter(|incident| !incident.is_of_workers());
-            situation.verdict = situation.verdict.max(warning.code.verdict());
-            situation
-                .open
-                .entry(subject(warning, traffic))
-                .or_insert_with(|| OpenFault::new(warning, traffic));
+    /// The mutes must have been applied to `report` already.
+    pub(crate) fn new(report: &DeepReport, incidents: &[Incident], mutes: &[Mute], has_config: bool) -> Self {
+        let muted = report.notices.iter().filter(|notice| notice.muted_until.is_some());
+        let warnings: Vec<_> = report.warnings.iter().chain(muted).collect();
+        let has = |code| warnings.iter().any(|warning| warning.code == code);
+        let is_down = has(Code::GatewayDown);
+        let is_wired = report.recent_error_tracking_wired || report.last_routing_decision_wired;
+        let mut situation = Self {
+            is_blind: Code::HIDING_EVENTS.into_iter().any(has),
+            has_config,
+            is_up: !is_down && (is_wired || report.workers.live > 0),
+            ..Self::default()
+        };
+        let is_fault = |warning: &&Warning| match warning.code {
+            // With no config file, this only says that no worker has announced a model.
+            Code::NoDefaultModel => has_config,
+            Code::NotWired => !is_down,
+            _ => true,
+        };
+        for warning in warnings.iter().copied().filter(is_fault) {
+            let incident = incidents.iter().find(|incident| Some(&incident.id) == warning.incident.as_ref());
+            let subject = incident.map_or_else(|| mark(warning), subject);
+            let open = situation.open.entry(subject).or_default();
+            open.incident = open.incident.take().or_else(|| incident.cloned());
+            if warning.muted_until.is_some() {
+                open.muted.push(warning.clone());
+            } else {
+                open.warnings.push(warning.clone());
+                situation.verdict = situation.verdict.max(warning.code.verdict());
+            }
         }
-        let ends = incidents.values().filter_map(|incident| Some((incident.id.clone(), ending(incident)?)));
-        situation.closed = ends.collect();
+        let mut closed: Vec<_> = incidents.iter().filter(|incident| incident.state != State::Open).collect();
+        closed.sort_by_key(|incident| incident.closed_at);
+        for incident in closed {
+            let is_muted = muted_until(&gravest_warning(incident), incidents, mutes).is_some();
+            situation.closed.insert(subject(incident), ClosedFault { incident: incident.clone(), is_muted });
+        }
         situation
     }
 
-    /// Whether a fault with this code would show, if it were there.
-    pub(super) fn would_show(&self, code: &str) -> bool {
-        let mut hiding = Code::HIDING_EVENTS.iter();
-        hiding.clone().any(|one| <&str>::from(one) == code) || !hiding.any(|&one| self.has(one))
+    /// As a target sees it that hears only of critical faults.
+    pub(super) fn only_critical(&self) -> Self {
+        let mut critical = self.clone();
+        critical.open.retain(|_, open| {
+            open.warnings.retain(is_critical);
+            open.muted.retain(is_critical);
+            !open.warnings.is_empty() || !open.muted.is_empty()
+        });
+        critical
     }
 
     pub(super) fn has(&self, code: Code) -> bool {
-        self.open.contains_key(<&str>::from(code))
+        self.open.values().flat_map(OpenFault::all).any(|warning| warning.code == code)
     }
 }
 
 impl OpenFault {
-    fn new(warning: &Warning, traffic: Option<&Incident>) -> Self {
-        let Warning { code, since, .. } = *warning;
+    pub(super) fn all(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().chain(&self.muted)
+    }
+
+    pub(super) fn critical_marks(&self) -> BTreeSet<String> {
+        self.warnings.iter().filter(|warning| is_critical(warning)).map(mark).collect()
+    }
+
+    pub(super) fn may_need_config(&self) -> bool {
+        self.all().all(|warning| OF_CONFIG.contains(&warning.code))
+    }
+
+    /// When it has lasted long enough to be told, if it was first seen at `seen`.
+    pub(super) fn settles_at(&self, seen: Micros) -> Micros {
+        let Some(first) = self.warnings.first() else { return seen };
+        let is_clean = self.incident.as_ref().is_some_and(|incident| incident.workers_lost == 0);
+        match first.code {
+            Code::GatewayDown if is_clean => {
+                (first.since.timestamp_micros().min(seen) + CLEAN_RESTART).max(seen)
+            }
+            // A server may start well before its gateway does.
+            Code::NotWired => seen + 5 * MINUTE,
+            // PostgreSQL restarts within this time, and nothing is lost meanwhile.
+            Code::FleetUnreachable => seen + 15 * SECOND,
+            // The verdict keeps the warnings of an incident steady.
+            _ if self.incident.is_some() => seen,
+            _ => seen + 5 * SECOND,
+        }
+    }
+
+    /// Whether its warnings are only those of a share, which take a while to end, with no bad event since a time.
+    pub(super) fn only_lingers(&self, since: Micros) -> bool {
+        let is_share = |warning: &Warning| {
+            matches!(warning.code, Code::RequestsLost | Code::RoutingDrift | Code::ModelDegraded)
+        };
+        self.incident.as_ref().is_some_and(|incident| incident.end <= since)
+            && self.warnings.iter().all(is_share)
+    }
+}
+
+impl Fault {
+    pub(super) fn new(warning: &Warning, incident: Option<&Incident>) -> Self {
+        let traffic = incident.filter(|incident| !incident.is_of_workers());
         let only = |names: &[String]| names.first().filter(|_| names.len() == 1).cloned();
-        // Warnings of one code can begin together, for different routes.
-        let route = warning.route.as_ref().map(|route| format!("-{route}")).unwrap_or_default();
-        let fault = Fault {
-            incident: warning
-                .incident
-                .clone()
-                .unwrap_or_else(|| format!("{code}-{}{route}", since.timestamp())),
+        let (code, since) = (warning.code, warning.since.trunc_subsecs(0));
+        // Hosts that are cut off from each other notice at different times, and should still agree on an id.
+        let step = if code == Code::FleetUnreachable { HOUR / SECOND } else { 1 };
+        // Warnings of one code can begin together, for different routes or models.
+        let name = warning.route.iter().chain(&warning.model_id).map(|name| format!("-{name}"));
+        let own_id = format!("{code}-{}{}", since.timestamp() / step * step, name.collect::<String>());
+        Self {
+            incident: warning.incident.clone().unwrap_or(own_id),
             code: code.to_string(),
             severity: code.verdict(),
             route: warning.route.clone().or_else(|| only(&traffic?.routes)),
             model_id: warning.model_id.clone().or_else(|| traffic?.model_id.clone()),
             deployment: warning.deployment.clone(),
-            since: since.trunc_subsecs(0),
-            message: format!(
-                "{}{}",
-                warning.message,
-                traffic.map(|incident| consequences(incident, Some(code))).unwrap_or_default()
-            ),
-        };
-        let delay = match code {
-            Code::NotWired => WIRING,
-            _ if traffic.is_some() => 0,
-            _ => SETTLING,
-        };
-        Self { code, fault, delay, last_bad: traffic.map(|incident| incident.end) }
-    }
-}
-
-fn subject(warning: &Warning, traffic: Option<&Incident>) -> String {
-    match (traffic, warning.code) {
-        (Some(Incident { model_id: Some(model), .. }), _) => format!("model {model}"),
-        (Some(_), _) => format!("route {}", warning.route.as_deref().unwrap_or_default()),
-        (None, code @ Code::FallbackProviderUnknown) => {
-            format!("{code} {}", warning.model_id.as_deref().unwrap_or_default())
+            host: warning.host.clone(),
+            worker: warning.worker.clone(),
+            since,
         }
-        (None, code @ Code::ConfigDrift) => {
-            format!("{code} {}", warning.route.as_deref().unwrap_or_default())
+    }
+}
+
+/// Stands in for the gravest warning that a closed incident raised.
+pub(super) fn gravest_warning(incident: &Incident) -> Warning {
+    let code = incident.codes.first().copied().unwrap_or(Code::RequestsLost);
+    let model = incident.model_id.as_deref().filter(|_| !incident.is_of_workers());
+    Warning { incident: Some(incident.id.clone()), ..Warning::new(code, incident.start, "").model(model) }
+}
+
+pub(super) fn is_critical(warning: &Warning) -> bool {
+    warning.code.verdict() == Verdict::Critical
+}
+
+/// What stays the same of a warning while it lasts.
+pub(super) fn mark(warning: &Warning) -> String {
+    let Warning { code, route, model_id, deployment, worker, host, .. } = warning;
+    let names = match code {
+        // A model's warning gains and loses its route as its traffic changes.
+        Code::ModelFailing | Code::ModelDegraded | Code::DeploymentFailing | Code::ModelSlow => {
+            [model_id, deployment]
         }
-        (None, Code::GatewayDown | Code::WorkerLost) => "workers".into(),
-        (None, code) => code.to_string(),
-    }
+        Code::ModelSubstituted | Code::CacheMissed | Code::CallsStuck | Code::FallbackProviderUnknown => {
+            [model_id, &None]
+        }
+        Code::WorkerFailing => [worker, host],
+        _ => [route, &None],
+    };
+    names.into_iter().flatten().fold(code.to_string(), |mark, name| format!("{mark} {name}"))
 }
 
-/// What became of the requests, beyond what the warning `told` says, as sentences that each start with a space.
-fn consequences(incident: &Incident, told: Option<Code>) -> String {
-    let IncidentCounts { fallbacks, unanswered, .. } = incident.counts;
-    let mut text = String::new();
-    if fallbacks > 0 && told != Some(Code::RoutingDrift) {
-        let models = listed(incident.fell_back_to().into_iter());
-        text += &format!(" {} went to {models}.", counted(fallbacks, "request"));
+fn subject(incident: &Incident) -> String {
+    match &incident.model_id {
+        _ if incident.is_of_workers() => "workers".into(),
+        Some(model) => format!("model {model}"),
+        None => "gateway".into(),
     }
-    if unanswered > 0 && told != Some(Code::Outage) {
-        text += &format!(" {} got no answer.", counted(unanswered, "request"));
-    }
-    text
-}
-
-fn ending(incident: &Incident) -> Option<(ChangeKind, String)> {
-    let kind = match incident.state {
-        State::Open => return None,
-        State::Recovered => ChangeKind::Recovered,
-        State::Unobserved => ChangeKind::Unobserved,
-    };
-    let lasted = length((incident.recovered_at.unwrap_or(incident.end) - incident.start).max(0));
-    if incident.is_of_workers() {
-        let lost = counted(incident.workers_lost as i64, "worker");
-        let message = match (kind, incident.workers_lost) {
-            (_, 0) => format!("The gateway is running again, after {lasted}."),
-            (ChangeKind::Recovered, _) => {
-                format!("The workers are back to normal, after {lasted}, with {lost} lost.")
-            }
-            _ => format!("{lost} lost. There was no more loss for an hour, but no worker has started since."),
-        };
-        return Some((kind, message));
-    }
-    let name = match (&incident.model_id, &incident.routes[..]) {
-        (Some(model), _) => model.clone(),
-        (None, []) => "The gateway".into(),
-        (None, routes) => format!("Route {}", listed(routes.iter().map(String::as_str))),
-    };
-    let mut message = match kind {
-        ChangeKind::Recovered => format!("{name} is back to normal, after {lasted}."),
-        _ => format!(
-            "{name} is no longer called, so nothing shows whether it works. The fault was seen for {lasted}."
-        ),
-    };
-    if let errors @ 1.. = incident.counts.errors {
-        message += &format!(" {} failed ({}).", counted(errors, "call"), incident.top_reason());
-    }
-    Some((kind, message + &consequences(incident, None)))
 }

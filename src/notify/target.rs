@@ -5,74 +5,93 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
-use sha2::{Digest, Sha256};
+use strum::{EnumIter, EnumString, IntoEnumIterator, IntoStaticStr};
 
+use super::change::digest;
 use super::notification::Notification;
 use super::outbox::Failure;
+use super::services;
 use crate::store::DeliveryError;
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const CALLBACK_TIMEOUT: Duration = Duration::from_secs(30);
+/// Lets an attempt report its own timeout.
+const GRACE: Duration = Duration::from_secs(1);
 
 type Callback = dyn Fn(&Notification) -> Result<(), String> + Send + Sync;
 
+#[derive(Clone, Copy, PartialEq, EnumIter, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Service {
+    Slack,
+    Discord,
+    Teams,
+    Telegram,
+    PagerDuty,
+    Webhook,
+    Heartbeat,
+}
+
 #[derive(Clone)]
 pub(crate) enum Target {
-    Slack(Uri),
-    Webhook(Uri),
+    Web(Service, Uri),
     Callback(Arc<str>, Arc<Callback>),
 }
 
 impl Target {
     /// One word of `GWHEALTH_NOTIFY`. The error completes a sentence about it, and never repeats it.
     pub(super) fn parse(word: &str) -> Result<Self, &'static str> {
-        let (target, url): (fn(Uri) -> Self, _) = match word.split_once('=') {
-            Some(("slack", url)) => (Self::Slack, url),
-            Some(("webhook", url)) => (Self::Webhook, url),
-            _ => return Err("must be slack=URL or webhook=URL"),
-        };
-        if [",slack=", ",webhook=", ";slack=", ";webhook="].iter().any(|next| url.contains(next)) {
+        let (service, url) = word.split_once('=').and_then(|(kind, url)| Some((kind.parse().ok()?, url))).ok_or(
+            "must be KIND=URL, where KIND is slack, discord, teams, telegram, pagerduty, webhook or heartbeat",
+        )?;
+        let mut joints =
+            Service::iter().flat_map(|next| [',', ';'].map(|mark| format!("{mark}{}=", <&str>::from(next))));
+        if joints.any(|joint| url.contains(&joint)) {
             return Err("runs into the next; separate targets with spaces");
         }
-        web_address(url).map(target).ok_or("needs a whole URL that starts with https:// or http://")
+        let url = web_address(url).ok_or("needs a whole URL that starts with https:// or http://")?;
+        services::check(service, &url).map(|()| Self::Web(service, url))
+    }
+
+    pub(super) fn service(&self) -> Option<Service> {
+        match self {
+            Self::Web(service, _) => Some(*service),
+            Self::Callback(..) => None,
+        }
     }
 
     pub(crate) fn kind(&self) -> &'static str {
-        match self {
-            Self::Slack(_) => "slack",
-            Self::Webhook(_) => "webhook",
-            Self::Callback(..) => "callback",
-        }
+        self.service().map_or("callback", Into::into)
     }
 
     /// What the saved state knows it by.
     pub(super) fn key(&self, salt: &str) -> String {
-        let address = match self {
-            Self::Slack(url) | Self::Webhook(url) => url.to_string(),
-            Self::Callback(name, _) => name.to_string(),
-        };
-        let hash = Sha256::digest(format!("{salt} {} {address}", self.kind()));
-        hash[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+        match self {
+            Self::Web(_, url) => digest(&format!("{salt} {} {url}", self.kind())),
+            Self::Callback(name, _) => digest(&format!("{salt} {} {name}", self.kind())),
+        }
     }
 
+    /// The longest that an attempt goes unreported.
     pub(super) fn timeout(&self) -> Duration {
-        if matches!(self, Self::Callback(..)) { CALLBACK_TIMEOUT } else { POST_TIMEOUT }
+        GRACE + if self.service().is_some() { POST_TIMEOUT } else { CALLBACK_TIMEOUT }
     }
 
     /// Makes one attempt. Returns the HTTP status, if there is one.
     pub(crate) fn deliver(&self, notification: &Notification) -> Result<Option<u16>, Failure> {
-        let (url, json) = match self {
-            Self::Slack(url) => (url, notification.slack_json().to_string()),
-            Self::Webhook(url) => (url, serde_json::to_string(notification).unwrap_or_default()),
+        let (service, url) = match self {
+            Self::Web(service, url) => (*service, url),
             Self::Callback(_, callback) => return call(&**callback, notification).map(|()| None),
         };
-        cfg_select! {
-            feature = "notify" => super::client::post(url, notification.id(), &json, POST_TIMEOUT).map(Some),
-            _ => {
-                let _ = (url, json);
-                Err(DeliveryError::NotBuilt.into())
+        services::requests(service, url, notification).iter().try_fold(None, |_, request| {
+            cfg_select! {
+                feature = "notify" => super::client::send(service, request, notification.id(), POST_TIMEOUT).map(Some),
+                _ => {
+                    let _ = request;
+                    Err(DeliveryError::NotBuilt.into())
+                }
             }
-        }
+        })
     }
 }
 

@@ -1,259 +1,187 @@
-//! The rule that turns what was told, what is so now, and the time into changes.
+//! Decides when the differences between what was told and what is true make a message.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::change::{Change, ChangeKind, Fault};
-use super::situation::{OpenFault, Situation};
-use crate::clock::{DAY, HOUR, MINUTE, Micros};
-use crate::text::words::length;
-use crate::verdict::{Verdict, WarningCode as Code};
+use super::change::{Change, Message, digest};
+use super::entry::{Entry, News};
+use super::situation::Situation;
+use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
+use crate::event::name::provider_of;
+use crate::verdict::Verdict;
 
-/// A fault that comes back this soon after its end was told is flapping.
-const FLAP_WINDOW: Micros = HOUR;
-/// The end of a flapping fault is told once it has stayed away for this long.
-const FLAP_HOLD: Micros = 30 * MINUTE;
-/// A critical fault is told as a lesser one if its bad events go on for this long. Otherwise it is just closing.
-const LINGERING: Micros = 2 * MINUTE;
+/// How long news waits for more that comes with it.
+const GROUPING: Micros = 5 * SECOND;
+/// Once this many models of one provider were told, its less busy ones take longer to show the same.
+const PROVIDER_WIDE: usize = 10;
+const PROVIDER_GROUPING: Micros = 5 * MINUTE;
+/// The end of a warning that has lasted this long is in no hurry. It waits for the next message, or for a relapse.
+const LASTING: Micros = 10 * MINUTE;
+const MAX_END_WAIT: Micros = HOUR;
 const REMIND_AFTER: Micros = DAY;
-/// When one reminder is due, those this old join it, so that there is one message a day.
+/// When one reminder is due, those this old join it, so that there is one such message a day.
 const REMIND_EARLY: Micros = HOUR;
-/// For a fault that only a process with a config file saw, once no such process is left to remind of it.
-const FORGET_AFTER: Micros = 2 * DAY;
 
 /// What one target has been told, by subject. It changes only when a fault does, so it is seldom saved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tracker(BTreeMap<String, Entry>);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Entry {
-    /// Seen since then, but not for long enough to tell.
-    Settling {
-        since: Micros,
-        is_flapping: bool,
-        needs_config: bool,
-    },
-    Told(Box<Told>),
-    /// Its end was told then.
-    Ended(Micros),
+pub(crate) struct Tracker {
+    /// When it first looked. The target hears nothing of incidents that had closed by then.
+    since: Option<Micros>,
+    entries: BTreeMap<String, Entry>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Told {
-    /// At its gravest.
-    fault: Fault,
-    told_at: Micros,
-    /// The incident that it was last seen as. Targets know it by the first.
-    latest_incident: String,
-    gone_since: Option<Micros>,
-    /// Since when it has been less grave than was told, and whether such a step down was told before.
-    eased_since: Option<Micros>,
-    has_eased: bool,
-    delay: Micros,
-    is_flapping: bool,
-    /// Whether only processes with a config file have seen it, so that no other can say that it ended.
-    needs_config: bool,
-}
-
-/// A change, with what an outbox needs to group it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Update {
-    pub subject: String,
-    pub change: Change,
-    /// When the report first showed it.
-    pub seen_at: Micros,
+/// What the next message may hold.
+#[derive(Clone, Copy)]
+pub(super) struct Limits<'a> {
+    pub is_urgent_only: bool,
+    pub max_faults: usize,
+    /// Tells the message ids of this gateway from another's.
+    pub seed: &'a str,
 }
 
 impl Tracker {
-    /// The changes since the last call. A target that `is_failing` is not told so, since it would hear too late.
-    pub(crate) fn update(&mut self, situation: &Situation, is_failing: bool, now: Micros) -> Vec<Update> {
-        let mut updates = Vec::new();
-        self.0.retain(|subject, entry| {
-            situation.open.contains_key(subject) || entry.absent(subject, situation, now, &mut updates)
-        });
-        let is_reminder_due = self.0.iter().any(|(subject, entry)| {
-            matches!(entry, Entry::Told(told) if has_passed(told.told_at, REMIND_AFTER, now))
-                && situation.open.contains_key(subject)
-        });
-        for (subject, open) in &situation.open {
-            if is_failing && open.code == Code::NotifyFailing {
-                continue;
-            }
-            let settling = |is_flapping| Entry::Settling { since: now, is_flapping, needs_config: true };
-            let entry = self.0.entry(subject.clone()).or_insert_with(|| settling(false));
-            if let Entry::Ended(at) = *entry {
-                *entry = settling(!has_passed(at, FLAP_WINDOW, now));
-            }
-            if let Entry::Told(told) = entry {
-                let changes = told.ease(open, situation, now).into_iter().flatten();
-                updates.extend(changes.map(|change| Update {
-                    subject: subject.clone(),
-                    change,
-                    seen_at: now,
-                }));
-            }
-            if let Some((change, seen_at)) = entry.present(open, situation.has_config, is_reminder_due, now) {
-                updates.push(Update { subject: subject.clone(), change, seen_at });
-            }
+    /// For a caller that prints each message at once.
+    pub(crate) fn next_message(&mut self, situation: &Situation, now: Micros) -> Option<Message> {
+        self.look(situation, now);
+        self.compose(situation, Limits { is_urgent_only: false, max_faults: usize::MAX, seed: "" }, now)
+    }
+
+    /// Whether time alone can bring a message soon.
+    pub(crate) fn has_news(&self) -> bool {
+        self.entries.values().any(|entry| entry.pending.is_some())
+    }
+
+    pub(super) fn look(&mut self, situation: &Situation, now: Micros) {
+        let since = *self.since.get_or_insert(now);
+        for subject in situation.open.keys().chain(situation.closed.keys()) {
+            self.entries.entry(subject.clone()).or_default();
         }
-        updates
-    }
-
-    /// The gateway's verdict, counting the faults that this process cannot see.
-    pub(crate) fn verdict(&self, situation: &Situation) -> Verdict {
-        let unseen = self.0.values().filter_map(|entry| match entry {
-            Entry::Told(told) if told.gone_since.is_none() && !told.would_show(situation) => {
-                Some(told.fault.severity)
-            }
-            _ => None,
+        self.entries.retain(|subject, entry| {
+            entry.look(subject, situation, since, now);
+            entry.is_kept(now)
         });
-        unseen.fold(situation.verdict, Verdict::max)
     }
 
-    /// Brings the figures of an opening up to date, just before it is sent.
-    pub(super) fn refresh(&self, update: &mut Update, situation: &Situation) {
-        if let Some(Entry::Told(told)) = self.0.get(&update.subject)
-            && let Some(open) = situation.open.get(&update.subject)
-            && update.change.kind == ChangeKind::Opened
-            && update.change.fault.incident == told.fault.incident
-            && update.change.fault.severity == open.fault.severity
-        {
-            update.change = told.change(ChangeKind::Opened, open);
-        }
-    }
-}
-
-impl Entry {
-    /// For a fault that the report has. Returns its change, and when that was first seen.
-    fn present(
+    /// Once any news is due, all that has settled goes out with it. Call [`look`](Self::look) first.
+    pub(super) fn compose(
         &mut self,
-        open: &OpenFault,
-        has_config: bool,
-        is_reminder_due: bool,
-        now: Micros,
-    ) -> Option<(Change, Micros)> {
-        match self {
-            Self::Settling { since, needs_config, .. } if !has_passed(*since, open.delay, now) => {
-                *needs_config &= has_config;
-                None
-            }
-            &mut Self::Settling { since, is_flapping, needs_config } => {
-                let told = Told {
-                    fault: open.fault.clone(),
-                    told_at: now,
-                    latest_incident: open.fault.incident.clone(),
-                    gone_since: None,
-                    eased_since: None,
-                    has_eased: false,
-                    delay: open.delay,
-                    is_flapping,
-                    needs_config: needs_config && has_config,
-                };
-                let change = told.change(ChangeKind::Opened, open);
-                *self = Self::Told(Box::new(told));
-                Some((change, since))
-            }
-            Self::Told(told) => {
-                told.latest_incident.clone_from(&open.fault.incident);
-                (told.gone_since, told.needs_config) = (None, told.needs_config && has_config);
-                let change = if open.fault.severity > told.fault.severity {
-                    let change = told.change(ChangeKind::Escalated, open);
-                    told.fault = change.fault.clone();
-                    change
-                } else if is_reminder_due && has_passed(told.told_at, REMIND_EARLY, now) {
-                    told.change(ChangeKind::Reminder, open)
-                } else {
-                    return None;
-                };
-                told.told_at = now;
-                Some((change, now))
-            }
-            Self::Ended(_) => None,
-        }
-    }
-
-    /// For a fault that the report lacks. Says whether the entry is still needed.
-    fn absent(
-        &mut self,
-        subject: &str,
         situation: &Situation,
+        limits: Limits<'_>,
         now: Micros,
-        updates: &mut Vec<Update>,
-    ) -> bool {
-        match self {
-            Self::Settling { since, needs_config, .. } => {
-                *needs_config && !situation.has_config && !has_passed(*since, HOUR, now)
-            }
-            Self::Ended(at) => !has_passed(*at, FLAP_WINDOW, now),
-            Self::Told(told) if !told.would_show(situation) => {
-                !told.needs_config || !has_passed(told.told_at, FORGET_AFTER, now)
-            }
-            Self::Told(told) => {
-                let gone_since = *told.gone_since.get_or_insert(now);
-                if has_passed(gone_since, if told.is_flapping { FLAP_HOLD } else { told.delay }, now) {
-                    let change = told.ending(situation, gone_since);
-                    updates.push(Update { subject: subject.into(), change, seen_at: gone_since });
-                    *self = Self::Ended(now);
-                }
-                true
+    ) -> Option<Message> {
+        let subjects = self.subjects_to_tell(situation, limits, now);
+        let (mut faults, mut history) = (Vec::<Vec<Change>>::new(), limits.seed.to_owned());
+        for (subject, entry) in self.entries.iter_mut().filter(|(subject, _)| subjects.contains(subject)) {
+            let changes = entry.tell(subject, situation, now);
+            // Hosts that tell the same news after the same history give it the same id.
+            history += &entry.last_message;
+            history.extend(
+                changes
+                    .iter()
+                    .map(|Change { kind, fault, .. }| format!(" {kind} {} {}", fault.incident, fault.code)),
+            );
+            faults.push(changes);
+        }
+        faults.sort_by_key(|changes| {
+            changes.first().map(|first| (Reverse(first.fault.severity), first.kind.is_end()))
+        });
+        let changes = Some(faults.concat()).filter(|changes| !changes.is_empty())?;
+        let mut message = Message::new(digest(&history), situation.verdict, changes, now);
+        for (subject, entry) in &mut self.entries {
+            if subjects.contains(subject) {
+                (entry.last_message, entry.heard_at) = (message.id.clone(), Micros::MAX);
+            } else if entry.is_open() && !entry.would_show(situation) {
+                message.verdict = message.verdict.max(entry.fault.severity);
+            } else if entry.fault.severity == Verdict::Critical
+                && situation.open.get(subject).is_some_and(|open| !open.critical_marks().is_empty())
+            {
+                message.still_critical.push(entry.headline.clone());
             }
         }
-    }
-}
-
-impl Told {
-    fn would_show(&self, situation: &Situation) -> bool {
-        (situation.has_config || !self.needs_config) && situation.would_show(&self.fault.code)
+        Some(message)
     }
 
-    fn change(&self, kind: ChangeKind, open: &OpenFault) -> Change {
-        let mut fault = Fault { incident: self.fault.incident.clone(), ..open.fault.clone() };
-        if self.is_flapping && kind == ChangeKind::Opened {
-            let hold = length(FLAP_HOLD);
-            fault.message +=
-                &format!(" It came back, so its end is told once it has stayed away for {hold}.");
-        }
-        Change { kind, fault }
-    }
-
-    /// For a fault that is no longer critical but goes on: the critical one has recovered, and the lesser one opens.
-    fn ease(&mut self, open: &OpenFault, situation: &Situation, now: Micros) -> Option<[Change; 2]> {
-        if !self.would_show(situation) {
-            return None;
-        }
-        self.eased_since =
-            self.eased_since.or(Some(now)).filter(|_| open.fault.severity < self.fault.severity);
-        let (since, hold) =
-            (self.eased_since?, if self.has_eased || self.is_flapping { FLAP_HOLD } else { open.delay });
-        if !has_passed(since, hold, now) || open.last_bad.is_some_and(|last_bad| last_bad < since + LINGERING)
-        {
-            return None;
-        }
-        let lasted = length((since - self.fault.since.timestamp_micros()).max(0));
-        let message =
-            format!("It ended after {lasted}, but a lesser fault goes on. It was: {}", self.fault.message);
-        let ended = Change { kind: ChangeKind::Recovered, fault: Fault { message, ..self.fault.clone() } };
-        let opened = self.change(ChangeKind::Opened, open);
-        (self.fault, self.told_at, self.eased_since, self.has_eased) =
-            (opened.fault.clone(), now, None, true);
-        Some([ended, opened])
-    }
-
-    fn ending(&self, situation: &Situation, gone_since: Micros) -> Change {
-        let lasted = length((gone_since - self.fault.since.timestamp_micros()).max(0));
-        let was = &self.fault.message;
-        let (kind, message) = match situation.closed.get(&self.latest_incident) {
-            Some((kind, message)) if self.latest_incident != self.fault.incident && self.is_flapping => {
-                (*kind, format!("It came and went for {lasted}. The last time: {message}"))
+    fn subjects_to_tell(&self, situation: &Situation, limits: Limits<'_>, now: Micros) -> Vec<String> {
+        let allowed = self.entries.iter().filter(|(_, entry)| entry.is_urgent() || !limits.is_urgent_only);
+        let (mut chosen, mut unchanged, mut is_due) = (Vec::new(), Vec::new(), false);
+        for (subject, entry) in allowed {
+            let open = situation.open.get(subject);
+            let is_seen = open.is_some() || !entry.is_open() || entry.would_show(situation);
+            if is_seen && entry.settles_at(open).is_some_and(|at| at <= now) {
+                is_due |= entry
+                    .pending
+                    .is_some_and(|(_, since)| since + self.wait(subject, entry, situation, now) <= now);
+                chosen.push((subject, entry));
+            } else if entry.is_open()
+                && entry.pending.is_none()
+                && open.is_some_and(|open| !open.warnings.is_empty())
+            {
+                unchanged.push((subject, entry));
             }
-            Some(ending) => ending.clone(),
-            None if self.delay == 0 && situation.has(Code::StoreReset) => {
-                (ChangeKind::Unobserved, format!("Its events were lost with the store. It was: {was}"))
+        }
+        if unchanged.iter().any(|(_, entry)| has_passed(entry.told_at, REMIND_AFTER, now)) {
+            chosen.extend(
+                unchanged.into_iter().filter(|(_, entry)| has_passed(entry.told_at, REMIND_EARLY, now)),
+            );
+        } else if !is_due {
+            return Vec::new();
+        }
+        chosen.sort_by_key(|(_, entry)| !entry.is_urgent());
+        chosen.into_iter().take(limits.max_faults).map(|(subject, _)| subject.clone()).collect()
+    }
+
+    /// How long news waits for a message that goes out anyway.
+    fn wait(&self, subject: &str, entry: &Entry, situation: &Situation, now: Micros) -> Micros {
+        match entry.pending {
+            Some((News::Ended, since)) if !entry.is_urgent() && since - entry.opened_at >= LASTING => {
+                (since - entry.opened_at).min(MAX_END_WAIT)
             }
-            None => (ChangeKind::Recovered, format!("It ended after {lasted}. It was: {was}")),
+            Some((News::Critical | News::Opened, _)) if self.follows_provider(subject, situation, now) => {
+                PROVIDER_GROUPING
+            }
+            _ => GROUPING,
+        }
+    }
+
+    /// Whether many models of the same provider were just told to be at least as bad.
+    fn follows_provider(&self, subject: &str, situation: &Situation, now: Micros) -> bool {
+        let Some(warning) = situation.open.get(subject).and_then(|open| open.warnings.first()) else {
+            return false;
         };
-        Change { kind, fault: Fault { message, ..self.fault.clone() } }
+        let Some(provider) = warning.model_id.as_deref().and_then(provider_of) else { return false };
+        let alike = self.entries.values().filter(|told| {
+            told.fault.severity >= warning.code.verdict()
+                && now - told.opened_at < 2 * PROVIDER_GROUPING
+                && told.fault.model_id.as_deref().and_then(provider_of) == Some(provider)
+        });
+        alike.count() >= PROVIDER_WIDE
+    }
+
+    /// Notes that a message is no longer on its way.
+    pub(super) fn heard(&mut self, message: &Message, now: Micros) {
+        self.entries
+            .values_mut()
+            .filter(|entry| entry.last_message == message.id)
+            .for_each(|entry| entry.heard_at = now);
+    }
+
+    /// Takes in what a process told while it was cut off. For each subject, the target believes what it heard last.
+    pub(super) fn merge(&mut self, alone: Self) {
+        self.since = self.since.or(alone.since);
+        for (subject, mut other) in alone.entries {
+            let entry = self.entries.entry(subject).or_default();
+            if other.heard_at > entry.heard_at || other.heard_at == Micros::MAX {
+                std::mem::swap(entry, &mut other);
+            }
+            // The next look drops news that no longer holds.
+            entry.pending = entry.pending.into_iter().chain(other.pending).min_by_key(|(_, since)| *since);
+            if other.is_open() && other.fault.incident != entry.fault.incident {
+                entry.other_ids.insert(other.fault.incident);
+            }
+            entry.other_ids.extend(other.other_ids);
+        }
     }
 }
 

@@ -22,7 +22,7 @@ fn every_worker_reports_what_the_provider_counted() {
     let failures: u64 = word_after("The mock provider counted ").parse().unwrap();
     let db = word_after("sqlite3 -readonly -box ");
     let address = word_after("Serving on http://").parse().unwrap();
-    assert_eq!([word_after("| demo is "), word_after("| • ")], ["WARNING", "Opened"]);
+    assert_eq!(word_after("| demo: route "), "chat");
     for _ in 0..32 {
         let report = request(address, "GET /health/deep", &["Host: localhost"], "").json();
         let seen = ["recentErrorCount", "recentErrorTrackingWired", "lastRoutingDecisionWired"]

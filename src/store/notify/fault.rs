@@ -16,12 +16,13 @@ pub(crate) enum DeliveryError {
     Tls,
     Timeout,
     Callback,
+    Proxy,
     Status(u16),
 }
 
 impl DeliveryError {
     /// Numbered by their places, which are below every HTTP status.
-    const PLAIN: [Self; 7] = [
+    const PLAIN: [Self; 8] = [
         Self::Malformed,
         Self::NotBuilt,
         Self::UnknownHost,
@@ -29,6 +30,7 @@ impl DeliveryError {
         Self::Tls,
         Self::Timeout,
         Self::Callback,
+        Self::Proxy,
     ];
 }
 
@@ -42,6 +44,7 @@ impl fmt::Display for DeliveryError {
             Self::Tls => "the target's certificate or TLS setup was not accepted",
             Self::Timeout => "the target did not answer in time",
             Self::Callback => "the gateway's own channel did not take the message",
+            Self::Proxy => "the proxy refused, or its variable does not hold an HTTP or SOCKS address",
             Self::Status(status @ 300..400) => {
                 return write!(formatter, "the target answered {status}, and redirects are not followed");
             }

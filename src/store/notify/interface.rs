@@ -15,6 +15,14 @@ pub(crate) trait NotifyStore: Send {
 
     /// Saves `state` if the saved version is still `known`, and returns its new version. Nothing saved is version 0.
     fn swap(&mut self, known: i64, state: &str) -> Result<Option<i64>, String>;
+
+    /// Keeps on this host a state that could not be swapped in, in case this process ends. An empty one clears it.
+    fn set_aside(&mut self, _state: &str) {}
+
+    /// Once, after a poll: what an earlier process of this host set aside.
+    fn take_aside(&mut self) -> Option<String> {
+        None
+    }
 }
 
 pub(crate) struct Polled {

@@ -7,6 +7,7 @@ pub(super) mod history;
 mod incidents;
 pub(super) mod judgement;
 pub(super) mod listing;
+mod moments;
 mod pieces;
 pub(super) mod probe;
 pub(super) mod query;

@@ -1,7 +1,12 @@
 //! Notifications, from real processes to receivers on loopback.
 
+mod fleet_chaos;
+mod mute;
+
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -16,7 +21,7 @@ const OK: &str = "200 OK";
 
 fn notifying(store: &Store, targets: &str, arguments: &[&str]) -> Command {
     let mut command = store.command(arguments);
-    command.env("GWHEALTH_NOTIFY", targets).env("GWHEALTH_NAME", "prod").env("NO_PROXY", "*");
+    command.env("GWHEALTH_NOTIFY", targets).env("GWHEALTH_NAME", "prod").env("no_proxy", "*");
     command
 }
 
@@ -108,7 +113,7 @@ fn targets_that_fail_hold_up_no_other_and_are_warned_of_without_their_urls() {
     let posts = limited.posts();
     assert!(posts[1].at - posts[0].at >= Duration::from_secs(6) && posts[0].body == posts[1].body);
     let text = posts[1].body["text"].as_str().unwrap();
-    assert!(text.starts_with("prod is WARNING") && text.contains("&lt;!channel&gt;/one"), "{text}");
+    assert!(text.starts_with("prod: &lt;!channel&gt;/one is failing (warning)\n"), "{text}");
     assert!(moved.posts().len() > 1 && !hanging.posts().is_empty() && elsewhere.posts().is_empty());
 
     let report = store.deep().to_string();
@@ -163,7 +168,7 @@ fn watch_starts_with_what_is_open_and_tells_of_a_gateway_that_is_down() {
         json!([line["change"], line["modelId"], line["gateway"]]),
         json!(["opened", "open/fault", "prod"])
     );
-    gateway.finish();
+    drop(gateway);
     assert_eq!(well.wait_for("opened", "gateway_down")["severity"], "critical");
     assert_eq!(well.changes().iter().filter(|change| change["change"] == "opened").count(), 2);
     assert!(well.changes().iter().all(|change| change["modelId"] != "old/fault"));
@@ -202,9 +207,116 @@ fn a_test_reports_each_answer_and_goes_through_the_proxy() {
     assert_eq!((store.file_names().len(), store.run(&["watch", "--test"]).code), (0, 1));
 
     let proxy = Receiver::answering(OK);
-    let mut test = notifying(&store, &gone.target("slack"), &["watch", "--test"]);
-    run(test.env("NO_PROXY", "").env("ALL_PROXY", format!("http://{}", proxy.address)), "").ok();
+    let through = |proxy: String, exempt: &str| {
+        let mut test = notifying(&store, &gone.target("slack"), &["watch", "--test"]);
+        for name in ["no_proxy", "http_proxy", "HTTP_PROXY", "all_proxy"] {
+            test.env(name, "");
+        }
+        run(test.env("NO_PROXY", exempt).env("ALL_PROXY", proxy), "").stdout
+    };
+    assert!(through(format!("http://{}", proxy.address), "").contains("delivered"));
     assert!(proxy.posts()[0].head.starts_with(&format!("post http://{}/hunter2", gone.address)));
+    assert!(through(format!("http://{}", proxy.address), "127.0.0.0/8").contains("answered 404"));
+    assert!(through(format!("ftp://{}", proxy.address), "").contains("failed; the proxy"));
+
+    // A SOCKS 5 proxy that grants the connection, and then answers for the target.
+    let socks = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = socks.local_addr().unwrap();
+    let asked = std::thread::spawn(move || {
+        let (mut stream, mut buffer) = (socks.accept().unwrap().0, [0; 10]);
+        stream.read_exact(&mut buffer[..3]).and_then(|()| stream.write_all(&[5, 0])).unwrap();
+        stream
+            .read_exact(&mut buffer)
+            .and_then(|()| stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]))
+            .unwrap();
+        stream.read_exact(&mut [0]).and_then(|()| stream.write_all(b"HTTP/1.1 204 Done\r\n\r\n")).unwrap();
+        let _ = stream.read_to_end(&mut Vec::new());
+        u16::from_be_bytes([buffer[8], buffer[9]])
+    });
+    assert!(through(format!("socks5://{address}"), "").contains("answered 204"));
+    assert_eq!((asked.join().unwrap(), gone.posts().len()), (gone.address.port(), 2));
+}
+
+#[test]
+fn every_service_hears_of_an_outage_and_its_end_and_the_heartbeat_is_fetched() {
+    let kinds = ["discord", "teams", "telegram", "pagerduty", "heartbeat"];
+    let (store, receivers) = (Store::new(), kinds.map(|_| Receiver::answering(OK)));
+    let targets: String =
+        kinds.iter().zip(&receivers).map(|(kind, receiver)| receiver.target(kind)).collect();
+    let [discord, teams, telegram, pager, heartbeat] = &receivers;
+    let mut worker = worker(&store, &targets);
+    eventually("a beat", || !heartbeat.posts().is_empty());
+    assert!(heartbeat.posts()[0].head.starts_with("get /hunter2 "));
+    let lost =
+        json!({ "type": "unanswered", "route": "chat", "requestedModelId": PRIMARY, "reason": "server" });
+    worker.send(std::iter::repeat_n(lost, 30));
+    eventually("the openings", || receivers.iter().all(|receiver| !receiver.posts().is_empty()));
+    let card = "/attachments/0/content/body/0/inlines/0/text";
+    for (receiver, text) in
+        [(discord, "/content"), (teams, card), (telegram, "/text"), (pager, "/payload/summary")]
+    {
+        let body = &receiver.posts()[0].body;
+        assert!(
+            body.pointer(text).unwrap().as_str().unwrap().starts_with("prod: route chat gets no answers"),
+            "{body}"
+        );
+    }
+    eventually("the alert's end", || {
+        worker.send([json!({ "type": "decision", "route": "chat", "modelId": PRIMARY })]);
+        pager.posts().len() > 1 && [discord, teams, telegram].iter().all(|chat| chat.posts().len() > 1)
+    });
+    let [trigger, resolve] = [0, 1].map(|number| pager.posts().remove(number).body);
+    assert_eq!((&resolve["event_action"], &resolve["dedup_key"]), (&json!("resolve"), &trigger["dedup_key"]));
+}
+
+#[test]
+fn a_replay_prints_a_past_days_messages_in_the_hosts_zone_and_sends_nothing() {
+    let (store, well, start) =
+        (Store::new(), Receiver::answering(OK), (now() / 86_400.0).floor() * 86_400.0 - 86_400.0);
+    let started = json!({ "type": "started", "worker": "w", "modelId": PRIMARY, "fallbacks": [BACKUP], "tracks": ["errors", "routing"], "timestamp": start });
+    // From 01:00 to 01:10 UTC nothing is answered, and from 04:00 to 04:30 the fallback answers.
+    let traffic = (0..7 * 3600).step_by(5).flat_map(|second| {
+        let at = start + f64::from(second);
+        let lost =
+            json!({ "type": "unanswered", "requestedModelId": PRIMARY, "reason": "server", "timestamp": at });
+        match second / 60 {
+            60..70 => vec![error(PRIMARY, 503, at), lost],
+            240..270 => vec![error(PRIMARY, 429, at), fallback(at)],
+            _ => vec![answer(PRIMARY, at)],
+        }
+    });
+    let mut gateway = store.worker_with(started);
+    gateway.send(traffic.chain([json!({ "type": "heartbeat", "worker": "w" })]));
+    eventually("every answer", || store.number("SELECT coalesce(sum(n), 0) FROM decision_counts") == 4920);
+    let replay = |more: &[&str]| {
+        let arguments = [&["watch", "--replay", "--since", "3d"], more].concat();
+        run(notifying(&store, &well.target("slack"), &arguments).env("TZ", "JST-9"), "")
+    };
+    let Ran { stdout, stderr, .. } = replay(&[]);
+    assert!(stdout.contains("prod: acme/large gets no answers (critical)\nSince 10:00, "), "{stdout}");
+    assert!(stdout.contains("360 requests went to backup/small, and none was lost"), "{stdout}");
+    assert!(stderr.contains("4 messages from "), "{stdout}{stderr}");
+    let kinds = replay(&["--json"]).ok();
+    let kinds = kinds.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["change"].take());
+    assert_eq!(kinds.collect::<Vec<_>>(), ["opened", "recovered", "opened", "recovered"]);
+    store.run(&["mute", "--model", PRIMARY, "--forever"]).ok();
+    assert_eq!((replay(&[]).ok(), well.posts().len()), (String::new(), 0));
+    assert!(!store.file("health.db-notify").exists());
+}
+
+#[test]
+fn a_gateway_that_was_killed_says_afterwards_how_long_it_was_down() {
+    let (store, well) = (Store::new(), Receiver::answering(OK));
+    let first = worker(&store, &well.target("webhook"));
+    eventually("its first look", || {
+        store.file("health.db-notify").exists() && store.deep()["workers"]["live"] == 1
+    });
+    drop(first);
+    eventually("the loss", || warning(&store, "gateway_down").is_some());
+    let _second = worker(&store, &well.target("webhook"));
+    let told = well.wait_for("recovered", "gateway_down");
+    assert!(told["message"].as_str().unwrap().contains("running again. It was down for "), "{told}");
+    assert_eq!(well.changes().len(), 1);
 }
 
 #[test]

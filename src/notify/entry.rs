@@ -1,0 +1,327 @@
+//! What one target was last told of one subject, and how that differs from what is true now.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::change::{Change, ChangeKind, Fault, Words};
+use super::situation::{OpenFault, Situation, gravest_warning, is_critical, mark};
+use super::wording;
+use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
+use crate::verdict::{Incident, State, Verdict, Warning, WarningCode as Code};
+
+/// An end must hold this long before it is told.
+const END_SETTLES: Micros = 5 * SECOND;
+/// A fault that was told as critical this often, with no calm hour between, is flapping.
+const FLAPPING: u32 = 2;
+/// A flapping fault is told as critical again once it has been so for this long.
+const RELAPSE_SETTLES: Micros = 5 * MINUTE;
+/// Warnings that join a fault this soon after it was told are most often further signs of the same thing.
+const SAME_FAULT: Micros = 2 * MINUTE;
+/// A critical fault that came and went unseen is told if it ended this lately.
+const MISSED_WITHIN: Micros = 12 * HOUR;
+
+/// How the truth differs from what was told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum News {
+    /// It has a critical warning that the target does not know of.
+    Critical,
+    /// It is open, with lesser warnings only.
+    Opened,
+    /// A critical warning has ended, and the fault goes on.
+    Eased,
+    /// It has a further warning.
+    Spread,
+    Unmuted,
+    Ended,
+    /// A critical incident opened and closed, and the target heard of neither.
+    Missed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// As it was last told. Its severity is `Ok` if the target takes it to be over.
+    pub fault: Fault,
+    pub headline: String,
+    pub told_at: Micros,
+    /// When the target last heard that it opened.
+    pub opened_at: Micros,
+    /// When the target took the last word. It is the greatest time there is while that word is on its way.
+    pub heard_at: Micros,
+    pub last_message: String,
+    /// Ids under which other hosts told it while they were cut off. Each needs an end too.
+    pub other_ids: BTreeSet<String>,
+    /// The news, and when it was first seen.
+    pub pending: Option<(News, Micros)>,
+    /// The warnings that were told, and those of them that the target takes to be critical still.
+    marks: BTreeSet<String>,
+    critical: BTreeSet<String>,
+    /// How often it was told as critical, and roughly when it last was so.
+    times_critical: u32,
+    critical_at: Micros,
+    /// Whether the target was told of a lesser warning of it, and so must hear of that one's end.
+    has_lesser: bool,
+    is_muted: bool,
+    /// Whether a process with no config file has seen it too, and so can say that it ended.
+    needs_no_config: bool,
+}
+
+impl Entry {
+    pub(super) fn is_open(&self) -> bool {
+        self.fault.severity > Verdict::Ok
+    }
+
+    /// Whether a process in this situation would see the fault, if it were there.
+    pub(super) fn would_show(&self, situation: &Situation) -> bool {
+        let hides = Code::HIDING_EVENTS.iter().any(|code| <&str>::from(code) == self.fault.code);
+        (situation.has_config || self.needs_no_config) && (hides || !situation.is_blind)
+    }
+
+    /// Whether it is still needed, for the fault or in case that comes back.
+    pub(super) fn is_kept(&self, now: Micros) -> bool {
+        let is_recent = |span| now - self.told_at.max(self.critical_at) < span;
+        // No process may be left that reads the config, and then nothing can end such a fault.
+        let is_live = self.is_open() && (self.needs_no_config || is_recent(2 * DAY));
+        is_live || self.is_muted || self.pending.is_some() || is_recent(DAY)
+    }
+
+    /// Notes the news, if there is any. The target has been listening since `listening`.
+    pub(super) fn look(&mut self, subject: &str, situation: &Situation, listening: Micros, now: Micros) {
+        let news = match situation.open.get(subject) {
+            Some(open) => self.news_of_open(open, situation, now),
+            // What this process cannot see, it leaves as others saw it.
+            None if !situation.has_config && !self.needs_no_config && self.is_of_config(now) => return,
+            None if self.is_open() => self.would_show(situation).then_some(News::Ended),
+            None if situation.is_blind => None,
+            None => self.news_of_closed(subject, situation, listening, now),
+        };
+        let is_same = |&(old, since): &(News, Micros)| Some(old) == news && since <= now + MINUTE;
+        self.pending = self.pending.filter(is_same).or(news.map(|news| (news, now)));
+    }
+
+    fn is_of_config(&self, now: Micros) -> bool {
+        let is_settling =
+            self.pending.is_some_and(|(news, since)| news != News::Missed && now - since < HOUR);
+        self.is_open() || self.is_muted || is_settling
+    }
+
+    fn news_of_open(&mut self, open: &OpenFault, situation: &Situation, now: Micros) -> Option<News> {
+        self.needs_no_config |= !situation.has_config || !open.may_need_config();
+        let critical = open.critical_marks();
+        if now - self.critical_at > HOUR {
+            self.times_critical = 0;
+        }
+        if !critical.is_empty() {
+            // Rounded, so that the shared state is seldom written.
+            self.critical_at = now - now.rem_euclid(10 * MINUTE);
+        }
+        self.is_muted |= open.warnings.is_empty();
+        let is_gone = |told: &String| open.all().all(|warning| mark(warning) != *told);
+        if open.warnings.is_empty() {
+            // What was told may have ended, while other warnings go on muted.
+            let told = if self.critical.is_empty() { &self.marks } else { &self.critical };
+            (self.is_open() && told.iter().all(is_gone) && self.would_show(situation)).then_some(News::Ended)
+        } else if !critical.is_subset(&self.critical) {
+            Some(News::Critical)
+        } else if !self.is_open() {
+            let is_told = open.incident.as_ref().is_some_and(|incident| incident.start < self.told_at);
+            (self.is_muted || !is_told || !open.only_lingers(self.told_at)).then_some(News::Opened)
+        } else if self.critical.iter().any(is_gone) && self.would_show(situation) {
+            Some(News::Eased)
+        } else if self.is_muted {
+            Some(News::Unmuted)
+        } else {
+            if now - self.told_at < SAME_FAULT {
+                let known: Vec<_> =
+                    self.untold(open).filter(|warning| self.implies(warning)).map(mark).collect();
+                self.marks.extend(known);
+            }
+            self.untold(open).next().map(|_| News::Spread)
+        }
+    }
+
+    fn news_of_closed(
+        &mut self,
+        subject: &str,
+        situation: &Situation,
+        listening: Micros,
+        now: Micros,
+    ) -> Option<News> {
+        // What a mute kept quiet, or what flapped, is not told afterwards either.
+        if std::mem::take(&mut self.is_muted) {
+            self.told_at = now;
+        }
+        if !self.other_ids.is_empty() {
+            return Some(News::Ended);
+        }
+        let closed = situation.closed.get(subject).filter(|closed| !closed.is_muted)?;
+        let Incident { start, closed_at, .. } = closed.incident;
+        let is_flapping = self.times_critical >= FLAPPING && start - self.critical_at < HOUR;
+        let is_new = start > self.told_at && closed_at > Some(listening.max(now - MISSED_WITHIN));
+        (closed.incident.verdict() == Verdict::Critical && is_new && !is_flapping).then_some(News::Missed)
+    }
+
+    fn untold<'a>(&self, open: &'a OpenFault) -> impl Iterator<Item = &'a Warning> {
+        open.warnings.iter().filter(|warning| !self.marks.contains(&mark(warning)))
+    }
+
+    /// Whether a warning names nothing that the told one did not.
+    fn implies(&self, warning: &Warning) -> bool {
+        let Fault { route, model_id, deployment, .. } = &self.fault;
+        let names =
+            [(&warning.route, route), (&warning.model_id, model_id), (&warning.deployment, deployment)];
+        // The first harm to clients is news, however soon it follows its cause.
+        let is_first_harm = warning.code == Code::RequestsLost && self.fault.severity < Verdict::Critical;
+        !is_first_harm && names.iter().all(|(new, told)| new.is_none() || new == told)
+    }
+
+    /// When its news has held long enough to be told.
+    pub(super) fn settles_at(&self, open: Option<&OpenFault>) -> Option<Micros> {
+        let (news, since) = self.pending?;
+        Some(match (news, open) {
+            (News::Critical, Some(open))
+                if self.times_critical >= FLAPPING && self.untold(open).next().is_none() =>
+            {
+                since + RELAPSE_SETTLES
+            }
+            (News::Critical | News::Opened | News::Spread | News::Unmuted, Some(open)) => {
+                open.settles_at(since)
+            }
+            (News::Eased | News::Ended, _) => since + END_SETTLES,
+            (News::Missed, None) => since,
+            // Another process, which sees more, has noted this news.
+            (News::Critical | News::Opened | News::Spread | News::Unmuted, None)
+            | (News::Missed, Some(_)) => {
+                return None;
+            }
+        })
+    }
+
+    /// Whether its news is the start or the end of something critical.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.pending.is_some_and(|(news, _)| match news {
+            News::Critical | News::Eased => true,
+            News::Ended => self.fault.severity == Verdict::Critical,
+            News::Opened | News::Spread | News::Unmuted | News::Missed => false,
+        })
+    }
+
+    /// Puts the news into changes, or with no news a reminder, and takes them as told.
+    pub(super) fn tell(&mut self, subject: &str, situation: &Situation, now: Micros) -> Vec<Change> {
+        let (pending, open) = (self.pending.take(), situation.open.get(subject));
+        let closed = situation.closed.get(subject).map(|closed| &closed.incident);
+        let change = |kind, fault, words| Change { subject: subject.into(), kind, fault, words };
+        let since = pending.map_or(now, |(_, since)| since);
+        let changes = match (pending.map(|(news, _)| news), open, closed) {
+            (Some(News::Missed), _, Some(incident)) => {
+                self.fault = Fault::new(&gravest_warning(incident), Some(incident));
+                let words = wording::ended(incident, &self.fault, now);
+                self.end(ChangeKind::Recovered, &words, change)
+            }
+            (Some(News::Eased), Some(open), _)
+                if open.all().all(|warning| !self.critical.contains(&mark(warning))) =>
+            {
+                let is_over = !self.has_lesser && self.times_critical < FLAPPING && open.only_lingers(since);
+                let words = wording::eased(&self.fault, open, is_over, since, now);
+                let mut changes = self.end(ChangeKind::Recovered, &words, change);
+                if !is_over {
+                    let words = wording::going_on(&Vec::from_iter(&open.warnings), open, now);
+                    changes.push(change(
+                        ChangeKind::Opened,
+                        self.take_as_told(open, &open.warnings[0]),
+                        words,
+                    ));
+                }
+                changes
+            }
+            (news, Some(open), _) if news != Some(News::Ended) => {
+                let (kind, warnings) = self.choose(news, open);
+                let mut words = wording::going_on(&warnings, open, now);
+                words.details.extend(wording::remark(news, kind, self.times_critical + 1 >= FLAPPING));
+                self.times_critical += u32::from(news == Some(News::Critical));
+                if kind == ChangeKind::Opened {
+                    (self.fault, self.opened_at) = (self.reopened(open), now);
+                }
+                vec![change(kind, self.take_as_told(open, warnings[0]), words)]
+            }
+            (_, _, closed) => {
+                let is_this =
+                    |incident: &&Incident| incident.closed_at >= Some(self.fault.since.timestamp_micros());
+                let (is_seen, words) = match closed.filter(is_this) {
+                    Some(incident) => {
+                        (incident.state == State::Recovered, wording::ended(incident, &self.fault, now))
+                    }
+                    None => {
+                        let is_lost = subject.starts_with("model") && situation.has(Code::StoreReset);
+                        (!is_lost, wording::gone(&self.fault, &self.headline, is_lost, since))
+                    }
+                };
+                self.end(if is_seen { ChangeKind::Recovered } else { ChangeKind::Unobserved }, &words, change)
+            }
+        };
+        (self.told_at, self.is_muted) = (now, false);
+        changes
+    }
+
+    /// For a fault that goes on: the kind of change, and the warnings that make it.
+    fn choose<'a>(&self, news: Option<News>, open: &'a OpenFault) -> (ChangeKind, Vec<&'a Warning>) {
+        let all = open.warnings.iter();
+        match news {
+            _ if !self.is_open() => (ChangeKind::Opened, all.collect()),
+            Some(News::Critical) if self.fault.severity < Verdict::Critical => {
+                (ChangeKind::Escalated, all.collect())
+            }
+            Some(News::Spread) => (ChangeKind::Updated, self.untold(open).collect()),
+            Some(News::Critical | News::Eased) => (ChangeKind::Updated, all.collect()),
+            _ => (ChangeKind::Reminder, all.collect()),
+        }
+    }
+
+    /// Forgets the last time, and gives the fault an id that the last time did not have, unless it is that incident.
+    fn reopened(&mut self, open: &OpenFault) -> Fault {
+        if self.times_critical <= 1 {
+            self.marks.clear();
+        }
+        self.has_lesser = false;
+        let mut fault = Fault::new(&open.warnings[0], open.incident.as_ref());
+        if open.incident.is_none() && self.fault.incident.starts_with(&fault.incident) {
+            fault.incident += &format!("-{}", self.last_message);
+        }
+        fault
+    }
+
+    /// Returns the fault as `warning` shows it, under the id that the target knows.
+    fn take_as_told(&mut self, open: &OpenFault, warning: &Warning) -> Fault {
+        let incident = self.fault.incident.clone();
+        let shown_by =
+            |warning| Fault { incident: incident.clone(), ..Fault::new(warning, open.incident.as_ref()) };
+        // A muted warning that was told as critical has not ended.
+        let muted = open.muted.iter().map(mark).filter(|mark| self.critical.contains(mark));
+        self.critical = muted.chain(open.critical_marks()).collect();
+        self.marks.extend(open.warnings.iter().map(mark));
+        if self.critical.is_empty() || is_critical(&open.warnings[0]) {
+            self.fault = shown_by(&open.warnings[0]);
+            self.headline = wording::headline(&Vec::from_iter(&open.warnings));
+        }
+        self.has_lesser |= self.critical.is_empty();
+        shown_by(warning)
+    }
+
+    fn end(
+        &mut self,
+        kind: ChangeKind,
+        words: &Words,
+        change: impl Fn(ChangeKind, Fault, Words) -> Change,
+    ) -> Vec<Change> {
+        let mut ids = std::mem::take(&mut self.other_ids);
+        ids.extend(self.is_open().then(|| self.fault.incident.clone()));
+        let severity = self.fault.severity.max(Verdict::Warning);
+        let changes = ids
+            .into_iter()
+            .map(|incident| change(kind, Fault { incident, severity, ..self.fault.clone() }, words.clone()));
+        let changes = changes.collect();
+        self.fault.severity = Verdict::Ok;
+        self.critical.clear();
+        changes
+    }
+}

@@ -1,0 +1,351 @@
+//! Says a change in the order that someone on call needs: what clients feel, how many and who, since when, the cause,
+//! and a next step.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
+
+use super::change::{ChangeKind, Fault, Words};
+use super::entry::News;
+use super::situation::{OpenFault, is_critical};
+use crate::clock::{MINUTE, Micros};
+use crate::text::time::Zone;
+use crate::text::words::{counted, dollars, length, listed, number, percent};
+use crate::verdict::{Cause, Incident, IncidentCounts, State, Warning, WarningCode as Code};
+
+const MAX_CAUSES: usize = 3;
+/// A cause whose last failure is this much older than the incident's is no longer one.
+const PAST_CAUSE: Micros = 15 * MINUTE;
+/// What clients feel leads a message, in this order. The rest follow by their gravity.
+const FELT: [Code; 3] = [Code::WorkerFailing, Code::RequestsLost, Code::RoutingDrift];
+
+/// For a fault that goes on, led by these of its warnings.
+pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> Words {
+    let first = leading(warnings);
+    let mut details = Vec::new();
+    let Some(incident) = open.incident.as_ref().filter(|incident| !incident.is_of_workers()) else {
+        details.extend(warnings.iter().map(|warning| warning.message.clone()));
+        details.extend(next_step(first.code, "").map(String::from));
+        return Words { headline: headline(warnings), details };
+    };
+    let (harm, since) = (harm(&incident.counts, " so far"), time(incident.start, now));
+    let is_about_failures = matches!(
+        first.code,
+        Code::Outage | Code::RequestsLost | Code::RoutingDrift | Code::ModelFailing | Code::DeploymentFailing
+    );
+    // These warnings have figures that an incident lacks, such as the usual speed.
+    if !is_about_failures || harm.is_none() && (is_critical(first) || incident.causes.is_empty()) {
+        details.push(first.message.clone());
+    }
+    match harm {
+        Some(harm) => details.push(format!("Since {since}, {harm}.")),
+        None if details.is_empty() => {
+            details.push(format!("Since {since}, no request is known to be lost or to have fallen back."))
+        }
+        None => {}
+    }
+    details.extend(who(incident));
+    let mut causes: Vec<_> =
+        incident.causes.iter().filter(|cause| incident.end - cause.end < PAST_CAUSE).collect();
+    let is_named =
+        |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
+    causes.sort_by_key(|cause| (!is_named(cause), Reverse(cause.errors)));
+    details.extend(cause_line(incident, &causes, Some(now)));
+    let word = causes.first().map_or(incident.top_reason(), |cause| &cause.word);
+    details.extend(next_step(first.code, word).map(String::from));
+    Words { headline: headline(warnings), details }
+}
+
+/// Why the target hears of a fault now, or will not hear of it at once the next time.
+pub(super) fn remark(news: Option<News>, kind: ChangeKind, is_flapping: bool) -> Option<String> {
+    let remark = match news {
+        Some(News::Critical) if is_flapping => {
+            "It keeps coming back, so a further relapse is told once it has lasted 5m."
+        }
+        Some(News::Eased) => "Other routes of this model get answers again.",
+        Some(News::Unmuted) => "Its mute has ended.",
+        _ if kind == ChangeKind::Reminder => "This is a daily reminder.",
+        _ => return None,
+    };
+    Some(remark.into())
+}
+
+/// For a critical warning that ended at `at`, while its incident is open. If it `is_over`, nothing else is said.
+pub(super) fn eased(told: &Fault, open: &OpenFault, is_over: bool, at: Micros, now: Micros) -> Words {
+    let incident = open.incident.as_ref();
+    let (start, end) = match incident {
+        Some(incident) if is_over => (incident.start, incident.end),
+        Some(Incident { gaps, .. }) if !gaps.is_empty() => {
+            (gaps[gaps.len() - 1].start, gaps[gaps.len() - 1].end)
+        }
+        _ => (told.since.timestamp_micros(), at),
+    };
+    let lasted = format!("It was down for {}, {}.", length((end - start).max(0)), period(start, end, now));
+    let harm = incident.filter(|_| is_over).and_then(|incident| harm(&incident.counts, ""));
+    let headline = match incident {
+        Some(incident) if incident.is_of_workers() => "the gateway is running again".into(),
+        _ => format!("{} gets answers again", name(told.route.as_deref(), told.model_id.as_deref())),
+    };
+    Words {
+        headline,
+        details: [lasted].into_iter().chain(harm.map(|harm| format!("In all, {harm}."))).collect(),
+    }
+}
+
+/// For an incident that has closed.
+pub(super) fn ended(incident: &Incident, told: &Fault, now: Micros) -> Words {
+    if incident.is_of_workers() {
+        return workers_ended(incident, now);
+    }
+    let Incident { start, end, counts, .. } = incident;
+    let whom = match (&told.deployment, &told.worker, &incident.routes[..]) {
+        (_, Some(worker), _) => format!("worker {worker}"),
+        (Some(deployment), ..) if harm(counts, "").is_none() => {
+            format!("deployment {deployment} of {}", model(&told.model_id))
+        }
+        (.., routes @ [_, ..]) if harm(counts, "").is_some() => {
+            route_list(routes.iter().map(String::as_str).collect())
+        }
+        _ => name(None, incident.model_id.as_deref()),
+    };
+    let (lasted, when) = (length((end - start).max(0)), period(*start, *end, now));
+    let (headline, mut details) = match incident.state {
+        State::Unobserved => (
+            format!(
+                "{whom} {} no longer called, so nothing shows whether the fault is over",
+                verb(&whom, "is", "are")
+            ),
+            vec![format!("It was seen for {lasted}, {when}.")],
+        ),
+        State::Recovered | State::Open => (
+            format!("{whom} {} recovered", verb(&whom, "has", "have")),
+            vec![format!("It lasted {lasted}, {when}.")],
+        ),
+    };
+    if let Some(harm) = harm(counts, "") {
+        details[0] += &format!(" In that time, {harm}.");
+    }
+    if told.since.timestamp_micros() < start - 10 * MINUTE && told.incident != incident.id {
+        details.push(format!(
+            "That was its last time. It came and went from {}.",
+            time(told.since.timestamp_micros(), now)
+        ));
+    }
+    let mut causes: Vec<_> = incident.causes.iter().collect();
+    causes.sort_by_key(|cause| Reverse(cause.errors));
+    details.extend(who(incident).into_iter().chain(cause_line(incident, &causes, None)));
+    Words { headline, details }
+}
+
+fn workers_ended(incident: &Incident, now: Micros) -> Words {
+    let mut details = Vec::new();
+    if let (Some(first), Some(last)) = (incident.gaps.first(), incident.gaps.last()) {
+        let down = length(incident.gaps.iter().map(|gap| gap.end - gap.start).sum());
+        let in_all = if first == last { "" } else { " in all" };
+        details.push(format!("It was down for {down}{in_all}, {}.", period(first.start, last.end, now)));
+    }
+    if incident.workers_lost > 0 {
+        let lost = counted(incident.workers_lost as i64, "worker");
+        details.push(format!("{lost} ended without a clean stop, the last at {}.", time(incident.end, now)));
+    }
+    let headline = match incident.state {
+        State::Unobserved => "no more workers were lost for an hour, but none has started since",
+        _ if incident.gaps.is_empty() => "the workers are back to normal",
+        _ => "the gateway is running again",
+    };
+    Words { headline: headline.into(), details }
+}
+
+/// For a fault that left the report at `at`, with no incident to tell of.
+pub(super) fn gone(told: &Fault, was: &str, is_lost: bool, at: Micros) -> Words {
+    let lasted = length((at - told.since.timestamp_micros()).max(0));
+    match is_lost {
+        true => Words {
+            headline: format!("it is no longer known whether {was}"),
+            details: vec!["Its events were lost with the store.".into()],
+        },
+        false => {
+            Words { headline: format!("resolved: {was}"), details: vec![format!("It ended after {lasted}.")] }
+        }
+    }
+}
+
+fn leading<'a>(warnings: &[&'a Warning]) -> &'a Warning {
+    let rank = |warning: &&Warning| {
+        (!is_critical(warning), FELT.iter().position(|code| *code == warning.code).unwrap_or(FELT.len()))
+    };
+    warnings.iter().copied().min_by_key(rank).unwrap_or(warnings[0])
+}
+
+/// There must be a warning.
+pub(super) fn headline(warnings: &[&Warning]) -> String {
+    let first = leading(warnings);
+    let alike = warnings.iter().filter(|warning| warning.code == first.code);
+    let routes: IndexSet<_> = alike.filter_map(|warning| warning.route.as_deref()).collect();
+    let route = if routes.is_empty() { name(None, first.model_id.as_deref()) } else { route_list(routes) };
+    let (is, model) = (verb(&route, "is", "are"), model(&first.model_id));
+    let place = first
+        .deployment
+        .as_ref()
+        .map_or(model.into(), |deployment| format!("deployment {deployment} of {model}"));
+    match first.code {
+        Code::Outage => format!("{route} {} no answers", verb(&route, "gets", "get")),
+        Code::RequestsLost => format!("{route} {is} losing requests"),
+        Code::RoutingDrift => format!("{route} {is} falling back"),
+        Code::RequestsRejected => format!("{route} {is} rejecting requests"),
+        Code::NoTraffic => format!("{route} {is} idle"),
+        Code::ModelFailing | Code::DeploymentFailing => format!("{place} is failing"),
+        Code::ModelDegraded => format!("{place} is degraded"),
+        Code::ModelSlow => format!("{place} is slow"),
+        Code::CallsStuck => format!("calls to {place} are stuck"),
+        Code::ModelSubstituted => format!("another model is answering for {place}"),
+        Code::CacheMissed => format!("{place} is missing its prompt cache"),
+        Code::WorkerFailing => {
+            format!("{} is failing", machine(&first.worker, &first.host).unwrap_or("a worker".into()))
+        }
+        Code::GatewayDown => "the gateway is down".into(),
+        Code::WorkerLost => first
+            .host
+            .as_ref()
+            .map_or("a worker was lost".into(), |host| format!("host {host} lost a worker")),
+        Code::NotWired => "the gateway's traffic is not being recorded".into(),
+        Code::ConfigUnreadable => "the config cannot be read".into(),
+        Code::NoDefaultModel => "no model is configured".into(),
+        Code::ProviderUnknown | Code::FallbackProviderUnknown => {
+            format!("the provider of {model} is unknown")
+        }
+        Code::ConfigDrift => "workers run other models than are configured".into(),
+        Code::StoreUnavailable => "the health store cannot be read".into(),
+        Code::StoreStalled => "the health store cannot be written".into(),
+        Code::StoreReset => "the health store was replaced".into(),
+        Code::FleetUnreachable => "the fleet's database cannot be used".into(),
+        Code::FleetGap => "some events of the fleet may be missing".into(),
+        Code::NotifyFailing => "a notification target is failing".into(),
+        Code::ErrorsCapped | Code::EventsShed | Code::DetailsPruned => {
+            "some details of events are not kept".into()
+        }
+    }
+}
+
+/// What became of the requests, as a clause. `so_far` follows a cost.
+fn harm(counts: &IncidentCounts, so_far: &str) -> Option<String> {
+    let IncidentCounts { fallbacks, unanswered, rejected, answers, .. } = *counts;
+    let (lost, all) = (unanswered - rejected, answers + fallbacks + unanswered);
+    let size = |n| match counted(n, "request") {
+        // The first and last minutes hold answers from before and after, so a share near all says little.
+        requests if n * 2 < all => format!("{requests} ({})", percent(n, all)),
+        requests => requests,
+    };
+    let cost = counts.fallback_cost.map(|cost| format!(" ({}{so_far})", dollars(cost))).unwrap_or_default();
+    let models = listed(by_count(&counts.fallbacks_by_model).into_iter().map(|(model, _)| model));
+    let were = if lost == 1 { "was" } else { "were" };
+    match (lost, fallbacks) {
+        (..=0, 0) => None,
+        (..=0, _) => Some(format!("{} went to {models}{cost}, and none was lost", size(fallbacks))),
+        (_, 0) => Some(format!("{} {were} lost", size(lost))),
+        _ => Some(format!("{} {were} lost, and {} went to {models}{cost}", size(lost), number(fallbacks))),
+    }
+}
+
+fn who(incident: &Incident) -> Option<String> {
+    let clients =
+        by_count(&incident.clients).into_iter().map(|(client, n)| format!("{client} ({})", number(n)));
+    let lists = [("Clients", listed(clients)), ("Hosts", listed(incident.hosts.iter().map(String::as_str)))];
+    let sentences = lists
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(label, names)| format!("{label}: {names}."));
+    Some(sentences.collect::<Vec<_>>().join(" ")).filter(|line| !line.is_empty())
+}
+
+/// `now` is given while the causes last.
+fn cause_line(incident: &Incident, causes: &[&Cause], now: Option<Micros>) -> Option<String> {
+    // An incident that an earlier release saved has only its errors.
+    let whole =
+        Cause { model_id: incident.model_id.clone(), word: incident.top_reason().into(), ..Cause::default() };
+    let causes = if causes.is_empty() && incident.counts.errors > 0 { &[&whole] } else { causes };
+    let clause = |cause: &&Cause| {
+        let Cause { model_id, deployment, worker, host, word, .. } = cause;
+        let at = deployment.as_ref().map(|deployment| format!(" at {deployment}")).unwrap_or_default();
+        let who = machine(worker, host).or(model_id.clone()).unwrap_or("the gateway".into());
+        let what = match (word.as_str(), now) {
+            ("rate_limit", Some(_)) => "is rate limited".into(),
+            ("rate_limit", None) => "was rate limited".into(),
+            (word, Some(_)) => format!("fails with {}", errors(word)),
+            (word, None) => format!("failed with {}", errors(word)),
+        };
+        let status = cause.status.map(|status| format!(" ({status})")).unwrap_or_default();
+        let reset = cause.resets_at.zip(now).filter(|(at, now)| at - now > MINUTE);
+        let until = reset.map(|(at, now)| format!(" until {}", time(at, now))).unwrap_or_default();
+        format!("{who}{at} {what}{status}{until}")
+    };
+    let mut clauses: Vec<_> = causes.iter().take(MAX_CAUSES).map(clause).collect();
+    clauses.extend((causes.len() > MAX_CAUSES).then(|| format!("and {} more", causes.len() - MAX_CAUSES)));
+    (!clauses.is_empty()).then(|| format!("Cause: {}.", clauses.join("; ")))
+}
+
+fn errors(word: &str) -> String {
+    if word == "gateway" { "errors of its own".into() } else { format!("{word} errors") }
+}
+
+/// By the word of the main cause, or else by the warning.
+fn next_step(code: Code, word: &str) -> Option<&'static str> {
+    Some(match (word, code) {
+        ("billing" | "quota_exhausted", _) => "Next: check the balance and spending limit of that account.",
+        ("authentication" | "invalid_credentials", _) => {
+            "Next: check whether its key has expired or was revoked."
+        }
+        ("model_access", _) => "Next: check that the model still exists, and that the key may use it.",
+        ("budget", _) => "Next: raise the budget in the gateway's config, or wait for it to reset.",
+        ("unknown_route", _) => "Next: put the route back into the gateway's config, or move its clients.",
+        ("gateway", _) => "Next: read the gateway's log, and check its database and guardrails.",
+        (_, Code::WorkerFailing) => "Next: restart it, or take it out of the load balancer.",
+        (_, Code::WorkerLost) => "Next: look for a crash or an out-of-memory kill in the host's log.",
+        (_, Code::ConfigDrift) => "Next: restart the workers that run the old config.",
+        (_, Code::CacheMissed) => "Next: look for a recent change at the start of the prompts.",
+        _ => return None,
+    })
+}
+
+fn by_count(counts: &BTreeMap<String, i64>) -> Vec<(&str, i64)> {
+    let mut ranked: Vec<_> = counts.iter().map(|(name, &n)| (name.as_str(), n)).collect();
+    ranked.sort_by_key(|&(_, n)| Reverse(n));
+    ranked
+}
+
+fn name(route: Option<&str>, model: Option<&str>) -> String {
+    route.map_or_else(|| model.unwrap_or("the gateway").into(), |route| format!("route {route}"))
+}
+
+fn model(model: &Option<String>) -> &str {
+    model.as_deref().unwrap_or("the default model")
+}
+
+fn machine(worker: &Option<String>, host: &Option<String>) -> Option<String> {
+    worker
+        .as_ref()
+        .map(|worker| format!("worker {worker}"))
+        .or(host.as_ref().map(|host| format!("host {host}")))
+}
+
+fn route_list(routes: IndexSet<&str>) -> String {
+    format!("route{} {}", if routes.len() == 1 { "" } else { "s" }, listed(routes.into_iter()))
+}
+
+fn verb<'a>(subject: &str, one: &'a str, several: &'a str) -> &'a str {
+    if subject.starts_with("routes ") { several } else { one }
+}
+
+/// In the host's zone. A host on UTC is seldom in its reader's zone, so that one is named.
+fn time(at: Micros, now: Micros) -> String {
+    let zone = Zone::at(now);
+    zone.beside(at, now, if zone.offset() == 0 { "%R UTC" } else { "%R" })
+}
+
+fn period(start: Micros, end: Micros, now: Micros) -> String {
+    match (time(start, now), time(end, now)) {
+        (start, end) if start == end => format!("at {start}"),
+        (start, end) => format!("from {} to {end}", start.trim_end_matches(" UTC")),
+    }
+}
