@@ -65,10 +65,8 @@ CREATE TABLE _client_names (
 );
 CREATE INDEX _client_names_by_time ON _client_names (until_us);
 
-ALTER TABLE _answers ADD COLUMN request_ms INTEGER;
-ALTER TABLE _answers ADD COLUMN input_tokens INTEGER;
-ALTER TABLE _answers ADD COLUMN cached_tokens INTEGER;
-ALTER TABLE _answers ADD COLUMN output_tokens INTEGER;
+ALTER TABLE _answers ADD COLUMN usage_low /* bit fields, which the decisions view spells out */ INTEGER;
+ALTER TABLE _answers ADD COLUMN usage_high INTEGER;
 ALTER TABLE _answers ADD COLUMN nano_usd INTEGER;
 
 ALTER TABLE _fallbacks ADD COLUMN request_ms INTEGER;
@@ -172,8 +170,13 @@ FROM (SELECT at_us, worker, model_id, provider, requested_model_id, reason AS fa
              request_ms, client
         FROM _fallbacks CROSS JOIN _series ON _series.id = series
       UNION ALL SELECT at_us, worker, model_id, provider, requested_model_id, CAST(NULL AS TEXT), route, deployment,
-             duration_ms, first_token_ms, is_step, served_model_id, input_tokens, cached_tokens, output_tokens, nano_usd,
-             request_ms, CAST(NULL AS INTEGER)
+             duration_ms, first_token_ms, is_step, served_model_id,
+             CAST(nullif((usage_high >> 30 & 2047) << 17 | (usage_low & 131071), 0) - 1 AS INTEGER),
+             CAST(nullif((usage_high >> 41 & 2047) << 17 | (usage_low >> 17 & 131071), 0) - 1 AS INTEGER),
+             CAST(nullif((usage_high >> 52 & 2047) << 13 | (usage_low >> 34 & 8191), 0) - 1 AS INTEGER),
+             nano_usd,
+             CAST((nullif(usage_high & 1073741823, 0) - 1 + coalesce(duration_ms, 0)) % 1073741823 AS INTEGER),
+             CAST(NULL AS INTEGER)
         FROM _answers CROSS JOIN _series ON _series.id = series);
 
 CREATE VIEW unanswered AS SELECT

@@ -11,7 +11,8 @@ use super::types::{MAX_MILLIS, millis};
 use crate::log;
 
 /// Larger figures for one call are mistakes.
-const MAX_TOKENS: f64 = 1e9;
+const MAX_INPUT_TOKENS: f64 = 1e8;
+const MAX_OUTPUT_TOKENS: f64 = 1e7;
 const MAX_USD: f64 = 1e4;
 /// How many of the integers that cost is kept in make a dollar.
 pub(crate) const PER_USD: f64 = 1e9;
@@ -114,7 +115,8 @@ impl Field {
     fn integer(self, value: Value<'_>) -> Option<i64> {
         let (max, scale) = match self.form() {
             Form::Millis => (f64::from(MAX_MILLIS), 1.0),
-            Form::Tokens => (MAX_TOKENS, 1.0),
+            Form::Tokens if self == Self::OutputTokens => (MAX_OUTPUT_TOKENS, 1.0),
+            Form::Tokens => (MAX_INPUT_TOKENS, 1.0),
             Form::Usd => (MAX_USD, PER_USD),
             Form::Name | Form::Flag => return None,
         };
@@ -143,7 +145,8 @@ impl Field {
             Form::Tokens if self == Self::CachedTokens => {
                 "a number from 0 up to inputTokens, which includes them"
             }
-            Form::Tokens => "a number from 0 up to a billion",
+            Form::Tokens if self == Self::OutputTokens => "a number from 0 up to 10 million",
+            Form::Tokens => "a number from 0 up to 100 million",
             Form::Usd => "a number of dollars, from 0 up to 10,000",
             Form::Name => "a short name, not a sentence, a path, a key or an e-mail address",
             Form::Flag => "true or false",

@@ -11,3 +11,4 @@ pub(super) mod routing;
 pub(super) mod run;
 pub(super) mod series;
 pub(super) mod tables;
+mod usage;

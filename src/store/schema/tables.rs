@@ -3,6 +3,7 @@
 use rusqlite::Row;
 
 use super::policy::CAP;
+use super::usage;
 use crate::event::{Field, Key, Kind, Numbers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +38,30 @@ pub(crate) enum Column {
     Number(Field),
 }
 
+/// A column as its table has it. Routine answers keep several numbers in the two that [`usage`] packs.
+#[derive(Clone, Copy)]
+pub(crate) enum StoredColumn {
+    Plain(Column),
+    UsageLow,
+    UsageHigh,
+}
+
+impl From<Column> for StoredColumn {
+    fn from(column: Column) -> Self {
+        Self::Plain(column)
+    }
+}
+
+impl StoredColumn {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Plain(column) => column.name(),
+            Self::UsageLow => "usage_low",
+            Self::UsageHigh => "usage_high",
+        }
+    }
+}
+
 impl Column {
     pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {
         [Self::Diagnostic].into_iter().chain(Field::NUMBERS.iter().copied().map(Self::Number))
@@ -65,22 +90,21 @@ pub(crate) struct Values {
 
 impl Values {
     #[inline]
-    pub(crate) fn get(&self, column: Column) -> Option<i64> {
-        match column {
-            Column::Diagnostic => Some(self.diagnostic),
-            Column::Number(field) => self.numbers.get(field),
+    pub(crate) fn get(&self, column: impl Into<StoredColumn>) -> Option<i64> {
+        match column.into() {
+            StoredColumn::Plain(Column::Diagnostic) => Some(self.diagnostic),
+            StoredColumn::Plain(Column::Number(field)) => self.numbers.get(field),
+            StoredColumn::UsageLow => Some(usage::low(&self.numbers)),
+            StoredColumn::UsageHigh => Some(usage::high(&self.numbers)),
         }
     }
 
     /// From a row that has all columns from `first` on.
     pub(crate) fn from_row(row: &Row<'_>, first: usize) -> rusqlite::Result<Self> {
-        let mut values = Self::default();
-        for (index, column) in (first..).zip(Column::all()) {
-            let value: Option<i64> = row.get(index)?;
-            match column {
-                Column::Diagnostic => values.diagnostic = value.unwrap_or(0),
-                Column::Number(field) => values.numbers = values.numbers.with(field, value),
-            }
+        let mut values =
+            Self { diagnostic: row.get::<_, Option<i64>>(first)?.unwrap_or(0), ..Self::default() };
+        for (index, &field) in (first + 1..).zip(Field::NUMBERS) {
+            values.numbers = values.numbers.with(field, row.get(index)?);
         }
         Ok(values)
     }
@@ -122,6 +146,10 @@ impl EventTable {
         }
     }
 
+    fn packs(self, column: Column) -> bool {
+        self == Self::Answers && matches!(column, Column::Number(field) if usage::holds(field))
+    }
+
     /// Whether its rows say who was hit.
     pub(crate) fn has_client(self) -> bool {
         self != Self::Answers
@@ -133,19 +161,26 @@ impl EventTable {
     }
 
     /// Its columns besides `at_us, seq, series, worker` and `client`.
-    pub(crate) fn columns(self) -> impl Iterator<Item = Column> + Clone {
-        Column::all().filter(move |&column| self.has(column))
+    pub(crate) fn columns(self) -> impl Iterator<Item = StoredColumn> + Clone {
+        let plain = Column::all().filter(move |&column| self.has(column) && !self.packs(column));
+        let packed = (self == Self::Answers).then_some([StoredColumn::UsageLow, StoredColumn::UsageHigh]);
+        plain.map(Into::into).chain(packed.into_iter().flatten())
     }
 
-    /// Selects every [`Column`], with null for those that this table lacks.
+    /// Selects [`Column::all`], with null for those that this table lacks.
     pub(crate) fn select_all(self) -> String {
-        let columns = Column::all().map(|column| if self.has(column) { column.name() } else { "NULL" });
+        let columns = Column::all().map(|column| match column {
+            Column::Number(field) if self.packs(column) => usage::select(field),
+            _ if self.has(column) => column.name().into(),
+            _ => "NULL".into(),
+        });
         columns.collect::<Vec<_>>().join(", ")
     }
 
     /// The end of an `INSERT` of so many rows: `at_us, seq, series, worker`, any `client`, and its [`columns`](Self::columns).
     pub(crate) fn insert_rows(self, rows: usize) -> String {
-        let names = self.has_client().then_some("client").into_iter().chain(self.columns().map(Column::name));
+        let names =
+            self.has_client().then_some("client").into_iter().chain(self.columns().map(StoredColumn::name));
         let marks = format!(",(?,?,?,?{})", ",?".repeat(names.clone().count())).repeat(rows);
         let names: String = names.flat_map(|name| [", ", name]).collect();
         format!("INTO {} (at_us, seq, series, worker{names}) VALUES {}", self.name(), &marks[1..])
