@@ -18,11 +18,9 @@ impl WorkerTally {
     /// Where the events of a series count. The request's own fault counts against no worker.
     pub(crate) fn counts_for(&mut self, key: SeriesKey<'_>) -> Option<&mut Counts> {
         match key.kind {
-            Kind::Decision if key.is_fallback() => None,
-            Kind::Decision => Some(&mut self.answered),
-            Kind::Error | Kind::Unanswered if key.is_own_fault() => None,
-            Kind::Error => Some(&mut self.failed),
-            Kind::Unanswered => Some(&mut self.lost),
+            Kind::Decision => (!key.is_fallback()).then_some(&mut self.answered),
+            Kind::Error => (!key.is_own_fault()).then_some(&mut self.failed),
+            Kind::Unanswered => key.is_lost().then_some(&mut self.lost),
         }
     }
 

@@ -36,7 +36,7 @@ impl Feeders {
     pub(super) fn watch() -> Option<Self> {
         let processes: Arc<[Process]> = find().into();
         processes.first()?;
-        let ((sender, at_hangup), watched) = (mpsc::channel(), processes.clone());
+        let ((sender, at_hangup), watched) = (mpsc::sync_channel(1), processes.clone());
         // An exit status can be read only until the parent collects it, so a thread waits for that very moment.
         let wait = move || {
             while poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::empty())], PollTimeout::NONE)
