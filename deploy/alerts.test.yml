@@ -47,9 +47,26 @@ tests:
         alertname: GwhealthSilentFallback
         exp_alerts:
           - exp_labels: { severity: warning, job: j, code: routing_drift, model: m }
-            exp_annotations: { summary: "Requests for m are answered by another model.", instances: "[a][b]" }
+            exp_annotations: { summary: "Requests for m are answered by a fallback.", instances: "[a][b]" }
       - { eval_time: 20m, alertname: GwhealthSilentFallback }
       - { eval_time: 19m, alertname: GwhealthWarning }
+
+  - name: one worker loses requests
+    interval: 1m
+    input_series:
+      - { series: 'gwhealth_warning{code="requests_lost",route="chat",job="j",store="s",instance="a"}', values: 1x19 stale }
+      - { series: 'gwhealth_warning{code="worker_failing",worker="w3",job="j",store="s",instance="a"}', values: 1x19 stale }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: GwhealthRequestsLost
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, code: requests_lost, route: chat }
+            exp_annotations: { summary: "More than 1% of the requests for chat are lost.", instances: "[a]" }
+      - eval_time: 2m
+        alertname: GwhealthWarning
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, code: worker_failing, worker: w3 }
+            exp_annotations: { summary: "worker_failing: w3.", instances: "[a]" }
 
   - name: a dead key
     interval: 1m

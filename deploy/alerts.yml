@@ -28,12 +28,20 @@ groups:
           summary: No worker is live, and nothing is recorded.
           instances: *instances
 
+      - alert: GwhealthRequestsLost
+        expr: group by (job, code, model, route) (gwhealth_warning{code="requests_lost"})
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: 'More than 1% of the requests for {{ or $labels.route $labels.model "the gateway" }} are lost.'
+          instances: *instances
+
       - alert: GwhealthSilentFallback
         expr: group by (job, code, model) (gwhealth_warning{code="routing_drift"})
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: 'Requests for {{ or $labels.model "the default model" }} are answered by another model.'
+          summary: 'Requests for {{ or $labels.model "the default model" }} are answered by a fallback.'
           instances: *instances
 
       - alert: GwhealthNotWired
@@ -86,13 +94,13 @@ groups:
       # Every other warning, also those that a later version adds.
       - alert: GwhealthWarning
         expr: |
-          group by (job, code, model, deployment) (gwhealth_warning{
-            code!~"outage|gateway_down|routing_drift|not_wired|worker_lost|config_drift",
+          group by (job, code, model, deployment, worker, host) (gwhealth_warning{
+            code!~"outage|gateway_down|requests_lost|routing_drift|not_wired|worker_lost|config_drift",
             code!~"config_unreadable|no_default_model|provider_unknown|store_stalled|store_unavailable"})
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.code }}{{ with $labels.model }}: {{ . }}{{ end }}{{ with $labels.deployment }}, deployment {{ . }}{{ end }}."
+          summary: "{{ $labels.code }}{{ with $labels.model }}: {{ . }}{{ end }}{{ with $labels.deployment }}, deployment {{ . }}{{ end }}{{ with or $labels.worker $labels.host }}: {{ . }}{{ end }}."
           instances: *instances
 
       # The last case is a job whose targets have all vanished, as pods do.

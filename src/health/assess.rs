@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::drift::config_drift;
+use super::drift::assess_drift;
 use super::report::{DeepReport, LastDecision, LastError};
 use super::source::Configured;
 use crate::clock::{HOUR, Micros, SECOND, SKEW, micros, utc};
@@ -30,10 +30,12 @@ pub(super) fn assess(
         Ok(reading) => {
             let live = count_workers(&mut report, reading);
             if configured.config.is_none() {
-                routing = announced(&mut report, &live, now);
+                routing = announced(&mut report, &live, &reading.data, now);
             }
-            let drift = routing.iter().flat_map(|routing| config_drift(routing, &live, now));
-            drift.chain(reading.judgement.warnings.iter().cloned()).for_each(|warning| report.warn(warning));
+            if let Some(routing) = &routing {
+                assess_drift(&mut report, routing, &live, now);
+            }
+            reading.judgement.warnings.iter().for_each(|warning| report.warn(warning.clone()));
             reading.judgement.notices.iter().for_each(|notice| report.notice(notice.clone()));
             count_events(&mut report, reading, &live, now);
             assess_store(&mut report, reading);
@@ -87,13 +89,24 @@ fn count_workers<'a>(report: &mut DeepReport, reading: &'a Reading) -> Vec<&'a W
     live
 }
 
-/// The newest announcement of a live worker; one with a default model if there is any.
-fn announced(report: &mut DeepReport, live: &[&WorkerRun], now: Micros) -> Option<Arc<Routing>> {
+/// Returns the newest announcement of a live worker, and prefers one with a default model.
+fn announced(
+    report: &mut DeepReport,
+    live: &[&WorkerRun],
+    data: &ProbeData,
+    now: Micros,
+) -> Option<Arc<Routing>> {
     let announcing = live.iter().filter(|run| !run.routing.is_empty());
     let newest = announcing.max_by_key(|run| (run.routing.chain().is_some(), run.announced));
     if newest.is_none() {
         let message = "No config was given, and no live worker has announced a model.";
-        report.warn(Warning::new(Code::NoDefaultModel, now, message));
+        let unknown = Warning::new(Code::NoDefaultModel, now, message);
+        // A gateway that only sends its events is judged by those.
+        if data.last_decision.is_some() && (!data.has_had_workers || !live.is_empty()) {
+            report.notice(unknown);
+        } else {
+            report.warn(unknown);
+        }
     }
     Some(newest?.routing.clone())
 }

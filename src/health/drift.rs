@@ -2,15 +2,31 @@
 
 use std::collections::BTreeSet;
 
+use super::report::DeepReport;
 use crate::clock::Micros;
 use crate::event::{ModelChain, Routing};
 use crate::store::WorkerRun;
 use crate::text::words::{counted, listed};
-use crate::verdict::{Warning, WarningCode as Code};
+use crate::verdict::{ROLLOUT, Warning, WarningCode as Code};
 
-/// One warning for the default chain, and one for each route, that some live worker has otherwise.
-pub(super) fn config_drift(configured: &Routing, live: &[&WorkerRun], since: Micros) -> Vec<Warning> {
+/// Workers that differ are only a notice while others are taking over from them.
+pub(super) fn assess_drift(report: &mut DeepReport, configured: &Routing, live: &[&WorkerRun], now: Micros) {
+    let differs = |run: &&WorkerRun| !differences(configured, &[run], now).is_empty();
+    let (old, new): (Vec<_>, Vec<_>) =
+        live.iter().copied().filter(|run| !run.routing.is_empty()).partition(differs);
+    let began = new.iter().map(|run| run.announced).min().filter(|&began| now - began < ROLLOUT);
+    let is_rollout = began.is_some_and(|began| old.iter().all(|run| run.announced < began));
+    for warning in differences(configured, &old, now) {
+        if is_rollout { report.notice(warning) } else { report.warn(warning) }
+    }
+}
+
+/// Gives one warning for the default chain, and one for each route, that some of these workers have otherwise.
+fn differences(configured: &Routing, live: &[&WorkerRun], since: Micros) -> Vec<Warning> {
     let others: Vec<_> = live.iter().map(|run| &*run.routing).filter(|&other| other != configured).collect();
+    if others.is_empty() {
+        return Vec::new();
+    }
     let defaults = others.iter().filter_map(|other| other.chain()).map(Some);
     let default = configured.chain().and_then(|chain| compare(None, Some(chain), defaults, since));
 
@@ -40,10 +56,7 @@ fn compare<'a>(
     announced: impl Iterator<Item = Option<&'a ModelChain>>,
     since: Micros,
 ) -> Option<Warning> {
-    let models = |chain| Option::into_iter(chain).flat_map(ModelChain::models);
-    let differing: Vec<_> = announced
-        .filter(|chain| chain.iter().flat_map(|chain| chain.models()).ne(models(configured)))
-        .collect();
+    let differing: Vec<_> = announced.filter(|&chain| !agree(configured, chain)).collect();
     let model = configured.or(*differing.first()?).map(ModelChain::model_id);
     let found: BTreeSet<_> = differing.iter().map(|&chain| spell(chain)).collect();
     let subject = route.map_or("The default".into(), |route| format!("Route {route}"));
@@ -51,6 +64,13 @@ fn compare<'a>(
     let message =
         format!("{subject} is configured with {}, but with {found} on {workers}.", spell(configured));
     Some(Warning::new(Code::ConfigDrift, since, message).model(model).route(route))
+}
+
+/// Fallbacks that are left out are unknown, and so differ from none.
+fn agree(one: Option<&ModelChain>, other: Option<&ModelChain>) -> bool {
+    let Some((one, other)) = one.zip(other) else { return one.is_none() && other.is_none() };
+    let are_listed = one.lists_fallbacks() && other.lists_fallbacks();
+    one.model_id() == other.model_id() && (!are_listed || one.fallbacks() == other.fallbacks())
 }
 
 fn spell(chain: Option<&ModelChain>) -> String {

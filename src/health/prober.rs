@@ -161,15 +161,26 @@ impl Prober {
 
     /// Past the deadline it waits on only while history is being judged, and only up to `timeout`.
     pub(super) fn ask_blocking(&self, timeout: Duration) -> Arc<Answer> {
-        let (probe, start) = (self.join_probe(), Instant::now());
+        let start = Instant::now();
+        loop {
+            let answer = self.wait_for(&self.join_probe(), || start.elapsed() < timeout);
+            if start.elapsed() >= timeout
+                || !answer.reading.as_ref().is_ok_and(|reading| reading.judgement.is_incomplete)
+            {
+                return answer;
+            }
+        }
+    }
+
+    fn wait_for(&self, probe: &SharedProbe, has_time: impl Fn() -> bool) -> Arc<Answer> {
         loop {
             let (answered, progress) = (probe.answered.listen(), judging_progress());
             if probe.answer.get().is_some()
                 || answered.wait_timeout(DEADLINE).is_some()
-                || start.elapsed() >= timeout
+                || !has_time()
                 || judging_progress() == progress
             {
-                return self.collect(&probe);
+                return self.collect(probe);
             }
         }
     }

@@ -20,19 +20,30 @@ pub(super) fn narrow(
     let announced = routing.and_then(|routing| routing.routes().get(route));
     let chain = announced.or(seen.as_ref());
     // A gateway that is down or cannot be read says nothing of its routes, and that is the news.
-    let is_read = whole.warnings.iter().all(|warning| !Code::HIDING_EVENTS.contains(&warning.code));
+    let is_read = whole
+        .warnings
+        .iter()
+        .chain(&whole.notices)
+        .all(|warning| !Code::HIDING_EVENTS.contains(&warning.code));
     if chain.is_none() && routing.is_some() && is_read {
         return None;
     }
-    let concerns = |warning: &&Warning| match (warning.code, &warning.route, &warning.model_id) {
-        (_, Some(named), _) if named == route => true,
-        (Code::Outage | Code::RequestsRejected | Code::RoutingDrift | Code::ConfigDrift, Some(_), _) => false,
-        (_, named, None) => named.is_none(),
-        (Code::ConfigDrift, ..) => chain == default,
-        (Code::Outage | Code::RequestsRejected, _, Some(model)) => {
-            chain.is_some_and(|chain| chain.model_id() == model)
+    let concerns = |warning: &&Warning| {
+        let is_of_requests = matches!(
+            warning.code,
+            Code::Outage | Code::RequestsLost | Code::RequestsRejected | Code::RoutingDrift | Code::NoTraffic
+        );
+        let is_of_some_routes =
+            is_of_requests || warning.code == Code::ConfigDrift || warning.deployment.is_some();
+        let mut named = warning.route.iter().chain(&warning.routes).peekable();
+        match (named.peek().is_some(), &warning.model_id) {
+            _ if named.any(|named| named == route) => true,
+            (true, _) if is_of_some_routes => false,
+            (names_others, None) => !names_others,
+            _ if warning.code == Code::ConfigDrift => chain == default,
+            (_, Some(model)) if is_of_requests => chain.is_some_and(|chain| chain.model_id() == model),
+            (_, Some(model)) => chain.is_some_and(|chain| chain.models().any(|id| id == model)),
         }
-        (_, _, Some(model)) => chain.is_some_and(|chain| chain.models().any(|id| id == model)),
     };
     let mut report = DeepReport {
         status: Status::Ok,

@@ -65,7 +65,7 @@ impl Situation {
         let is_fault = |warning: &&Warning| match warning.code {
             // With no config file, this only says that no worker has announced a model.
             Code::NoDefaultModel => has_config,
-            Code::NotWired => !is_down,
+            Code::NotWired | Code::HistoryIncomplete => !is_down,
             _ => true,
         };
         for warning in warnings.iter().copied().filter(is_fault) {
@@ -127,7 +127,7 @@ impl OpenFault {
                 (first.since.timestamp_micros().min(seen) + CLEAN_RESTART).max(seen)
             }
             // A server may start well before its gateway does.
-            Code::NotWired => seen + 5 * MINUTE,
+            Code::NotWired | Code::HistoryIncomplete => seen + 5 * MINUTE,
             // PostgreSQL restarts within this time, and nothing is lost meanwhile.
             Code::FleetUnreachable => seen + 15 * SECOND,
             // The verdict keeps the warnings of an incident steady.

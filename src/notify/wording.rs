@@ -217,6 +217,7 @@ pub(super) fn headline(warnings: &[&Warning]) -> String {
         }
         Code::ConfigDrift => "workers run other models than are configured".into(),
         Code::StoreUnavailable => "the health store cannot be read".into(),
+        Code::HistoryIncomplete => "some history has not been judged yet".into(),
         Code::StoreStalled => "the health store cannot be written".into(),
         Code::StoreReset => "the health store was replaced".into(),
         Code::FleetUnreachable => "the fleet's database cannot be used".into(),

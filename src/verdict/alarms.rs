@@ -1,212 +1,299 @@
-//! Reviews the subjects at one moment: raises what their failures show, ends what is over, and lists what is wrong.
+//! Lists what is wrong, as of the last review: first what clients feel, and then what causes it.
+
+use std::collections::BTreeMap;
 
 use super::code::WarningCode as Code;
 use super::defaults::Defaults;
-use super::deployments::Deployment;
-use super::named::name_of;
-use super::share::{DEPLOYMENT, FAILURES, REJECTED, Run, SLOW};
-use super::stretch::Stretch;
-use super::subjects::{Model, Subjects, UNNAMED, route_name};
-use super::watch::{Ending, Role, Terms, Watch};
-use crate::clock::{DAY, Micros};
-
-/// A model that stays slow for this long has a new usual speed.
-const NEW_USUAL_AFTER: Micros = DAY;
-/// "Few were rejected before" takes this many answers, and less than this share.
-const ANSWERED_BEFORE: f32 = 10.0;
-const REJECTED_BEFORE: f32 = 0.3;
+use super::detector::{Detector, Trouble};
+use super::subjects::{Deployment, Model, Owner, Subject, Subjects, name_of, route_name};
+use super::thresholds::{LASTING, MOST_CALLS, SHORTEST_STREAK};
+use super::usual::Measure;
+use super::why::is_of_the_gateway;
+use crate::clock::Micros;
 
 /// One thing that is wrong now.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Alarm {
     pub code: Code,
-    pub model: usize,
-    pub route: Option<usize>,
-    pub deployment: Option<usize>,
-    pub stretch: Stretch,
-    /// Whether it rests on more than one request.
-    pub is_confirmed: bool,
-    /// An outage that is told from the models of a chain, rather than from its requests.
-    pub is_inferred: bool,
+    pub subject: Subject,
+    pub trouble: Trouble,
+    pub weight: Weight,
+    /// The measure that is unusual, and the deployment that shows it best.
+    pub unusual: Option<(Measure, usize)>,
 }
 
-/// What one review found.
-#[derive(Default)]
-pub(super) struct Review {
-    /// By the model that each belonged to.
-    pub endings: Vec<(usize, Ending)>,
-    pub deadline: Option<Micros>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Weight {
+    Warning,
+    /// It would be a notice, but this route has a warning through it.
+    CauseOf(usize),
+    Notice,
 }
 
-impl Review {
-    fn expire(&mut self, watch: &mut Watch, at: Micros, owner: Option<usize>, role: impl FnOnce() -> Role) {
-        let deadline = watch.expire(at, role, |ending| self.endings.extend(owner.zip(Some(ending))));
-        self.wake_at(deadline);
+impl Alarm {
+    fn new(code: Code, subject: Subject, trouble: Trouble) -> Self {
+        let weight = if trouble.is_unobserved { Weight::Notice } else { Weight::Warning };
+        Self { code, subject, trouble, weight, unusual: None }
     }
 
-    pub(super) fn wake_at(&mut self, deadline: Option<Micros>) {
-        self.deadline = self.deadline.into_iter().chain(deadline).min();
+    pub(super) fn model(&self) -> Option<usize> {
+        match self.subject {
+            Subject::Model(model) | Subject::Deployment { model, .. } => Some(model),
+            Subject::Route(_) | Subject::Worker(_) => None,
+        }
     }
 }
+
+/// The warnings of routes that lose requests or fall back, by the routes' keys.
+type Harmed<'a> = BTreeMap<&'a str, (usize, Trouble)>;
 
 impl Subjects {
-    pub(super) fn review(&mut self, at: Micros, defaults: &Defaults) -> Review {
-        let mut review = Review::default();
-        self.is_wired |= defaults.wired.is_some_and(|wired| wired <= at);
-        let terms = Terms { at, trusts_errors: !self.tells_outcomes, is_default: false };
-        for index in self.active_models.clone() {
-            self.review_model(index, terms, defaults, &mut review);
-        }
-        for index in self.active_routes.clone() {
-            self.review_route(index, Terms { trusts_errors: true, ..terms }, defaults, &mut review);
-        }
-        review
-    }
-
-    fn review_model(&mut self, index: usize, terms: Terms, defaults: &Defaults, review: &mut Review) {
-        let (at, model) = (terms.at, &self.models[index]);
-        let first_choice = model.stands_in_for.as_ref().and_then(|name| self.models.get_key_value(name));
-        let first_choice = first_choice.filter(|_| !model.is_requested(at));
-        let spare_role = match first_choice {
-            Some((_, first)) if first.calls.last_answer > Some(model.calls.last_call) => Role::Spare,
-            Some((name, _)) if defaults.is_first_choice(at, name) => Role::Needed,
-            _ => Role::Other,
-        };
-        let Some((name, model)) = self.models.get_index_mut(index) else { return };
-        let role = || if defaults.is_first_choice(at, name) { Role::FirstChoice } else { spare_role };
-        let is_default = defaults.chain(at, None).is_some_and(|chain| chain.model_id() == name);
-
-        review_deployments(index, model, terms, review);
-        model.calls.weigh(&FAILURES, Terms { is_default, ..terms }, |_| true);
-        review.expire(&mut model.calls, at, Some(index), role);
-
-        // With errors to show for it, a default model that has never answered is told as failing.
-        let is_default = is_default && model.calls.last_answer.is_none() && !model.calls.has_streak();
-        model.drift.weigh(&FAILURES, Terms { is_default, ..terms }, |_| true);
-        review.expire(&mut model.drift, at, Some(index), role);
-
-        let slow = &mut model.speed.watch;
-        slow.weigh(&SLOW, terms, |_| true);
-        review.expire(slow, at, Some(index), || Role::Other);
-        if let Some(stretch) = slow.fault().filter(|fault| fault.length() >= NEW_USUAL_AFTER) {
-            model.speed = Default::default();
-            review.endings.push((index, Ending { stretch, has_recovered: false }));
-        }
-
-        let deadline = model.stuck.expire(at, |ending| review.endings.push((index, ending)));
-        review.wake_at(deadline);
-    }
-
-    fn review_route(&mut self, index: usize, terms: Terms, defaults: &Defaults, review: &mut Review) {
-        let (at, owner) = (terms.at, self.owner(index));
-        let model = name_of(&self.models, owner).unwrap_or_default();
-        let Some((key, route)) = self.routes.get_index_mut(index) else { return };
-        let is_announced = || match route_name(key) {
-            Some(name) => defaults.has_route(at, name, model),
-            None => index == UNNAMED || defaults.is_first_choice(at, model),
-        };
-        route.requests.weigh(&FAILURES, terms, |_| true);
-        let role = || if is_announced() { Role::FirstChoice } else { Role::Other };
-        review.expire(&mut route.requests, at, Some(owner), role);
-
-        // A name that nobody announced and that was never answered is a client's typing error.
-        let is_real = route.validity.last_answer.is_some() || is_announced();
-        route.validity.drop_streak();
-        route.validity.weigh(&REJECTED, terms, |Run { before, stretch, .. }| {
-            before.share() < REJECTED_BEFORE
-                && (before.answered >= ANSWERED_BEFORE || is_real && stretch.is_total())
-        });
-        review.expire(&mut route.validity, at, Some(owner), || Role::Other);
-    }
-
-    /// Stops reviewing those that have nothing wrong or pending.
-    pub(super) fn rest(&mut self) {
-        self.active_models.retain(|&index| self.models[index].needs_review());
-        self.active_routes.retain(|&index| self.routes[index].needs_review());
-    }
-
-    /// What is wrong, as of the last review.
     pub(super) fn alarms(&self, at: Micros, defaults: &Defaults) -> Vec<Alarm> {
-        let mut alarms = Vec::new();
-        for &index in &self.active_models {
-            self.model_alarms(index, at, defaults, &mut alarms);
-        }
-        for &index in &self.active_routes {
-            let (route, owner) = (&self.routes[index], self.owner(index));
-            let alarm = |code, found| Alarm { route: Some(index), ..Alarm::new(code, owner, found) };
-            let is_told = self.models[owner].calls.fault().is_some();
-            let degraded = || route.requests.share.fault().filter(|_| !is_told).map(|fault| (fault, true));
-            let outage = route.requests.total().map(|found| alarm(Code::Outage, found));
-            alarms.extend(outage.or_else(|| Some(alarm(Code::ModelDegraded, degraded()?))));
-            alarms.extend(route.validity.fault().map(|fault| alarm(Code::RequestsRejected, (fault, true))));
+        let (mut alarms, mut harmed) = (Vec::new(), Harmed::new());
+        // Workers come before routes, and routes before models.
+        for &subject in &self.unsettled {
+            match subject {
+                Subject::Worker(index) => {
+                    let trouble = self.peers.workers[index].trouble();
+                    alarms.extend(trouble.map(|trouble| Alarm::new(Code::WorkerFailing, subject, trouble)));
+                }
+                Subject::Route(index) => {
+                    for alarm in self.route_alarms(index, at, defaults) {
+                        if alarm.weight == Weight::Warning && alarm.code != Code::RequestsRejected {
+                            harmed.entry(name_of(&self.routes, index)).or_insert((index, alarm.trouble));
+                        }
+                        alarms.push(alarm);
+                    }
+                }
+                Subject::Model(index) | Subject::Deployment { model: index, .. } => {
+                    self.failure_alarms(index, &harmed, &mut alarms);
+                    unusual_alarms(index, &self.models[index], &mut alarms);
+                    let stuck = self.models[index].stuck.trouble();
+                    alarms.extend(stuck.map(|trouble| Alarm::new(Code::CallsStuck, subject, trouble)));
+                }
+            }
         }
         alarms.retain(|alarm| self.is_wired || alarm.code == Code::CallsStuck);
         alarms
     }
 
-    fn model_alarms(&self, index: usize, at: Micros, defaults: &Defaults, alarms: &mut Vec<Alarm>) {
-        let model = &self.models[index];
-        let confirmed = |fault: Option<Stretch>| Some((fault?, true));
-        let either = |watch: &Watch| confirmed(watch.share.fault()).or_else(|| watch.total());
-        let total = model.calls.total();
-        let found = [
-            (Code::ModelFailing, total),
-            (Code::ModelDegraded, confirmed(model.calls.share.fault()).filter(|_| total.is_none())),
-            (Code::RoutingDrift, either(&model.drift)),
-            (Code::ModelSlow, confirmed(model.speed.watch.fault())),
-            (Code::CallsStuck, confirmed(model.stuck.fault().copied())),
-        ];
-        alarms.extend(found.into_iter().filter_map(|(code, found)| Some(Alarm::new(code, index, found?))));
-        let Some(total) = total else {
-            let failing =
-                model.deployments.all.values().enumerate().filter(|(_, deployment)| deployment.stands_out);
-            return alarms.extend(failing.filter_map(|(place, deployment)| {
-                let alarm = Alarm::new(Code::DeploymentFailing, index, either(&deployment.calls)?);
-                Some(Alarm { deployment: Some(place), ..alarm })
-            }));
+    fn route_alarms(&self, index: usize, at: Micros, defaults: &Defaults) -> impl Iterator<Item = Alarm> {
+        let route = &self.routes[index];
+        let lost = route.lost.trouble();
+        let lost = match lost.filter(|lost| lost.is_total).or_else(|| self.refused_chain(index, at, defaults))
+        {
+            Some(outage) => (Code::Outage, Some(outage)),
+            None => (Code::RequestsLost, lost),
         };
-        // A gateway that does not tell of unanswered requests has an outage when a whole chain is failing.
-        let routes = model.routes.iter().filter_map(|key| self.routes.get_full(key));
-        for (place, key, _) in routes.filter(|(_, _, route)| route.requests.total().is_none()) {
-            let default =
-                || defaults.chain(at, None).filter(|_| defaults.chain(at, route_name(key)).is_none());
-            let Some(chain) = defaults.chain(at, route_name(key)).or_else(default) else { continue };
-            let failing = chain.models().map(|name| self.models.get(name)?.calls.total());
-            let Some(failing) = failing.collect::<Option<Vec<_>>>() else { continue };
-            let since = failing.iter().map(|(stretch, _)| stretch.since).max().unwrap_or(at);
-            let stray = model.last_stray.as_ref().filter(|stray| stray.at >= since);
-            let is_served = stray.is_some_and(|stray| chain.models().all(|name| name != stray.model));
-            if name_of(&self.models, index) == Some(chain.model_id()) && !is_served {
-                let found =
-                    (Stretch { since, ..total.0 }, failing.iter().all(|(_, is_confirmed)| *is_confirmed));
-                alarms.push(Alarm {
-                    route: Some(place),
-                    is_inferred: true,
-                    ..Alarm::new(Code::Outage, index, found)
-                });
+        let found = [
+            lost,
+            (Code::RoutingDrift, route.fallen_back.trouble()),
+            (Code::RequestsRejected, route.rejected.trouble()),
+        ];
+        found
+            .into_iter()
+            .filter_map(move |(code, trouble)| Some(Alarm::new(code, Subject::Route(index), trouble?)))
+    }
+
+    /// One failed request shows an outage if every model of the route's chain is refused.
+    fn refused_chain(&self, index: usize, at: Micros, defaults: &Defaults) -> Option<Trouble> {
+        let (key, route) = self.routes.get_index(index)?;
+        let streak = route.lost.streak.as_ref()?;
+        let chain = defaults.chain(at, route_name(key)).filter(|chain| chain.model_id() == route.model)?;
+        let is_refused = |name: &str| {
+            let is_refused_everywhere = |model: &Model| {
+                let mut answered =
+                    model.deployments.values().filter(|deployment| deployment.calls.most.last_good > 0);
+                model.calls.most.is_refused()
+                    && answered.all(|deployment| deployment.calls.most.streak.is_some())
+            };
+            // A chain that lists a model again has another place for it, which may not have been called yet.
+            let may_go_on = streak.requests == 0 && chain.models().filter(|other| *other == name).count() > 1;
+            !may_go_on && self.models.get(name).is_some_and(is_refused_everywhere)
+        };
+        let (stretch, seen_since) = (streak.stretch, streak.stretch.since);
+        chain.models().all(is_refused).then_some(Trouble {
+            stretch,
+            is_total: true,
+            seen_since,
+            ..Trouble::default()
+        })
+    }
+
+    /// Whom a route's trouble would be put down to now.
+    pub(super) fn owner_of(&self, route: usize, code: Code) -> Owner {
+        let route = &self.routes[route];
+        let is_lost = matches!(code, Code::Outage | Code::RequestsLost);
+        let is_model_well = || {
+            self.models.get(&route.model).is_none_or(|model| {
+                model.calls.some.trouble().is_none() && model.calls.most.outage().is_none()
+            })
+        };
+        let is_worker = code != Code::RequestsRejected && self.failing_worker().is_some() && is_model_well();
+        if is_lost && is_of_the_gateway(&route.why_lost.word) || is_worker {
+            Owner::Gateway
+        } else {
+            Owner::Model(route.model.clone())
+        }
+    }
+
+    pub(super) fn failing_worker(&self) -> Option<usize> {
+        let mut workers = self.unsettled.iter().map_while(|subject| match subject {
+            Subject::Worker(worker) => Some(*worker),
+            _ => None,
+        });
+        workers.find(|&worker| {
+            self.peers.workers[worker].trouble().is_some_and(|trouble| !trouble.is_unobserved)
+        })
+    }
+
+    /// The failed calls of a model. They are those of some deployments if the others answer meanwhile.
+    fn failure_alarms(&self, index: usize, harmed: &Harmed<'_>, alarms: &mut Vec<Alarm>) {
+        let (model, whole) = (&self.models[index], Subject::Model(index));
+        // A share of failed calls matters only to a route that is harmed at the same time.
+        let lesser = |code, subject, trouble: Trouble| {
+            let route = self.routes_through(subject).filter_map(|key| harmed.get(key.as_str())).find(
+                |(route, harm)| {
+                    !trouble.is_unobserved
+                        && trouble.stretch.end + LASTING >= harm.stretch.since
+                        && self.routes[*route].incident != Some(Owner::Gateway)
+                },
+            );
+            let weight = route.map_or(Weight::Notice, |(route, _)| Weight::CauseOf(*route));
+            Alarm { weight, ..Alarm::new(code, subject, trouble) }
+        };
+        let most = model.calls.most.trouble();
+        if let Some(trouble) =
+            most.filter(|_| model.calls.most.streak.as_ref().is_some_and(|streak| streak.is_certain))
+        {
+            return alarms.push(Alarm::new(Code::ModelFailing, whole, trouble));
+        }
+        let siblings = Siblings::of(model);
+        let (mut has_failing, mut has_lesser, mut has_other) = (false, false, false);
+        for (place, (name, deployment)) in model.deployments.iter().enumerate() {
+            let subject = Subject::Deployment { model: index, deployment: place };
+            let failing = deployment
+                .calls
+                .most
+                .trouble()
+                .filter(|trouble| siblings.let_fail(model, deployment, trouble));
+            match (failing, deployment.calls.some.trouble()) {
+                (Some(trouble), _) if !name.is_empty() => {
+                    alarms.push(Alarm::new(Code::DeploymentFailing, subject, trouble));
+                    has_failing |= !trouble.is_unobserved || most.is_some_and(|most| most.is_unobserved);
+                    has_lesser = true;
+                }
+                (_, Some(trouble))
+                    if !name.is_empty() && most.is_none() && siblings.are_mostly_well(&trouble) =>
+                {
+                    alarms.push(lesser(Code::DeploymentFailing, subject, trouble));
+                    has_lesser = true;
+                }
+                (_, some) => has_other |= some.is_some(),
             }
         }
+        // While a route gets nothing from it, a few errors in a row are enough to name it as the cause.
+        let streak = model.calls.most.streak.as_ref().filter(|streak| streak.stretch.bad >= SHORTEST_STREAK);
+        let streak = streak.map(|streak| Trouble {
+            stretch: streak.stretch,
+            is_total: true,
+            seen_since: streak.stretch.since,
+            ..Trouble::default()
+        });
+        let named = streak.map(|trouble| lesser(Code::ModelFailing, whole, trouble));
+        let is_total_cause = |alarm: &Alarm| matches!(alarm.weight, Weight::CauseOf(route) if harmed[name_of(&self.routes, route)].1.is_total);
+        let code =
+            |trouble: &Trouble| if trouble.is_total { Code::ModelFailing } else { Code::ModelDegraded };
+        let some = model.calls.some.trouble().filter(|_| has_other || !has_lesser);
+        alarms.extend(
+            most.filter(|_| !has_failing)
+                .map(|trouble| Alarm::new(code(&trouble), whole, trouble))
+                .or(named.filter(|alarm| !has_failing && is_total_cause(alarm)))
+                .or_else(|| Some(lesser(Code::ModelDegraded, whole, some?))),
+        );
     }
 }
 
-impl Alarm {
-    fn new(code: Code, model: usize, (stretch, is_confirmed): (Stretch, bool)) -> Self {
-        Self { code, model, route: None, deployment: None, stretch, is_confirmed, is_inferred: false }
-    }
+/// How the deployments of one model compare.
+struct Siblings {
+    /// Whether one has answered, and has had no error since.
+    has_answering: bool,
+    /// Since when one has surely not failed most of its calls.
+    working_since: Option<Micros>,
+    /// Since when at least half of them have had no share of failures.
+    mostly_well_since: Option<Micros>,
 }
 
-fn review_deployments(owner: usize, model: &mut Model, terms: Terms, review: &mut Review) {
-    for index in 0..model.deployments.all.len() {
-        let Deployment { calls, stands_out, .. } = &mut model.deployments.all[index];
-        if !calls.needs_review() {
-            continue;
+impl Siblings {
+    fn of(model: &Model) -> Self {
+        let all = model.deployments.values().map(|deployment| &deployment.calls);
+        // One that has been idle since the model's failures began shows nothing.
+        let began = model.calls.some.share.fault().map_or(0, |fault| fault.since);
+        let called = all.clone().filter(|calls| calls.most.recent.last >= began);
+        let mut well: Vec<_> =
+            called.clone().map(|calls| well_since(&calls.some).unwrap_or(Micros::MAX)).collect();
+        well.sort_unstable();
+        let working = called.filter(|calls| calls.most.recent.share() < MOST_CALLS.tolerated / 2.0);
+        Self {
+            has_answering: all
+                .into_iter()
+                .any(|calls| calls.most.last_good > 0 && calls.most.streak.is_none()),
+            working_since: working.filter_map(|calls| well_since(&calls.most)).min(),
+            mostly_well_since: well.get(well.len().saturating_sub(1) / 2).copied(),
         }
-        calls.weigh(&DEPLOYMENT, Terms { trusts_errors: false, ..terms }, |_| true);
-        review.expire(calls, terms.at, stands_out.then_some(owner), || Role::Other);
-        calls.unobserved.take_if(|_| !*stands_out);
-        let is_out = model.deployments.stands_out(index, model.calls.share.fault().is_some());
-        if !std::mem::replace(&mut model.deployments.all[index].stands_out, is_out) && is_out {
-            model.calls.excuse();
+    }
+
+    /// Whether a deployment fails by itself, rather than with its whole model.
+    fn let_fail(&self, model: &Model, deployment: &Deployment, trouble: &Trouble) -> bool {
+        let (whole, stretch) = (&model.calls.most, trouble.stretch);
+        let others_answer =
+            whole.last_good >= stretch.since || deployment.calls.most.is_refused() && self.has_answering;
+        // A dead one stands out even among flaky ones.
+        let is_dead = (trouble.is_total || stretch.is_total()) && whole.share.fault().is_none();
+        let fine_since =
+            is_dead.then(|| whole.share.faulty_until()).into_iter().chain(self.working_since).min();
+        others_answer
+            && model.deployments.len() > 1
+            && fine_since.is_some_and(|since| since.max(model.outage_until) + LASTING < stretch.end)
+    }
+
+    fn are_mostly_well(&self, trouble: &Trouble) -> bool {
+        self.mostly_well_since.is_some_and(|since| since < trouble.stretch.end - LASTING)
+    }
+}
+
+/// The end of its last fault, if it has answered and nothing is wrong with it now.
+fn well_since(detector: &Detector) -> Option<Micros> {
+    (detector.last_good > 0 && detector.is_well()).then(|| detector.share.faulty_until())
+}
+
+/// Slow answers, a missed cache and another served model. Each is the whole model's unless a deployment is free of it.
+fn unusual_alarms(index: usize, model: &Model, alarms: &mut Vec<Alarm>) {
+    for code in [Code::ModelSlow, Code::ModelSubstituted, Code::CacheMissed] {
+        let (mut found, mut fine_since) = (Vec::new(), Micros::MAX);
+        for (place, deployment) in model.deployments.values().enumerate() {
+            let measures = deployment.usual.iter().filter(|(measure, _)| measure.code() == code);
+            let troubles =
+                measures.clone().filter_map(|(&measure, usual)| Some((measure, usual.detector.trouble()?)));
+            if let Some((measure, trouble)) =
+                troubles.max_by_key(|(_, trouble)| (!trouble.is_unobserved, trouble.stretch.bad))
+            {
+                let subject = Subject::Deployment { model: index, deployment: place };
+                found.push(Alarm { unusual: Some((measure, place)), ..Alarm::new(code, subject, trouble) });
+            } else if let Some(since) =
+                measures.map(|(_, usual)| well_since(&usual.detector).unwrap_or(Micros::MAX)).max()
+            {
+                fine_since = fine_since.min(since);
+            }
+        }
+        let is_own = |alarm: &Alarm| fine_since < alarm.trouble.stretch.end - LASTING;
+        if found.iter().all(is_own) {
+            alarms.append(&mut found);
+        } else {
+            let worst = found
+                .into_iter()
+                .max_by_key(|alarm| (!alarm.trouble.is_unobserved, alarm.trouble.stretch.bad));
+            alarms.extend(worst.map(|alarm| Alarm { subject: Subject::Model(index), ..alarm }));
         }
     }
 }

@@ -65,6 +65,8 @@ pub enum WarningCode {
     StoreUnavailable,
     /// Writes are blocked.
     StoreStalled,
+    /// Some of the history has not been judged yet, so a fault that began then may be missing.
+    HistoryIncomplete,
     /// The default model's provider is unknown.
     ProviderUnknown,
     /// Nothing reports errors or decisions.
@@ -117,8 +119,8 @@ pub enum WarningCode {
 
 impl WarningCode {
     /// A report with one of these lacks events, so a warning that is missing from it may still hold.
-    pub(crate) const HIDING_EVENTS: [Self; 3] =
-        [Self::StoreUnavailable, Self::StoreStalled, Self::FleetUnreachable];
+    pub(crate) const HIDING_EVENTS: [Self; 4] =
+        [Self::StoreUnavailable, Self::StoreStalled, Self::HistoryIncomplete, Self::FleetUnreachable];
 
     /// The verdict that a warning of this kind brings about.
     pub fn verdict(self) -> Verdict {

@@ -9,8 +9,6 @@ use sha2::{Digest, Sha256};
 use super::code::{Verdict, WarningCode as Code};
 use crate::clock::{MINUTE, Micros, Span};
 
-/// What rests on one request, or is a restart, and ends within this time leaves no incident.
-pub(super) const MOMENTARY: Micros = 2 * MINUTE;
 /// Stands for the reason of a fallback that gives none.
 pub(super) const DRIFT: &str = "drift";
 
@@ -64,11 +62,13 @@ pub(crate) struct Incident {
     pub recovered_at: Option<Micros>,
     /// When its last warning ended.
     pub closed_at: Option<Micros>,
+    /// When it could no longer open again. For one that was unobserved, that may be long after it closed.
+    pub settled_at: Option<Micros>,
     /// False when the times are whole minutes.
     pub exact_times: bool,
     pub counts: IncidentCounts,
     pub workers_lost: usize,
-    /// The hosts of a fleet that its failures were confined to.
+    /// The hosts of a fleet that failed while the others answered, or else those whose requests it hit.
     pub hosts: Vec<String>,
     /// How many lost or fallen-back requests each client had. A reader takes these from the details.
     pub clients: BTreeMap<String, i64>,
@@ -100,12 +100,12 @@ pub(crate) struct Cause {
     pub resets_at: Option<Micros>,
 }
 
-/// A model's events, from the minute of an incident's start through that of its end.
+/// The requests of an incident's routes and the errors of its model, from the minute of its start through that of its end.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct IncidentCounts {
     pub errors: i64,
-    /// Its requests that another model answered.
+    /// The requests that a fallback answered.
     pub fallbacks: i64,
     pub unanswered: i64,
     /// The unanswered requests that were invalid or refused, rather than lost.
@@ -148,8 +148,14 @@ impl Incident {
     pub(crate) fn top_reason(&self) -> &str {
         match self.kind {
             IncidentKind::CrashLoop | IncidentKind::WorkersLost => "worker_lost",
-            IncidentKind::GatewayDown | IncidentKind::Slow | IncidentKind::Stuck => self.kind.into(),
-            _ => self.counts.top_reason().unwrap_or("unrecognized"),
+            IncidentKind::GatewayDown
+            | IncidentKind::Slow
+            | IncidentKind::Stuck
+            | IncidentKind::Substituted
+            | IncidentKind::CacheMissed => self.kind.into(),
+            IncidentKind::Errors | IncidentKind::Fallback | IncidentKind::Drift | IncidentKind::Rejected => {
+                self.counts.top_reason().unwrap_or("unrecognized")
+            }
         }
     }
 
@@ -161,18 +167,18 @@ impl Incident {
 
 impl IncidentCounts {
     pub(super) fn merge(&mut self, other: &Self) {
-        self.errors += other.errors;
         self.fallbacks += other.fallbacks;
         self.unanswered += other.unanswered;
+        self.rejected += other.rejected;
         self.answers += other.answers;
-        for (sums, more) in [
-            (&mut self.errors_by_reason, &other.errors_by_reason),
-            (&mut self.fallbacks_by_model, &other.fallbacks_by_model),
-            (&mut self.fallbacks_by_reason, &other.fallbacks_by_reason),
-            (&mut self.unanswered_by_reason, &other.unanswered_by_reason),
-        ] {
-            more.iter().for_each(|(name, &n)| count(sums, name, n));
-        }
+        self.add_cost(other.fallback_cost);
+        add_counts(&mut self.fallbacks_by_model, &other.fallbacks_by_model);
+        add_counts(&mut self.fallbacks_by_reason, &other.fallbacks_by_reason);
+        add_counts(&mut self.unanswered_by_reason, &other.unanswered_by_reason);
+    }
+
+    pub(super) fn add_cost(&mut self, cost: Option<i64>) {
+        self.fallback_cost = self.fallback_cost.into_iter().chain(cost).reduce(i64::saturating_add);
     }
 
     /// The commonest reason of the errors, unless what became of the requests outnumbers those tenfold.
@@ -191,6 +197,14 @@ pub(super) fn count(counts: &mut BTreeMap<String, i64>, name: &str, n: i64) {
         Some(sum) => *sum += n,
         None => drop(counts.insert(name.into(), n)),
     }
+}
+
+pub(super) fn add_counts<K: Clone + Ord>(sums: &mut BTreeMap<K, i64>, more: &BTreeMap<K, i64>) {
+    more.iter().for_each(|(key, n)| *sums.entry(key.clone()).or_default() += n);
+}
+
+pub(super) fn commonest<K>(counts: &BTreeMap<K, i64>) -> Option<&K> {
+    counts.iter().min_by_key(|(_, n)| Reverse(**n)).map(|(key, _)| key)
 }
 
 fn commonest_first(counts: &BTreeMap<String, i64>) -> Vec<&str> {

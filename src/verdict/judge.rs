@@ -3,20 +3,24 @@
 use std::cell::LazyCell;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use super::alarms::Alarm;
+use super::alarms::Weight;
+use super::apply::Second;
+use super::code::WarningCode as Code;
 use super::defaults::Defaults;
 use super::incident::Incident;
 use super::message;
-use super::named::name_of;
 use super::open::OpenIncidents;
-use super::subjects::{Subjects, UNNAMED, route_name};
+use super::review::Review;
+use super::subjects::{Subjects, name_of, route_name};
 use super::traffic::{Minute, Traffic};
 use super::warning::Warning;
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
 
 /// Raise this with any change to the rules or to what a [`Judge`] holds. Saved judges of another are not used.
-pub(crate) const RULES_VERSION: i64 = 1;
+pub(crate) const RULES_VERSION: i64 = 2;
+const CHECKSUM_BYTES: usize = 8;
 
 /// Its state depends only on what it was fed, so it can be saved after any minute and taken up again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,20 +38,27 @@ pub(crate) struct Judge {
 pub(crate) struct Findings {
     pub warnings: Vec<Warning>,
     pub notices: Vec<Warning>,
-    /// Those that are open.
+    /// Those that are open, or that are unobserved and may open again.
     pub incidents: Vec<Incident>,
 }
 
+/// Whether a model has enough history to be judged by it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Judged {
+    pub speed: bool,
+    pub cache: bool,
+}
+
 impl Judge {
-    /// Takes the events of a minute up to `until`, and adds the incidents that close to `closed`.
+    /// Takes the events of a minute up to `until`, and adds the incidents that are over for good to `settled`.
     pub(crate) fn feed(
         &mut self,
         minute: &Minute<'_>,
         until: Micros,
         defaults: &Defaults,
-        closed: &mut Vec<Incident>,
+        settled: &mut Vec<Incident>,
     ) {
-        self.advance(minute.start - 1, defaults, closed);
+        self.advance(minute.start - 1, defaults, settled);
         let period = if self.subjects.is_crowded() { HOUR } else { DAY };
         if std::mem::replace(&mut self.last_minute, minute.start) / period != minute.start / period {
             self.subjects.forget_idle(minute.start, defaults);
@@ -57,96 +68,109 @@ impl Judge {
             self.open.inexact_until = minute.start + MINUTE;
         }
         let steps = &traffic.steps[..traffic.steps.partition_point(|step| step.at <= until)];
-        // A review follows each second, and comes before each announcement.
-        let mut change = defaults.next_change(minute.start);
-        let mut instants = steps.chunk_by(|one, other| one.at == other.at).peekable();
-        while let Some(steps) = instants.next() {
-            let at = steps[0].at;
-            self.advance(at - 1, defaults, closed);
-            steps.iter().for_each(|&step| traffic.apply(step, &mut self.subjects));
-            if change.is_some_and(|change| change <= at) {
-                change = defaults.next_change(at);
+        let (mut touched, mut change) = (Vec::new(), defaults.next_change(self.reviewed));
+        // Evidence is weighed only after a whole second, since the order within one is not known.
+        for second in steps.chunk_by(|one, other| one.at / SECOND == other.at / SECOND) {
+            if [change, self.deadline].into_iter().flatten().any(|due| due < second[0].at) {
+                self.advance(second[0].at - 1, defaults, settled);
+                change = defaults.next_change(second[0].at - 1);
             }
-            let pauses = [change, self.deadline.map(|deadline| deadline + 1)];
-            let pause = pauses.into_iter().flatten().fold((at / SECOND + 1) * SECOND, Micros::min);
-            if instants.peek().is_none_or(|next| next[0].at >= pause) {
-                self.review(at, defaults, closed);
+            let was_wired = self.subjects.is_wired;
+            Second::apply(&traffic, second, &mut self.subjects, &mut touched);
+            let mut review =
+                Review { at: second[second.len() - 1].at, deadline: self.deadline, ..Review::default() };
+            touched.sort_unstable();
+            touched.dedup();
+            touched.drain(..).for_each(|subject| self.subjects.weigh(subject, defaults, &mut review));
+            self.deadline = review.deadline;
+            if review.has_news || !review.recovered.is_empty() || was_wired != self.subjects.is_wired {
+                self.review(review, defaults, settled);
             }
         }
-        for &model in &traffic.counted {
-            self.subjects.compact(model, self.open.span(&self.subjects.models[model]));
+        if let Some(last) = steps.last() {
+            self.review(Review { at: last.at, ..Review::default() }, defaults, settled);
         }
+        self.open.take_counts(&mut self.subjects);
+        self.subjects.settle();
     }
 
     /// Lets time pass up to and including `to`.
-    pub(crate) fn advance(&mut self, to: Micros, defaults: &Defaults, closed: &mut Vec<Incident>) {
+    pub(crate) fn advance(&mut self, to: Micros, defaults: &Defaults, settled: &mut Vec<Incident>) {
         while let Some(at) = self.next_review(defaults).filter(|&at| at <= to) {
-            self.review(at, defaults, closed);
+            self.review(Review { at, ..Review::default() }, defaults, settled);
         }
     }
 
     /// When its findings may change if nothing happens.
     pub(crate) fn next_review(&self, defaults: &Defaults) -> Option<Micros> {
-        if self.is_idle() {
-            None
-        } else {
-            self.deadline.into_iter().chain(defaults.next_change(self.reviewed)).min()
-        }
+        let change = defaults.next_change(self.reviewed).filter(|_| !self.subjects.unsettled.is_empty());
+        self.deadline.into_iter().chain(change).min()
     }
 
-    /// Whether nothing is wrong or pending.
-    fn is_idle(&self) -> bool {
-        self.subjects.active_models.is_empty() && self.subjects.active_routes.is_empty()
-    }
-
-    /// For each route that has had requests, the model that most were meant for. That may be empty.
-    pub(crate) fn into_usual_models(self) -> Vec<(String, String)> {
-        self.subjects.routes.into_iter().map(|(name, route)| (name, route.model)).collect()
-    }
-
-    fn review(&mut self, at: Micros, defaults: &Defaults, closed: &mut Vec<Incident>) {
-        let review = self.subjects.review(at, defaults);
-        let alarms = self.subjects.alarms(at, defaults);
-        self.open.update(at, &mut self.subjects, &alarms, &review.endings, closed);
-        self.subjects.rest();
-        (self.reviewed, self.deadline) = (at, review.deadline);
+    fn review(&mut self, mut review: Review, defaults: &Defaults, settled: &mut Vec<Incident>) {
+        review.at = review.at.max(self.reviewed);
+        self.subjects.review(defaults, &mut review);
+        let alarms = self.subjects.alarms(review.at, defaults);
+        self.open.update(&review, &alarms, &mut self.subjects, settled);
+        (self.reviewed, self.deadline) =
+            (review.at, review.deadline.map(|deadline| deadline.max(review.at + 1)));
     }
 
     pub(crate) fn findings(&self, now: Micros, defaults: &Defaults) -> Findings {
         let Self { subjects, open, reviewed, .. } = self;
-        let alarms = subjects.alarms(*reviewed, defaults);
-        let incident = |alarm: &Alarm| &subjects.models[alarm.model].incident;
-        let is_vague = |alarm: &Alarm| alarm.is_inferred || alarm.model == UNNAMED;
-        let is_told_better = |alarm: &Alarm| {
-            let better = |other: &Alarm| {
-                other.code == alarm.code && !is_vague(other) && incident(other) == incident(alarm)
-            };
-            let has_route =
-                alarm.route.and_then(|route| route_name(name_of(&subjects.routes, route)?)).is_some();
-            is_vague(alarm) && !has_route && alarms.iter().any(better)
-        };
-        let told = alarms.iter().filter(|alarm| !is_told_better(alarm));
+        let mut findings = Findings { incidents: open.incidents(subjects).collect(), ..Findings::default() };
         let announced = LazyCell::new(|| defaults.models(now));
-        let notices = subjects.models.iter().enumerate().flat_map(|(index, (name, model))| {
-            message::notices(
-                name_of(&subjects.models, index),
-                model,
-                || announced.contains(name.as_str()),
-                now,
-            )
-        });
-        Findings {
-            warnings: told.map(|alarm| message::warning(alarm, subjects, now)).collect(),
-            notices: notices.filter(|_| subjects.is_wired).collect(),
-            incidents: open.incidents(subjects).collect(),
+        for alarm in subjects.alarms(*reviewed, defaults) {
+            let warning = message::warning(&alarm, subjects, now);
+            let owner = match alarm.weight {
+                Weight::Warning => subjects.incident(alarm.subject),
+                Weight::CauseOf(route) => subjects.routes[route].incident.as_ref(),
+                Weight::Notice => {
+                    // The failures of an announced model stay worth knowing, however long ago they were.
+                    let is_announced = |model| announced.contains(name_of(&subjects.models, model));
+                    let stays = alarm.trouble.is_total && alarm.model().is_some_and(is_announced);
+                    if !alarm.trouble.is_unobserved || now - alarm.trouble.stretch.end < DAY || stays {
+                        findings.notices.push(warning);
+                    }
+                    continue;
+                }
+            };
+            findings.warnings.push(Warning {
+                incident: owner.and_then(|owner| open.id_of(owner)).map(Into::into),
+                ..warning
+            });
         }
+        if subjects.is_wired {
+            findings.notices.extend(subjects.notices(now, defaults));
+        }
+        findings
+    }
+
+    /// For each route that has had requests, the model that they are meant for. That may be empty.
+    pub(crate) fn usual_models(&self) -> Vec<(String, String)> {
+        let routes = self.subjects.routes.iter();
+        routes.filter_map(|(key, route)| Some((route_name(key)?.into(), route.model.clone()))).collect()
+    }
+
+    /// The models that are judged for their speed or their cache.
+    pub(crate) fn judged_models(&self) -> impl Iterator<Item = (&str, Judged)> {
+        let judged = self.subjects.models.iter().map(|(name, model)| {
+            let measures = model.deployments.values().flat_map(|deployment| &deployment.usual);
+            let has =
+                |code| measures.clone().any(|(measure, usual)| measure.code() == code && usual.is_judged());
+            (name.as_str(), Judged { speed: has(Code::ModelSlow), cache: has(Code::CacheMissed) })
+        });
+        judged.filter(|(_, judged)| *judged != Judged::default())
     }
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_allocvec(self).unwrap_or_default()
+        let state = postcard::to_allocvec(self).unwrap_or_default();
+        [&Sha256::digest(&state)[..CHECKSUM_BYTES], &state].concat()
     }
 
+    /// Returns `None` if the bytes are damaged.
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
+        let (checksum, state) = bytes.split_at_checked(CHECKSUM_BYTES)?;
+        (Sha256::digest(state)[..CHECKSUM_BYTES] == *checksum).then(|| postcard::from_bytes(state).ok())?
     }
 }

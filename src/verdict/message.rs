@@ -1,118 +1,254 @@
-//! Says an alarm or a notice in one sentence, with its size and its start.
+//! Says an alarm in a sentence or two: what is wrong, how much, since when and why.
+
+use std::collections::BTreeSet;
 
 use super::alarms::Alarm;
 use super::code::WarningCode as Code;
-use super::named::name_of;
+use super::incident::DRIFT;
 use super::stretch::Stretch;
 use super::stuck::micros;
-use super::subjects::{Model, Subjects, route_name};
+use super::subjects::{Calls, Owner, Route, Subject, Subjects, name_of, route_name};
+use super::traffic::MAX_ROUTES;
+use super::usual::{Measure, Usual, milliseconds};
 use super::warning::Warning;
-use crate::clock::{DAY, HOUR, Micros, utc};
+use super::why::{Why, is_of_the_gateway, is_telling, is_vague};
+use crate::clock::{HOUR, MINUTE, Micros, utc};
 use crate::text::words::{counted, latency, length, percent};
 
 /// A time, as short as it can be without doubt.
 pub(super) fn time(at: Micros, now: Micros) -> String {
-    utc(at).format(if now - at < 12 * HOUR { "%H:%M UTC" } else { "%Y-%m-%d %H:%M UTC" }).to_string()
+    utc(at).format(if (now - at).abs() < 12 * HOUR { "%H:%M UTC" } else { "%Y-%m-%d %H:%M UTC" }).to_string()
 }
 
-/// As in `31% of 420 calls`.
-fn size(stretch: &Stretch, noun: &str) -> String {
-    let calls = stretch.calls().max(1);
-    format!("{} of {}", percent(stretch.failures.max(1), calls), counted(calls, noun))
+pub(super) fn named(name: &str) -> Option<&str> {
+    Some(name).filter(|name| !name.is_empty())
+}
+
+/// As in `31% of 420 calls since 14:02 UTC`.
+fn size(stretch: &Stretch, noun: &str, now: Micros) -> String {
+    let all = stretch.events().max(1);
+    format!(
+        "{} of {} since {}",
+        percent(stretch.bad.max(1), all),
+        counted(all, noun),
+        time(stretch.since, now)
+    )
+}
+
+/// The time of the last failure, where that says more than the time of the first.
+fn last(stretch: &Stretch, now: Micros) -> String {
+    if stretch.end / MINUTE == stretch.since / MINUTE {
+        String::new()
+    } else {
+        format!(", the last at {}", time(stretch.end, now))
+    }
+}
+
+fn failed(stretch: &Stretch, noun: &str, word: &str, now: Micros) -> String {
+    format!("{} failed ({word}){}", size(stretch, noun, now), last(stretch, now))
+}
+
+/// What the words for a fault outside any provider mean, and what to do about it.
+fn explanation(word: &str) -> &'static str {
+    match word {
+        "gateway" => " The gateway itself failed them, and no model is to blame.",
+        "abandoned" => " Their clients gave up waiting, and no call to a provider is to blame.",
+        "unknown_route" => " The route was removed, but clients still ask for it.",
+        "unavailable" => " No deployment was available, so no call was made.",
+        "budget" => " The budget of every deployment is spent, so no call was made.",
+        "pinned" => " Their conversations are pinned there, and stay so until /new is sent in each.",
+        _ => "",
+    }
 }
 
 pub(super) fn warning(alarm: &Alarm, subjects: &Subjects, now: Micros) -> Warning {
-    let Alarm { code, stretch, .. } = *alarm;
-    let (model, name) = (&subjects.models[alarm.model], name_of(&subjects.models, alarm.model));
-    let mut route = alarm.route.and_then(|route| route_name(name_of(&subjects.routes, route)?));
-    let mut deployment = alarm.deployment.and_then(|index| name_of(&model.deployments.all, index));
-    let (who, since) = (name.unwrap_or("the default model"), time(stretch.since, now));
-    let whose = match (route, name) {
-        (Some(route), _) => format!("Route {route}"),
-        (None, name) => name.unwrap_or("The gateway").into(),
+    let blank = Warning::new(alarm.code, alarm.trouble.stretch.since, "");
+    let mut warning = match alarm.subject {
+        Subject::Worker(worker) => of_worker(alarm, worker, subjects, blank, now),
+        Subject::Route(route) => of_route(alarm, route, subjects, blank, now),
+        Subject::Model(model) => of_model(alarm, model, None, subjects, blank, now),
+        Subject::Deployment { model, deployment } => {
+            of_model(alarm, model, Some(deployment), subjects, blank, now)
+        }
     };
-    let counts = model.history.sum(stretch.since, Micros::MAX);
-    let why = counts.top_reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let [calls, requests] = ["call", "request"].map(|noun| size(&stretch, noun));
-    let message = match code {
-        Code::Outage if alarm.is_inferred => {
+    warning.resets_at.take_if(|reset| *reset <= utc(now));
+    if alarm.trouble.is_unobserved {
+        warning.message += " It is no longer called.";
+    } else if let Some(reset) = warning.resets_at {
+        warning.message += &format!(" The limit resets at {}.", time(reset.timestamp_micros(), now));
+    }
+    warning
+}
+
+fn of_worker(alarm: &Alarm, index: usize, subjects: &Subjects, mut warning: Warning, now: Micros) -> Warning {
+    let (name, stretch) = (name_of(&subjects.peers.workers, index), &alarm.trouble.stretch);
+    let (noun, field) = match subjects.peers.are_hosts {
+        true => ("Host", &mut warning.host),
+        false => ("Worker", &mut warning.worker),
+    };
+    *field = Some(name.into());
+    let (since, last) = (time(stretch.since, now), last(stretch, now));
+    let share = if stretch.is_total() { "Practically all" } else { "Most" };
+    let message = format!(
+        "{noun} {name} is failing while the others answer. {share} of its calls since {since} failed{last}."
+    );
+    Warning { message, ..warning }
+}
+
+fn of_route(alarm: &Alarm, index: usize, subjects: &Subjects, mut warning: Warning, now: Micros) -> Warning {
+    let (route, name) = (&subjects.routes[index], route_name(name_of(&subjects.routes, index)));
+    let is_lost = matches!(alarm.code, Code::Outage | Code::RequestsLost);
+    let of_gateway = route.incident == Some(Owner::Gateway) && route.was_warned_of;
+    let blames_model = !(is_lost && is_of_the_gateway(&route.why_lost.word)
+        || of_gateway && subjects.owner_of(index, alarm.code) == Owner::Gateway);
+    let model = named(&route.model).filter(|_| blames_model);
+    let whose = name.map_or_else(|| model.unwrap_or("The gateway").into(), |name| format!("Route {name}"));
+    let stretch = &alarm.trouble.stretch;
+    let why = match alarm.code {
+        Code::RoutingDrift => &route.why_fallen_back,
+        Code::RequestsRejected => &route.why_rejected,
+        _ => &route.why_lost,
+    };
+    let word = telling(why, &route.why_errors);
+    let mut message = match (alarm.code, &route.lost.streak) {
+        (Code::Outage, Some(streak)) if streak.requests == 0 => {
+            let calls = Stretch { bad: streak.tries, ..streak.stretch };
+            format!("{whose} gets no answers: {}.", failed(&calls, "call", &route.why_errors.word, now))
+        }
+        (Code::Outage, Some(streak)) => {
+            warning.since = utc(streak.stretch.since);
+            format!("{whose} gets no answers: {}.", failed(&streak.stretch, "request", word, now))
+        }
+        (Code::RoutingDrift, _) => {
+            let reason = if word == DRIFT { "no reason given" } else { word };
+            let (requests, other) = (size(stretch, "request", now), fallback_name(route));
+            format!("{whose} is falling back: {requests} went to {other} ({reason}){}.", last(stretch, now))
+        }
+        (Code::RequestsRejected, _) if word == "refused" => {
             format!(
-                "{whose} gets no answers: every model of its chain is failing since {since}, {who} in {calls}{why}."
+                "{whose} refused {} by a rule of the gateway, such as a budget.",
+                size(stretch, "request", now)
             )
         }
-        Code::Outage => format!("{whose} gets no answers: {requests} since {since} failed{why}."),
-        Code::ModelFailing => format!("{who} is failing: {calls} since {since} failed{why}."),
-        Code::ModelDegraded if alarm.route.is_some() => {
-            format!("{whose} is degraded: {requests} since {since} failed{why}.")
+        (Code::RequestsRejected, _) => {
+            format!("{whose} refused {} as invalid.", size(stretch, "request", now))
         }
-        Code::ModelDegraded => format!("{who} is degraded: {calls} since {since} failed{why}."),
-        Code::DeploymentFailing => {
-            let reason = alarm.deployment.map_or("", |index| &model.deployments.all[index].last_reason);
-            let deployment = deployment.unwrap_or_default();
-            format!("Deployment {deployment} of {who} is failing: {calls} since {since} failed ({reason}).")
+        _ => format!("{whose} is losing requests: {}.", failed(stretch, "request", word, now)),
+    };
+    message += explanation(word);
+    if let Some(worker) =
+        subjects.failing_worker().filter(|_| of_gateway && !blames_model && !is_of_the_gateway(word))
+    {
+        let noun = if subjects.peers.are_hosts { "host" } else { "worker" };
+        message += &format!(" The cause is {noun} {}.", name_of(&subjects.peers.workers, worker));
+    }
+    let resets_at = why.resets_at.max(route.why_errors.resets_at.filter(|_| blames_model)).map(utc);
+    Warning { message, resets_at, ..warning }.model(model).route(name)
+}
+
+/// The reason of what became of a route's requests, unless that of their errors tells more.
+fn telling<'a>(requests: &'a Why, errors: &'a Why) -> &'a str {
+    let is_better = requests.word.is_empty() || is_vague(&requests.word) && is_telling(&errors.word);
+    if is_better { &errors.word } else { &requests.word }
+}
+
+/// Where a route's last fallback went. The same model is told apart by its deployment.
+pub(super) fn fallback_name(route: &Route) -> String {
+    let Some(fallback) = &route.last_fallback else { return "another model".into() };
+    match fallback.deployment.as_ref().filter(|_| fallback.model == route.model) {
+        Some(deployment) => format!("deployment {deployment} of {}", fallback.model),
+        None => fallback.model.clone(),
+    }
+}
+
+fn of_model(
+    alarm: &Alarm,
+    index: usize,
+    place: Option<usize>,
+    subjects: &Subjects,
+    warning: Warning,
+    now: Micros,
+) -> Warning {
+    let (model, name) = (&subjects.models[index], named(name_of(&subjects.models, index)));
+    let mut deployment = place.and_then(|place| named(name_of(&model.deployments, place)));
+    let who = name.unwrap_or("The gateway");
+    let who = deployment.map_or(who.into(), |deployment| format!("Deployment {deployment} of {who}"));
+    let Calls { why, most, .. } = place.map_or(&model.calls, |place| &model.deployments[place].calls);
+    let mut routes: BTreeSet<_> = subjects.routes_through(alarm.subject).map(|key| route_name(key)).collect();
+    let (stretch, mut resets_at) = (&alarm.trouble.stretch, None);
+    let message = match (alarm.code, alarm.unusual) {
+        (_, Some((measure, place))) => {
+            unusual(&who, measure, &model.deployments[place].usual[&measure], stretch, now)
         }
-        Code::RequestsRejected => format!("{whose} refused {requests} since {since} as invalid."),
-        Code::RoutingDrift => {
-            let busiest = counts.fallbacks_by_model.iter().max_by_key(|(_, n)| **n);
-            let other = busiest.map_or("another model", |(other, _)| other);
-            let others = if counts.fallbacks_by_model.len() > 1 { " and others" } else { "" };
-            format!("{requests} for {who} since {since} went to {other}{others}.")
-        }
-        Code::ModelSlow => {
-            let [usual, limit] = <[f64; 2]>::from(model.speed.milliseconds()).map(latency);
-            let until = if model.speed.goes_by_first_token() { " to their first token" } else { "" };
-            format!("{who} is slow: {calls} since {since} took over {limit}{until}, where {usual} is usual.")
-        }
-        _ => {
+        (Code::CallsStuck, _) => {
             let calls = model.stuck.calls();
-            route = only(calls.clone().map(|calls| calls.route.as_deref()));
-            deployment = only(calls.clone().map(|calls| calls.deployment.as_deref()));
-            let longest = length(calls.clone().map(|calls| micros(calls.longest_ms)).max().unwrap_or(0));
-            let calls = counted(calls.map(|calls| i64::from(calls.calls)).sum(), "silent call");
-            format!("{} has {calls}, the oldest for {longest}, since {since}.", name.unwrap_or("The gateway"))
+            let deployments: BTreeSet<_> = calls.clone().map(|calls| calls.deployment.as_deref()).collect();
+            deployment = only(&deployments);
+            let since = time(stretch.since, now);
+            match calls.clone().map(|calls| micros(calls.longest_ms)).max() {
+                Some(longest) => {
+                    routes = calls.clone().map(|calls| calls.route.as_deref()).collect();
+                    let calls = counted(calls.map(|calls| i64::from(calls.calls)).sum(), "silent call");
+                    format!("{who} has {calls}, the oldest for {}, since {since}.", length(longest))
+                }
+                None => format!("{who} had silent calls from {since} on, and has not answered since."),
+            }
+        }
+        (code, None) => {
+            resets_at = why.resets_at.map(utc);
+            let state = if code == Code::ModelDegraded || most.trouble().is_none() && !alarm.trouble.is_total
+            {
+                "degraded"
+            } else {
+                "failing"
+            };
+            format!(
+                "{who} is {state}: {}.",
+                failed(&most.outage().unwrap_or(*stretch), "call", &why.word, now)
+            )
         }
     };
-    let routes = model.routes.iter().filter(|_| alarm.route.is_none()).map(|key| route_name(key));
-    let route = route.or_else(|| only(routes.clone()));
-    let warning = Warning::new(code, stretch.since, message).model(name).route(route);
-    let routes = routes.flatten().filter(|_| route.is_none()).map(Into::into).collect();
-    Warning { routes, deployment: deployment.map(Into::into), incident: model.incident.clone(), ..warning }
+    let route = only(&routes);
+    // With routes left out, or unnamed ones, the list would say that the others are not concerned.
+    let is_complete = routes.len() < MAX_ROUTES && route.is_none();
+    let routes = routes.into_iter().flatten().filter(|_| is_complete).map(Into::into).collect();
+    Warning { message, resets_at, routes, deployment: deployment.map(Into::into), ..warning }
+        .model(name)
+        .route(route)
+}
+
+fn unusual(who: &str, measure: Measure, usual: &Usual, stretch: &Stretch, now: Micros) -> String {
+    let slow = |what: &str| {
+        let [present, usual] =
+            [usual.present, usual.usual].map(|average| latency(milliseconds(average.mean)));
+        format!(
+            "{who} is slow: {what} now takes {present}, where {usual} is usual. {} were slow.",
+            size(stretch, "call", now)
+        )
+    };
+    match (measure, usual.newcomer.as_deref()) {
+        (Measure::FirstToken, _) => slow("the first token"),
+        (Measure::Pace, _) => slow("an answer of 800 tokens"),
+        (Measure::Duration, _) => slow("an answer"),
+        (Measure::Cache, _) => {
+            let (prompts, usual) =
+                (size(stretch, "long prompt", now), percent((usual.usual.mean * 1000.0) as i64, 1000));
+            format!("{who} misses the provider's cache: {prompts} missed it, where {usual} usually do.")
+        }
+        (Measure::Served, Some(newcomer)) => {
+            let answers = size(stretch, "answer", now);
+            format!(
+                "{who} is answered by another model: {answers} came from {}, where {} is usual.",
+                newcomer.name, newcomer.replaces
+            )
+        }
+        (Measure::Served, None) => {
+            format!("{who} is answered by another model than usual in {}.", size(stretch, "call", now))
+        }
+    }
 }
 
 /// The name that all have, if they have the same.
-fn only<'a>(mut names: impl Iterator<Item = Option<&'a str>>) -> Option<&'a str> {
-    let first = names.next()??;
-    names.all(|name| name == Some(first)).then_some(first)
-}
-
-/// What is worth knowing of a model. Of one that is announced, it stays so however long ago it was.
-pub(super) fn notices(
-    name: Option<&str>,
-    model: &Model,
-    is_announced: impl Fn() -> bool,
-    now: Micros,
-) -> Vec<Warning> {
-    let (who, mut notices) = (name.unwrap_or("the default model"), Vec::new());
-    let stray = model.last_stray.as_ref().filter(|_| model.drift.fault().is_none());
-    if let Some(stray) = stray.filter(|stray| now - stray.at < HOUR || is_announced()) {
-        let (reason, at) = (stray.reason.as_deref().unwrap_or("no reason given"), time(stray.at, now));
-        let message =
-            format!("The last request for {who}, at {at}, was answered by {} ({reason}).", stray.model);
-        notices.push(Warning::new(Code::RoutingDrift, stray.at, message).model(name));
-    }
-    let deployments = model.deployments.all.iter().map(|(name, deployment)| (Some(name), &deployment.calls));
-    for (deployment, watch) in std::iter::once((None, &model.calls)).chain(deployments) {
-        let Some(stretch) = watch.unobserved.as_deref().filter(|_| watch.fault().is_none()) else { continue };
-        let (code, what) = match deployment {
-            Some(deployment) => (Code::DeploymentFailing, format!("Deployment {deployment} of {who}")),
-            None => (Code::ModelFailing, who.into()),
-        };
-        if now - stretch.end < DAY || is_announced() {
-            let (calls, last) = (size(stretch, "call"), time(stretch.end, now));
-            let message = format!("{what} failed {calls} up to {last}, and is no longer called.");
-            let notice = Warning::new(code, stretch.since, message).model(name);
-            notices.push(Warning { deployment: deployment.cloned(), ..notice });
-        }
-    }
-    notices
+fn only<'a>(names: &BTreeSet<Option<&'a str>>) -> Option<&'a str> {
+    names.first().copied().flatten().filter(|_| names.len() == 1)
 }

@@ -1,26 +1,30 @@
 //! Counts in, warnings and incidents out. It has no SQL, clock or I/O.
 //!
 //! A [`Judge`] is fed one minute after another. What it says at any moment is both the deep report's warnings and
-//! the report's open incidents, so the two cannot disagree. Each file imports only those before it:
+//! the report's open incidents, so the two cannot disagree. In the order of the data:
 //!
-//! - `stretch`, `share`, `streak`, `attempts`, `watch`: whether something fails partly or wholly
-//! - `latency`, `stuck`: whether a model is slow or silent
-//! - `defaults`, `count_history`, `deployments`, `subjects`: the models, deployments and routes that are watched
-//! - `traffic`, `alarms`, `open`, `judge`: from a minute's counts to alarms, and from those to incidents
-//! - `workers`: lost workers, and a gateway that is down
+//! - `thresholds` has every rule and number.
+//! - `traffic` orders a minute's events, and `apply` hands them to the `subjects`: routes, models and `peers`.
+//! - A `detector` applies one rule to one subject, by its `share` and its `streak`. `usual` and `stuck` do the same
+//!   for speed, cache, served model and silent calls. `review` lets them all weigh their evidence.
+//! - `alarms` says which findings are warnings, and `message` and `notices` put them into words.
+//! - `open` gathers warnings into incidents, which take their counts from each route's `ledger`.
+//! - `workers` stands apart. It tells of lost workers, and of a gateway that is down.
 
 mod alarms;
-mod attempts;
+mod apply;
 mod code;
-mod count_history;
 mod defaults;
-mod deployments;
+mod detector;
 mod incident;
 mod judge;
-mod latency;
+mod ledger;
 mod message;
-mod named;
+mod notices;
 mod open;
+mod peers;
+mod recent;
+mod review;
 mod share;
 mod streak;
 mod stretch;
@@ -28,16 +32,18 @@ mod stuck;
 mod subjects;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod traffic;
+mod usual;
 mod warning;
-mod watch;
+mod why;
 mod workers;
 
 pub use code::{Verdict, WarningCode};
 pub(crate) use defaults::{Announced, Defaults};
-#[allow(unused_imports)]
 pub(crate) use incident::{Cause, Incident, IncidentCounts, IncidentKind, State};
-pub(crate) use judge::{Findings, Judge, RULES_VERSION};
+pub(crate) use judge::{Findings, Judge, Judged, RULES_VERSION};
+pub(crate) use thresholds::ROLLOUT;
 pub(crate) use traffic::{Minute, SilentCalls};
 pub use warning::Warning;
 pub(crate) use workers::{Run, WorkerFault, WorkerHistory};

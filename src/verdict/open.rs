@@ -1,211 +1,341 @@
-//! Gathers alarms into incidents: one for a model, together with the fallbacks that fail in its place.
+//! Gathers alarms into incidents. A route is in one at most, so each of its requests counts once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::alarms::Alarm;
+use super::alarms::{Alarm, Weight};
 use super::code::WarningCode as Code;
-use super::incident::{DRIFT, Incident, IncidentKind as Kind, MOMENTARY, State};
-use super::named::name_of;
-use super::subjects::{Model, Subjects, UNNAMED, route_name};
-use super::watch::Ending;
+use super::incident::{Cause, DRIFT, Incident, IncidentKind as Kind, State};
+use super::ledger::{Harm, Place};
+use super::review::Review;
+use super::stretch::Stretch;
+use super::subjects::{Owner, Subject, Subjects, name_of, route_name};
+use super::thresholds::{FORGOTTEN, MOMENTARY};
 use crate::clock::{MINUTE, Micros};
 
-/// An open incident.
+/// An incident that is open, or that is unobserved and may be seen again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct OpenIncident {
-    /// Without what its model's count history gives.
+struct OpenIncident {
+    /// Its routes, counts and causes are filled in from the fields below.
     incident: Incident,
-    /// The models whose alarms belong to it.
-    members: BTreeSet<String>,
     opened: Micros,
-    is_confirmed: bool,
-    /// How its model's alarms ended that did so last.
+    /// This is before its start if its first failures came during the incident before.
+    counted_from: Micros,
+    is_certain: bool,
+    /// Whether the trouble with its last bad event has recovered.
     has_recovered: bool,
-    answered: Option<Micros>,
+    /// The keys of its routes, and the counts that it has taken from their ledgers.
+    routes: BTreeSet<String>,
+    harm: Harm,
+    warned_of: BTreeSet<Place>,
+    workers: BTreeMap<String, Cause>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct OpenIncidents {
-    /// By id.
-    open: BTreeMap<String, OpenIncident>,
+    open: BTreeMap<Owner, OpenIncident>,
+    /// When each owner's last incident closed. The next one starts no earlier.
+    closed_at: BTreeMap<Owner, Micros>,
     /// Times before this are only known to the minute.
     pub inexact_until: Micros,
-    /// The ids given out lately, with their minutes, since a model can have two incidents in one minute.
-    used_ids: Vec<(Micros, String)>,
 }
 
 impl OpenIncidents {
-    /// Opens, extends and closes incidents, and adds those that closed to `closed`.
+    /// Opens, extends and closes incidents, and adds those that are over for good to `settled`.
     pub(super) fn update(
         &mut self,
-        at: Micros,
-        subjects: &mut Subjects,
+        review: &Review,
         alarms: &[Alarm],
-        endings: &[(usize, Ending)],
-        closed: &mut Vec<Incident>,
+        subjects: &mut Subjects,
+        settled: &mut Vec<Incident>,
     ) {
-        for (model, Ending { stretch, has_recovered }) in endings {
-            if let Some(open) = self.led_by(subjects, *model) {
-                open.incident.end = open.incident.end.max(stretch.end);
-                open.answered = open.answered.max(stretch.answered);
-                open.has_recovered = *has_recovered;
-            }
-        }
-        for alarm in alarms {
-            if subjects.models[alarm.model].incident.is_none() {
-                let own = alarms.iter().filter(|other| other.model == alarm.model);
-                let since = own.map(|alarm| alarm.stretch.since).min().unwrap_or(at);
-                self.admit(at, since, alarm.model, subjects);
-            }
-            self.note(alarm, subjects);
-        }
-        let alarmed: BTreeSet<_> =
-            alarms.iter().filter_map(|alarm| subjects.models[alarm.model].incident.as_ref()).collect();
-        let over: Vec<_> = self.open.extract_if(.., |id, _| !alarmed.contains(id)).collect();
-        for (_, open) in over {
-            if open.is_confirmed || at - open.opened >= MOMENTARY {
-                closed.push(self.closed(&open, at, subjects));
-            }
-            for index in open
-                .members
-                .iter()
-                .filter_map(|member| subjects.models.get_index_of(member))
-                .collect::<Vec<_>>()
+        let at = review.at;
+        for (subject, stretch) in &review.recovered {
+            let open = subjects.incident(*subject).and_then(|owner| self.open.get_mut(owner));
+            if let Some(open) =
+                open.filter(|open| open.is_own(*subject, subjects) && stretch.since <= open.incident.end)
             {
-                subjects.models[index].incident = None;
-                subjects.restart_stretches(index);
+                open.extend(stretch, true);
+            }
+        }
+        self.hand_to_worker(alarms, subjects);
+        let (mut warned, mut unobserved) = (BTreeSet::new(), BTreeSet::new());
+        for alarm in alarms {
+            match alarm.weight {
+                Weight::Warning => drop(warned.insert(self.admit(at, alarm, subjects, settled))),
+                Weight::CauseOf(route) => {
+                    let open =
+                        subjects.routes[route].incident.as_ref().and_then(|owner| self.open.get_mut(owner));
+                    open.into_iter().for_each(|open| open.name(alarm, subjects));
+                }
+                Weight::Notice if alarm.trouble.is_unobserved => {
+                    unobserved.extend(subjects.incident(alarm.subject).cloned())
+                }
+                Weight::Notice => {}
+            }
+        }
+        let quiet: Vec<_> = self.open.keys().filter(|owner| !warned.contains(*owner)).cloned().collect();
+        for owner in quiet {
+            let Some(open) = self.open.get_mut(&owner) else { continue };
+            let closed_at = *open.incident.closed_at.get_or_insert(at);
+            open.is_certain |= closed_at - open.opened >= MOMENTARY;
+            open.incident.state = if open.has_recovered { State::Recovered } else { State::Unobserved };
+            if open.has_recovered
+                || !open.is_certain
+                || !unobserved.contains(&owner)
+                || at - closed_at >= FORGOTTEN
+            {
+                self.settle(at, &owner, subjects, settled);
             }
         }
     }
 
-    /// Finds or opens the incident for a model's first alarm.
-    fn admit(&mut self, at: Micros, since: Micros, index: usize, subjects: &mut Subjects) {
-        let name = name_of(&subjects.models, index).unwrap_or_default().to_owned();
-        // Errors that name no model are those of whatever else fails at the same time.
-        let is_related = |lead: &str, start: Micros| {
-            let stands_in = |model: &Model, first: &str| model.stands_in_for.as_deref() == Some(first);
-            let is_near = (start - since).abs() < MOMENTARY;
-            let leads = subjects.models.get(lead).is_some_and(|lead| stands_in(lead, &name));
-            let takes_over = leads && start > since - MOMENTARY || lead.is_empty() && is_near;
-            let joins = stands_in(&subjects.models[index], lead) || index == UNNAMED && is_near;
-            (joins || takes_over).then_some(!joins)
+    /// A route may show a worker's failures before the worker stands out. Its incident is then no longer the model's.
+    fn hand_to_worker(&mut self, alarms: &[Alarm], subjects: &mut Subjects) {
+        if self.open.contains_key(&Owner::Gateway) || subjects.failing_worker().is_none() {
+            return;
+        }
+        let explains = |owner: &Owner| {
+            let mut own = alarms
+                .iter()
+                .filter(|alarm| {
+                    alarm.weight == Weight::Warning && subjects.incident(alarm.subject) == Some(owner)
+                })
+                .peekable();
+            own.peek().is_some()
+                && own.all(|alarm| matches!(alarm.subject, Subject::Route(route) if subjects.owner_of(route, alarm.code) == Owner::Gateway))
         };
-        let related = self.open.iter().find_map(|(id, OpenIncident { incident, .. })| {
-            Some((id.clone(), is_related(incident.model_id.as_deref().unwrap_or_default(), incident.start)?))
-        });
-        let (id, leads) = related.unwrap_or_else(|| (self.new_id(&name, since), true));
-        let open = self.open.entry(id.clone()).or_insert_with(|| {
-            let incident = Incident { id: id.clone(), start: since, end: since, ..Incident::default() };
-            OpenIncident { incident, opened: at, ..OpenIncident::default() }
-        });
-        if leads {
-            open.incident.model_id = Some(name.clone()).filter(|name| !name.is_empty());
-            open.incident.start = open.incident.start.min(since);
-        }
-        open.members.insert(name);
-        subjects.models[index].incident = Some(id);
-        subjects.active_models.insert(index);
+        let Some(owner) = self.open.keys().find(|owner| explains(owner)).cloned() else { return };
+        let Some(mut open) = self.open.remove(&owner) else { return };
+        (open.incident.model_id, open.warned_of) = (None, BTreeSet::new());
+        self.open.insert(Owner::Gateway, open);
+        reassign(subjects, &owner, Some(&Owner::Gateway));
     }
 
-    fn new_id(&mut self, model: &str, start: Micros) -> String {
-        let mut id = Incident::id_for(model, start);
-        while self.open.contains_key(&id) || self.used_ids.iter().any(|used| used.1 == id) {
-            id = Incident::id_for(&id, start);
-        }
-        id
-    }
-
-    fn note(&mut self, alarm: &Alarm, subjects: &Subjects) {
-        let model = &subjects.models[alarm.model];
-        let Some(open) = model.incident.as_ref().and_then(|id| self.open.get_mut(id)) else { return };
-        let incident = &mut open.incident;
-        open.is_confirmed |= alarm.is_confirmed;
-        incident.raise(alarm.code);
-        if incident.model_id.as_deref() == name_of(&subjects.models, alarm.model) {
-            incident.end = incident.end.max(alarm.stretch.end);
-        }
-        let route = alarm.route.and_then(|route| route_name(name_of(&subjects.routes, route)?));
-        let deployment = alarm.deployment.and_then(|deployment| name_of(&model.deployments.all, deployment));
-        add_names(&mut incident.routes, route);
-        add_names(&mut incident.deployments, deployment);
-        match alarm.code {
-            Code::ModelFailing => {
-                let failing =
-                    model.deployments.all.iter().filter(|(_, deployment)| deployment.calls.total().is_some());
-                add_names(&mut incident.deployments, failing.map(|(name, _)| name.as_str()));
+    /// Finds or opens the incident of a warning, and returns its owner.
+    fn admit(
+        &mut self,
+        at: Micros,
+        alarm: &Alarm,
+        subjects: &mut Subjects,
+        settled: &mut Vec<Incident>,
+    ) -> Owner {
+        let Alarm { subject, trouble, .. } = *alarm;
+        let owner = match subject {
+            Subject::Worker(_) => Owner::Gateway,
+            Subject::Route(index) => {
+                let route = &subjects.routes[index];
+                route
+                    .incident
+                    .clone()
+                    .filter(|_| route.was_warned_of)
+                    .unwrap_or_else(|| subjects.owner_of(index, alarm.code))
             }
-            Code::CallsStuck => {
-                add_names(
-                    &mut incident.routes,
-                    model.stuck.calls().filter_map(|calls| calls.route.as_deref()),
-                );
-                let deployments = model.stuck.calls().filter_map(|calls| calls.deployment.as_deref());
-                add_names(&mut incident.deployments, deployments);
+            Subject::Model(index) | Subject::Deployment { model: index, .. } => {
+                let model = &subjects.models[index];
+                let first_choice = model.first_choice(at).unwrap_or(name_of(&subjects.models, index));
+                model.incident.clone().unwrap_or_else(|| Owner::Model(first_choice.into()))
             }
-            _ => {}
+        };
+        // Only the same fault opens an unobserved incident again.
+        let known = self.open.get(&owner).map(|open| &open.incident);
+        if known.is_some_and(|known| known.state != State::Open && trouble.stretch.since > known.end) {
+            self.settle(at, &owner, subjects, settled);
+        }
+        let earliest = self.closed_at.get(&owner).copied().unwrap_or(0);
+        let start = trouble.seen_since.max(earliest);
+        let open = self.open.entry(owner.clone()).or_insert_with(|| {
+            // The id goes by the minute, unless another incident may have had that.
+            let id = Incident::id_for(
+                &format!("{owner:?} {}", if start - earliest < MINUTE { start } else { 0 }),
+                start,
+            );
+            let incident = Incident { id, start, end: start, ..Incident::default() };
+            OpenIncident { incident, opened: at, counted_from: trouble.seen_since, ..OpenIncident::default() }
+        });
+        *subjects.incident_mut(subject) = Some(owner.clone());
+        open.join(alarm, &owner, subjects);
+        open.name(alarm, subjects);
+        if open.is_own(subject, subjects) {
+            open.incident.start = open.incident.start.min(start);
+            open.counted_from = open.counted_from.min(trouble.seen_since);
+            open.extend(&trouble.stretch, false);
+        }
+        (open.incident.state, open.incident.closed_at) = (State::Open, None);
+        open.is_certain |= trouble.is_certain;
+        owner
+    }
+
+    fn settle(&mut self, at: Micros, owner: &Owner, subjects: &mut Subjects, settled: &mut Vec<Incident>) {
+        let Some(mut open) = self.open.remove(owner) else { return };
+        if open.is_certain {
+            open.take_counts(owner, subjects);
+            settled.push(Incident { settled_at: Some(at), ..self.incident(owner, &open, subjects) });
+            self.closed_at.retain(|_, closed| *closed > at - FORGOTTEN);
+            self.closed_at.insert(owner.clone(), open.incident.closed_at.unwrap_or(at));
+        }
+        reassign(subjects, owner, None);
+    }
+
+    /// Moves the counts that surely belong to an incident out of the ledgers.
+    pub(super) fn take_counts(&mut self, subjects: &mut Subjects) {
+        for (owner, open) in self.open.iter_mut().filter(|(_, open)| open.is_certain) {
+            open.take_counts(owner, subjects);
         }
     }
 
-    fn led_by(&mut self, subjects: &Subjects, model: usize) -> Option<&mut OpenIncident> {
-        let open = self.open.get_mut(subjects.models[model].incident.as_ref()?)?;
-        (open.incident.model_id.as_deref() == name_of(&subjects.models, model)).then_some(open)
-    }
-
-    /// The times of the incident that a model belongs to.
-    pub(super) fn span(&self, model: &Model) -> Option<(Micros, Micros)> {
-        let Incident { start, end, .. } = self.open.get(model.incident.as_ref()?)?.incident;
-        Some((start, end))
+    pub(super) fn id_of(&self, owner: &Owner) -> Option<&str> {
+        Some(&self.open.get(owner)?.incident.id)
     }
 
     pub(super) fn incidents<'a>(&'a self, subjects: &'a Subjects) -> impl Iterator<Item = Incident> + 'a {
-        self.open.values().map(|open| self.incident(open, subjects))
+        self.open.iter().map(|(owner, open)| self.incident(owner, open, subjects))
     }
 
-    fn closed(&mut self, open: &OpenIncident, at: Micros, subjects: &Subjects) -> Incident {
-        self.used_ids.retain(|used| used.0 > at - MINUTE);
-        self.used_ids.push((at, open.incident.id.clone()));
-        let mut incident = self.incident(open, subjects);
-        let answered = open.answered.filter(|_| open.has_recovered).map(|at| at.max(open.incident.end));
-        incident.recovered_at = answered.map(|at| self.as_known(at));
-        incident.state = if answered.is_some() { State::Recovered } else { State::Unobserved };
-        Incident { closed_at: Some(at), ..incident }
-    }
-
-    fn incident(&self, open: &OpenIncident, subjects: &Subjects) -> Incident {
-        let mut incident = open.incident.clone();
-        if let Some(model) = subjects.models.get(incident.model_id.as_deref().unwrap_or_default()) {
-            incident.counts = model.history.sum(incident.start, incident.end);
-            add_names(&mut incident.routes, model.routes.iter().filter_map(|key| route_name(key)));
+    fn incident(&self, owner: &Owner, open: &OpenIncident, subjects: &Subjects) -> Incident {
+        let (mut incident, mut harm) = (open.incident.clone(), open.harm.clone());
+        let routes = open.routes.iter().filter_map(|key| subjects.routes.get(key));
+        for route in routes.filter(|route| route.incident.as_ref() == Some(owner)) {
+            route.ledger.add_to(&mut harm, open.counted_from, incident.end);
         }
+        incident.routes = open.routes.iter().filter_map(|key| route_name(key)).map(Into::into).collect();
+        incident.counts = harm.counts(incident.model_id.as_deref());
+        incident.causes = harm.causes(&open.warned_of, *owner != Owner::Gateway);
+        let word = incident.counts.top_reason().unwrap_or("unrecognized");
+        incident
+            .causes
+            .extend(open.workers.values().map(|cause| Cause { word: word.into(), ..cause.clone() }));
+        incident.causes.sort_by_key(|cause| cause.start);
+        incident.hosts = open.workers.values().filter_map(|cause| cause.host.clone()).collect();
+        let deployments =
+            open.warned_of.iter().map(|place| &place.deployment).filter(|name| !name.is_empty());
+        let failing = harm.failures.keys().filter(|place| {
+            incident.codes.contains(&Code::ModelFailing) && Some(&place.model) == incident.model_id.as_ref()
+        });
+        let deployments: BTreeSet<_> = deployments
+            .chain(failing.map(|place| &place.deployment).filter(|name| !name.is_empty()))
+            .collect();
+        incident.deployments = deployments.into_iter().cloned().collect();
         incident.exact_times = incident.start >= self.inexact_until;
-        (incident.start, incident.end) = (self.as_known(incident.start), self.as_known(incident.end));
+        let as_known = |at: Micros| if at < self.inexact_until { at - at % MINUTE } else { at };
+        incident.recovered_at =
+            incident.recovered_at.filter(|_| incident.state != State::Unobserved).map(as_known);
+        (incident.start, incident.end) = (as_known(incident.start), as_known(incident.end));
         Incident { kind: kind(&incident), ..incident }
     }
+}
 
-    fn as_known(&self, at: Micros) -> Micros {
-        if at < self.inexact_until { at - at % MINUTE } else { at }
+impl OpenIncident {
+    /// Whether a subject sets its times. A fallback that fails in the place of its model does not.
+    fn is_own(&self, subject: Subject, subjects: &Subjects) -> bool {
+        match subject {
+            Subject::Worker(_) | Subject::Route(_) => true,
+            Subject::Model(model) | Subject::Deployment { model, .. } => {
+                self.incident.model_id.as_deref().unwrap_or_default() == name_of(&subjects.models, model)
+            }
+        }
+    }
+
+    fn extend(&mut self, stretch: &Stretch, has_recovered: bool) {
+        if stretch.end >= self.incident.end
+            || stretch.end < self.incident.start && self.incident.end == self.incident.start
+        {
+            self.incident.end = self.incident.end.max(stretch.end);
+            (self.incident.recovered_at, self.has_recovered) =
+                (stretch.answered, has_recovered && stretch.answered.is_some());
+        }
+    }
+
+    /// Takes in the routes that a warning concerns, and settles which model the incident is told of.
+    fn join(&mut self, alarm: &Alarm, owner: &Owner, subjects: &mut Subjects) {
+        if let Subject::Route(index) = alarm.subject {
+            subjects.routes[index].was_warned_of = true;
+            self.routes.insert(name_of(&subjects.routes, index).into());
+        }
+        let Owner::Model(first_choice) = owner else { return };
+        let name = alarm.model().map_or(first_choice.as_str(), |model| name_of(&subjects.models, model));
+        if !name.is_empty() && (name == first_choice || self.incident.model_id.is_none()) {
+            self.incident.model_id = Some(name.into());
+        }
+        let keys: Vec<_> = subjects.routes_through(alarm.subject).cloned().collect();
+        for key in keys {
+            let Some((index, _, route)) = subjects.routes.get_full_mut(&key) else { continue };
+            if route.model == *first_choice && route.incident.is_none() {
+                route.incident = Some(owner.clone());
+                subjects.unsettled.insert(Subject::Route(index));
+                self.routes.insert(key);
+            }
+        }
+    }
+
+    /// Notes a warning's code, and what it blames.
+    fn name(&mut self, alarm: &Alarm, subjects: &Subjects) {
+        self.incident.raise(alarm.code);
+        let place = |model: usize, deployment: &str| Place {
+            model: name_of(&subjects.models, model).into(),
+            deployment: deployment.into(),
+        };
+        match alarm.subject {
+            Subject::Route(_) => {}
+            Subject::Model(model) => {
+                let stuck = subjects.models[model].stuck.calls().filter(|_| alarm.code == Code::CallsStuck);
+                self.routes.extend(stuck.clone().filter_map(|calls| calls.route.clone()));
+                let deployments = stuck.filter_map(|calls| calls.deployment.as_deref());
+                self.warned_of.extend(deployments.chain([""]).map(|deployment| place(model, deployment)));
+            }
+            Subject::Deployment { model, deployment } => {
+                self.warned_of.insert(place(model, name_of(&subjects.models[model].deployments, deployment)));
+            }
+            Subject::Worker(index) => {
+                let (name, worker) =
+                    (name_of(&subjects.peers.workers, index), &subjects.peers.workers[index]);
+                let Stretch { since: start, end, .. } = alarm.trouble.stretch;
+                let [host, own] = [subjects.peers.are_hosts, !subjects.peers.are_hosts]
+                    .map(|is_it| is_it.then(|| name.to_owned()));
+                let cause =
+                    Cause { worker: own, host, start, end, errors: worker.errors, ..Cause::default() };
+                self.workers.insert(name.into(), cause);
+            }
+        }
+    }
+
+    fn take_counts(&mut self, owner: &Owner, subjects: &mut Subjects) {
+        for key in &self.routes {
+            if let Some(route) =
+                subjects.routes.get_mut(key).filter(|route| route.incident.as_ref() == Some(owner))
+            {
+                route.ledger.add_to(&mut self.harm, self.counted_from, self.incident.end);
+                route.ledger.remove(self.counted_from, self.incident.end);
+            }
+        }
+    }
+}
+
+/// Moves the subjects of one incident to another, or to none.
+fn reassign(subjects: &mut Subjects, from: &Owner, to: Option<&Owner>) {
+    for subject in subjects.unsettled.clone() {
+        if subjects.incident(subject) == Some(from) {
+            *subjects.incident_mut(subject) = to.cloned();
+            if let (Subject::Route(route), None) = (subject, to) {
+                subjects.routes[route].was_warned_of = false;
+            }
+        }
     }
 }
 
 fn kind(Incident { codes, counts, .. }: &Incident) -> Kind {
     let silent = counts.fallbacks_by_reason.get(DRIFT).copied().unwrap_or(0);
-    let has_fallen_back = codes.contains(&Code::RoutingDrift) || counts.fallbacks * 10 > counts.errors;
+    let has_fallen_back =
+        codes.contains(&Code::RoutingDrift) || counts.fallbacks * 10 > counts.errors.max(counts.unanswered);
     match codes.first() {
         Some(Code::RequestsRejected) => Kind::Rejected,
         Some(Code::CallsStuck) => Kind::Stuck,
         Some(Code::ModelSlow) => Kind::Slow,
+        Some(Code::ModelSubstituted) => Kind::Substituted,
+        Some(Code::CacheMissed) => Kind::CacheMissed,
         _ if !has_fallen_back => Kind::Errors,
         _ if 2 * silent > counts.fallbacks => Kind::Drift,
         _ => Kind::Fallback,
-    }
-}
-
-fn add_names<'a>(sorted: &mut Vec<String>, names: impl IntoIterator<Item = &'a str>) {
-    for name in names {
-        if let Err(place) = sorted.binary_search_by(|listed| listed.as_str().cmp(name)) {
-            sorted.insert(place, name.into());
-        }
     }
 }

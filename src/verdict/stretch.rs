@@ -1,4 +1,4 @@
-//! What happened from one failure on.
+//! What happened from one bad event on.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,17 +6,14 @@ use crate::clock::Micros;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stretch {
-    /// The first failure and the last.
+    /// The times of the first and the last bad event.
     pub since: Micros,
     pub end: Micros,
-    /// Failed requests, which are the evidence. Negative where errors turn out to have been one request's retries.
-    pub requests: i64,
-    /// Failed calls, as messages tell them.
-    pub failures: i64,
-    /// Up to `end`, and after it.
-    pub answers: i64,
-    pub later_answers: i64,
-    /// The first answer after `end`.
+    pub bad: i64,
+    /// The good events up to `end`.
+    pub good: i64,
+    pub good_after: i64,
+    /// The time of the first good event after `end`.
     pub answered: Option<Micros>,
 }
 
@@ -25,16 +22,13 @@ impl Stretch {
         Self { since: at, end: at, ..Self::default() }
     }
 
-    pub(super) fn extend(&mut self, more: &Self) {
-        self.end = self.end.max(more.end);
-        self.requests += more.requests;
-        self.failures += more.failures;
-        self.answers += std::mem::take(&mut self.later_answers) + more.answers;
-        self.answered = None;
+    pub(super) fn add_bad(&mut self, at: Micros, n: i64) {
+        self.good += std::mem::take(&mut self.good_after);
+        (self.end, self.bad, self.answered) = (self.end.max(at), self.bad + n, None);
     }
 
-    pub(super) fn answer(&mut self, at: Micros, n: i64) {
-        self.later_answers += n;
+    pub(super) fn add_good(&mut self, at: Micros, n: i64) {
+        self.good_after += n;
         self.answered.get_or_insert(at);
     }
 
@@ -42,12 +36,12 @@ impl Stretch {
         self.end - self.since
     }
 
-    pub(super) fn calls(&self) -> i64 {
-        self.failures + self.answers + self.later_answers
+    pub(super) fn events(&self) -> i64 {
+        self.bad + self.good + self.good_after
     }
 
-    /// Whether practically nothing was answered while it lasted.
+    /// Whether practically nothing was good while it lasted.
     pub(super) fn is_total(&self) -> bool {
-        self.answers * 20 <= self.requests
+        self.good * 10 <= self.bad
     }
 }

@@ -4,55 +4,65 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::detector::Trouble;
 use super::stretch::Stretch;
-use super::watch::Ending;
-use crate::clock::{MINUTE, Micros};
+use super::thresholds::{IDLE_WHEN_UNUSED, LASTING, TIMES_LONGER};
+use crate::clock::Micros;
 use crate::event::Waiting;
-
-/// Times the silence that 19 calls in 20 stay under.
-const TIMES_LONGER: Micros = 3;
-/// What a heartbeat said holds this long, if the worker sends no other.
-const HOLDS_FOR: Micros = MINUTE;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stuck {
-    /// By worker: the time of its last heartbeat, and the calls that this listed.
+    /// For each worker, the time of its last heartbeat and the stuck calls that this listed.
     workers: BTreeMap<String, (Micros, Vec<Waiting>)>,
     fault: Option<Box<Stretch>>,
+    /// When a call last failed or fell silent, which shows that the gateway tries again.
+    retried: Micros,
+    is_observed: bool,
 }
 
 impl Stuck {
     /// Replaces what a worker listed before.
-    pub(super) fn list<'a>(
-        &mut self,
-        at: Micros,
-        worker: &str,
-        usual_silence: Micros,
-        calls: impl Iterator<Item = &'a Waiting>,
-    ) {
+    pub(super) fn list(&mut self, at: Micros, worker: &str, usual_silence: Micros, calls: &[&Waiting]) {
         let limit = (TIMES_LONGER * usual_silence).max(micros(Waiting::LONG_MS));
-        let stuck: Vec<_> = calls.filter(|calls| micros(calls.longest_ms) >= limit).cloned().collect();
+        let stuck: Vec<_> =
+            calls.iter().copied().filter(|calls| micros(calls.longest_ms) >= limit).cloned().collect();
         let Some(longest) = stuck.iter().map(|calls| micros(calls.longest_ms)).max() else {
-            if self.workers.remove(worker).is_some() {
-                self.fault.iter_mut().for_each(|fault| fault.answered = Some(at));
+            if !calls.is_empty() {
+                self.retry(at);
             }
-            return;
+            return drop(self.workers.remove(worker));
         };
-        let fault = self.fault.get_or_insert(Box::new(Stretch::at(at - longest)));
-        (fault.end, fault.answered) = (at, None);
+        self.fault.get_or_insert(Box::new(Stretch::at(at - longest))).add_bad(at, 0);
         self.workers.insert(worker.into(), (at, stuck));
     }
 
-    pub(super) fn expire(&mut self, at: Micros, mut ended: impl FnMut(Ending)) -> Option<Micros> {
-        self.workers.retain(|_, (listed, _)| at < *listed + HOLDS_FOR);
-        if let Some(fault) = self.fault.take_if(|_| self.workers.is_empty()) {
-            ended(Ending { stretch: *fault, has_recovered: fault.answered.is_some() });
-        }
-        self.workers.values().map(|(listed, _)| listed + HOLDS_FOR).min()
+    pub(super) fn retry(&mut self, at: Micros) {
+        self.retried = at;
     }
 
-    pub(super) fn fault(&self) -> Option<&Stretch> {
-        self.fault.as_deref()
+    pub(super) fn answer(&mut self, at: Micros) {
+        self.fault.iter_mut().for_each(|fault| fault.add_good(at, 1));
+    }
+
+    /// Ends the fault once no call is stuck and the model has answered. Says whether there is news, and what ended.
+    pub(super) fn weigh(&mut self, at: Micros) -> (bool, Option<Stretch>) {
+        self.workers.retain(|_, (listed, _)| at < *listed + LASTING);
+        let ended = self.fault.take_if(|fault| self.workers.is_empty() && fault.answered.is_some());
+        let is_observed = self.next_change().is_some_and(|change| change > at);
+        let has_changed = std::mem::replace(&mut self.is_observed, is_observed) != is_observed;
+        (has_changed || ended.is_some(), ended.map(|fault| *fault))
+    }
+
+    /// When a heartbeat becomes too old to go by, or a retry should have shown whether it hangs too.
+    pub(super) fn next_change(&self) -> Option<Micros> {
+        let retry = self.fault.as_ref().filter(|fault| self.retried > fault.since);
+        let listed = self.workers.values().map(|(listed, _)| listed + LASTING).min();
+        listed.or(retry.map(|fault| fault.end + IDLE_WHEN_UNUSED))
+    }
+
+    pub(super) fn trouble(&self) -> Option<Trouble> {
+        let (stretch, is_unobserved) = (*self.fault.as_deref()?, !self.is_observed);
+        Some(Trouble { stretch, is_total: false, is_certain: true, is_unobserved, seen_since: stretch.since })
     }
 
     pub(super) fn calls(&self) -> impl Iterator<Item = &Waiting> + Clone {

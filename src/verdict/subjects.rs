@@ -1,215 +1,293 @@
-//! The models, deployments and routes that are watched.
+//! The routes, models, deployments and workers that are judged.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::count_history::CountHistory;
 use super::defaults::Defaults;
-use super::deployments::{Deployment, Deployments};
-use super::latency::Speed;
-use super::named::Named;
-use super::stretch::Stretch;
+use super::detector::Detector;
+use super::ledger::Ledger;
+use super::peers::Peers;
 use super::stuck::Stuck;
-use super::watch::Watch;
-use crate::clock::{DAY, Micros};
+use super::thresholds::FORGOTTEN;
+use super::usual::{Measure, Usual};
+use super::why::Why;
+use crate::clock::Micros;
 
-/// The model of events that name none, and the route of those that name no route either.
-pub(super) const UNNAMED: usize = 0;
+/// The route of the requests that name neither a route nor a model. Every answer counts for it.
+pub(super) const ANY_ROUTE: usize = 0;
 /// Starts the key of a model's requests that name no route. No stored name has it.
 const NO_ROUTE: char = '\0';
-/// What is not announced is forgotten after this long without a call, or sooner to stay within the limit.
-const FORGOTTEN_AFTER: Micros = 7 * DAY;
+/// Past this many of a kind, the idlest are forgotten early.
 const MAX_KEPT: usize = 10_000;
-const MAX_VOTES: i64 = 1000;
-const MAX_DEPLOYMENTS: usize = 1000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Model {
-    /// Its calls, except those of a deployment that is known to be failing.
-    pub calls: Watch,
-    /// The requests that were meant for it, and whether they went to another model.
-    pub drift: Watch,
-    pub speed: Speed,
-    pub stuck: Stuck,
-    pub deployments: Deployments,
-    /// The last of its requests that went to another model.
-    pub last_stray: Option<Box<Stray>>,
-    /// The first choice in whose place it last failed.
-    pub stands_in_for: Option<String>,
-    pub history: CountHistory,
-    /// The keys of the routes on which the history's failures came.
-    pub routes: BTreeSet<String>,
-    pub incident: Option<String>,
+/// Things by name, each with a place by which it is found quickly. The empty name stands for none.
+pub(super) type Named<T> = IndexMap<String, T, RandomState>;
+
+/// Adds the name if it is new.
+pub(super) fn index_of<T: Default>(named: &mut Named<T>, name: &str) -> usize {
+    named.get_index_of(name).unwrap_or_else(|| named.insert_full(name.into(), T::default()).0)
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stray {
-    pub at: Micros,
-    pub model: String,
-    pub reason: Option<String>,
+pub(super) fn name_of<T>(named: &Named<T>, index: usize) -> &str {
+    named.get_index(index).map_or("", |(name, _)| name)
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Route {
-    /// Whether its requests are answered at all.
-    pub requests: Watch,
-    /// Whether they are refused as invalid.
-    pub validity: Watch,
-    /// Its announced first choice, or else the model that most requests are meant for, by Boyer and Moore's vote.
-    pub model: String,
-    votes: i64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Subjects {
-    pub models: Named<Model>,
-    pub routes: Named<Route>,
-    /// Those that the next review must look at.
-    pub active_models: BTreeSet<usize>,
-    pub active_routes: BTreeSet<usize>,
-    /// Errors alone cannot show a fault, since nothing tells their share or their end.
-    pub is_wired: bool,
-    /// The gateway has told of a request that it gave up, or that fell back after retries. So a few errors in a row
-    /// need not stand for as many requests.
-    pub tells_outcomes: bool,
-}
-
-impl Default for Subjects {
-    fn default() -> Self {
-        Self {
-            models: Named::from_iter([Default::default()]),
-            routes: Named::from_iter([(NO_ROUTE.into(), Route::default())]),
-            active_models: BTreeSet::new(),
-            active_routes: BTreeSet::new(),
-            is_wired: false,
-            tells_outcomes: false,
-        }
-    }
-}
-
-/// Requests that name no route are told apart by the model that they were meant for.
-pub(super) fn route_key<'a>(route: Option<&'a str>, model: &str, buffer: &'a mut String) -> &'a str {
-    route.unwrap_or_else(|| {
-        buffer.clear();
-        buffer.push(NO_ROUTE);
-        buffer.push_str(model);
-        buffer
-    })
+pub(super) fn key_without_route(model: &str) -> String {
+    format!("{NO_ROUTE}{model}")
 }
 
 pub(super) fn route_name(key: &str) -> Option<&str> {
     Some(key).filter(|key| !key.starts_with(NO_ROUTE))
 }
 
-impl Subjects {
-    /// The model whose incidents a route's faults belong to.
-    pub(super) fn owner(&self, route: usize) -> usize {
-        let Some((key, route)) = self.routes.get_index(route) else { return UNNAMED };
-        self.models.get_index_of(key.strip_prefix(NO_ROUTE).unwrap_or(&route.model)).unwrap_or(UNNAMED)
-    }
-
-    /// Drops the counts of a model that no incident can come to need. `incident` is its open one, if it has one.
-    pub(super) fn compact(&mut self, model: usize, incident: Option<(Micros, Micros)>) {
-        let Model { calls, drift, speed, stuck, deployments, routes, history, .. } = &mut self.models[model];
-        let routes_watches = routes.iter().filter_map(|key| self.routes.get(key)).flat_map(Route::watches);
-        let deployments = deployments.all.values().map(|deployment| &deployment.calls);
-        let watches = [&*calls, &*drift, &speed.watch].into_iter().chain(deployments).chain(routes_watches);
-        let stretches = watches.flat_map(Watch::stretches).chain(stuck.fault());
-        history.compact(stretches.map(|&Stretch { since, end, .. }| (since, end)).chain(incident));
-        if history.is_empty() {
-            routes.clear();
-        }
-    }
-
-    /// What has been told in an incident must not be the start of the next.
-    pub(super) fn restart_stretches(&mut self, model: usize) {
-        let Model { calls, drift, routes, .. } = &mut self.models[model];
-        [calls, drift].into_iter().for_each(|watch| watch.share.restart_stretches());
-        for key in &*routes {
-            self.routes.get_mut(key).into_iter().for_each(|route| route.requests.share.restart_stretches());
-        }
-    }
-
-    pub(super) fn is_crowded(&self) -> bool {
-        self.models.len().max(self.routes.len()) > MAX_KEPT
-    }
-
-    pub(super) fn forget_idle(&mut self, at: Micros, defaults: &Defaults) {
-        let announced = defaults.models(at);
-        forget(&mut self.routes, MAX_KEPT, at, |key, route| {
-            (key.len() > 1 || route_name(key).is_some())
-                .then_some(route)
-                .filter(|route| !route.needs_review())?;
-            Some(route.requests.last_call.max(route.validity.last_call))
-        });
-        let owners: BTreeSet<_> =
-            self.active_routes_now().map(|route| self.routes[route].model.clone()).collect();
-        forget(&mut self.models, MAX_KEPT, at, |name, model| {
-            let is_needed = model.needs_review() || owners.contains(name) || announced.contains(name);
-            (!is_needed && !name.is_empty()).then(|| model.calls.last_call.max(model.drift.last_call))
-        });
-        for model in self.models.values_mut() {
-            forget(&mut model.deployments.all, MAX_DEPLOYMENTS, at, |_, Deployment { calls, .. }| {
-                (!calls.needs_review()).then_some(calls.last_call)
-            });
-        }
-        self.active_models =
-            (0..self.models.len()).filter(|&index| self.models[index].needs_review()).collect();
-        self.active_routes = self.active_routes_now().collect();
-    }
-
-    fn active_routes_now(&self) -> impl Iterator<Item = usize> {
-        (0..self.routes.len()).filter(|&index| self.routes[index].needs_review())
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Subject {
+    Worker(usize),
+    Route(usize),
+    Model(usize),
+    Deployment { model: usize, deployment: usize },
 }
 
-/// `last_call` is `None` for what must stay.
-fn forget<T>(named: &mut Named<T>, most: usize, at: Micros, last_call: impl Fn(&str, &T) -> Option<Micros>) {
-    let mut horizon = at - FORGOTTEN_AFTER;
-    if named.len() > most {
-        let mut times: Vec<_> = named.iter().filter_map(|(name, value)| last_call(name, value)).collect();
-        times.sort_unstable();
-        horizon = horizon.max(times.iter().rev().nth(most).copied().unwrap_or(horizon));
-    }
-    named.retain(|name, value| last_call(name, value).is_none_or(|last| last > horizon));
+/// Whom an incident belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Owner {
+    /// The gateway itself, or one of its workers.
+    Gateway,
+    /// A first choice, with the routes that are meant for it.
+    Model(String),
 }
 
-impl Model {
-    /// Whether clients ask for it, rather than get it only as a fallback.
-    pub(super) fn is_requested(&self, at: Micros) -> bool {
-        self.drift.last_call >= at - DAY
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Route {
+    pub lost: Detector,
+    pub fallen_back: Detector,
+    pub rejected: Detector,
+    /// The model that its requests are meant for.
+    pub model: String,
+    pub why_lost: Why,
+    pub why_errors: Why,
+    pub why_fallen_back: Why,
+    pub why_rejected: Why,
+    pub last_fallback: Option<Box<Fallback>>,
+    /// When it last showed that it reports how requests end, and how invalid ones do.
+    pub told_outcome: Micros,
+    pub told_rejection: Micros,
+    /// The models and deployments that have had errors since a request last ended.
+    pub trying: Vec<Subject>,
+    pub answers: i64,
+    pub first_request: Micros,
+    pub longest_gap: Micros,
+    pub was_announced: bool,
+    pub ledger: Ledger,
+    pub incident: Option<Owner>,
+    /// Whether a warning of its own put it in the incident, rather than one of its model.
+    pub was_warned_of: bool,
+}
 
-    pub(super) fn needs_review(&self) -> bool {
-        self.incident.is_some()
-            || [&self.calls, &self.drift, &self.speed.watch].into_iter().any(Watch::needs_review)
-            || self.stuck.fault().is_some()
-            || self.deployments.all.values().any(|deployment| deployment.calls.needs_review())
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Fallback {
+    pub at: Micros,
+    pub model: String,
+    pub deployment: Option<String>,
+}
+
+/// The calls to a model, or to one of its deployments.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Calls {
+    pub most: Detector,
+    pub some: Detector,
+    pub why: Why,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Deployment {
+    pub calls: Calls,
+    pub usual: BTreeMap<Measure, Usual>,
+    /// The keys of the routes that call it.
+    pub routes: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Model {
+    pub calls: Calls,
+    /// The calls that name no deployment are those of the one with no name.
+    pub deployments: Named<Deployment>,
+    pub stuck: Stuck,
+    /// Its last error while it answered nothing at all.
+    pub outage_until: Micros,
+    /// When a request was last meant for it.
+    pub requested: Micros,
+    /// The model in whose place it last failed.
+    pub stands_in_for: Option<String>,
+    pub was_first_choice: bool,
+    pub incident: Option<Owner>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Subjects {
+    pub routes: Named<Route>,
+    pub models: Named<Model>,
+    pub peers: Peers,
+    /// The routes, models and workers that have had a bad event which may still matter.
+    pub unsettled: BTreeSet<Subject>,
+    /// Errors alone cannot show a fault, since nothing tells their share or their end.
+    pub is_wired: bool,
+}
+
+impl Default for Subjects {
+    fn default() -> Self {
+        Self {
+            routes: Named::from_iter([(key_without_route(""), Route::default())]),
+            models: Named::default(),
+            peers: Peers::default(),
+            unsettled: BTreeSet::new(),
+            is_wired: false,
+        }
     }
 }
 
 impl Route {
-    pub(super) fn vote(&mut self, model: &str, n: i64) {
-        self.votes += if self.model == model { n } else { -n };
-        if self.votes < 0 {
-            self.assign(model);
+    pub(super) fn last_request(&self) -> Micros {
+        self.lost.recent.last.max(self.rejected.recent.last)
+    }
+
+    /// The first bad event that may still matter.
+    pub(super) fn earliest(&self) -> Option<Micros> {
+        [&self.lost, &self.fallen_back, &self.rejected].into_iter().filter_map(Detector::earliest).min()
+    }
+}
+
+impl Model {
+    /// The first bad event that may still become part of an incident.
+    pub(super) fn earliest(&self) -> Option<Micros> {
+        let deployments = self.deployments.values().flat_map(|deployment| {
+            deployment.usual.values().map(|usual| &usual.detector).chain([&deployment.calls.most])
+        });
+        let stuck = self.stuck.trouble().map(|trouble| trouble.stretch.since);
+        deployments.chain([&self.calls.most]).filter_map(Detector::earliest).chain(stuck).min()
+    }
+}
+
+impl Subjects {
+    pub(super) fn calls_mut(&mut self, subject: Subject) -> Option<&mut Calls> {
+        match subject {
+            Subject::Model(model) => Some(&mut self.models[model].calls),
+            Subject::Deployment { model, deployment } => {
+                Some(&mut self.models[model].deployments[deployment].calls)
+            }
+            Subject::Route(_) | Subject::Worker(_) => None,
         }
-        self.votes = self.votes.abs().min(MAX_VOTES);
     }
 
-    /// Unless it has a fault, since an incident must not change hands.
-    pub(super) fn assign(&mut self, model: &str) {
-        if self.watches().iter().all(|watch| watch.fault().is_none()) {
-            model.clone_into(&mut self.model);
+    /// The keys of the routes that call a model or a deployment, some maybe twice.
+    pub(super) fn routes_through(&self, subject: Subject) -> impl Iterator<Item = &String> {
+        let deployments = match subject {
+            Subject::Model(model) => self.models[model].deployments.get_range(..),
+            Subject::Deployment { model, deployment } => {
+                self.models[model].deployments.get_range(deployment..=deployment)
+            }
+            Subject::Route(_) | Subject::Worker(_) => None,
+        };
+        deployments.into_iter().flatten().flat_map(|(_, deployment)| &deployment.routes)
+    }
+
+    /// The incident that a subject belongs to. A deployment's is that of its model.
+    pub(super) fn incident(&self, subject: Subject) -> Option<&Owner> {
+        match subject {
+            Subject::Worker(worker) => self.peers.workers[worker].incident.as_ref(),
+            Subject::Route(route) => self.routes[route].incident.as_ref(),
+            Subject::Model(model) | Subject::Deployment { model, .. } => self.models[model].incident.as_ref(),
         }
     }
 
-    fn watches(&self) -> [&Watch; 2] {
-        [&self.requests, &self.validity]
+    pub(super) fn incident_mut(&mut self, subject: Subject) -> &mut Option<Owner> {
+        match subject {
+            Subject::Worker(worker) => &mut self.peers.workers[worker].incident,
+            Subject::Route(route) => &mut self.routes[route].incident,
+            Subject::Model(model) | Subject::Deployment { model, .. } => &mut self.models[model].incident,
+        }
     }
 
-    pub(super) fn needs_review(&self) -> bool {
-        self.watches().into_iter().any(Watch::needs_review)
+    fn is_unsettled(&self, subject: Subject) -> bool {
+        let has_bad_calls = |calls: &Calls| calls.some.earliest().is_some();
+        self.incident(subject).is_some()
+            || match subject {
+                Subject::Worker(worker) => self.peers.workers[worker].detector.earliest().is_some(),
+                Subject::Route(route) => {
+                    self.routes[route].earliest().is_some() || !self.routes[route].ledger.is_empty()
+                }
+                Subject::Model(model) | Subject::Deployment { model, .. } => {
+                    let model = &self.models[model];
+                    model.earliest().is_some()
+                        || has_bad_calls(&model.calls)
+                        || model.deployments.values().any(|deployment| has_bad_calls(&deployment.calls))
+                }
+            }
     }
+
+    /// Drops the counts that no incident can come to need, and stops reviewing what has nothing pending.
+    pub(super) fn settle(&mut self) {
+        let mut needed_from = BTreeMap::<usize, Micros>::new();
+        for &subject in &self.unsettled {
+            let Subject::Model(model) = subject else { continue };
+            let Some(earliest) = self.models[model].earliest() else { continue };
+            for route in self.routes_through(subject).filter_map(|key| self.routes.get_index_of(key)) {
+                needed_from.entry(route).and_modify(|from| *from = earliest.min(*from)).or_insert(earliest);
+            }
+        }
+        for &subject in &self.unsettled {
+            let Subject::Route(index) = subject else { continue };
+            let route = &mut self.routes[index];
+            if route.incident.is_none() {
+                let from = route.earliest().into_iter().chain(needed_from.get(&index).copied()).min();
+                route.ledger.keep_from(from.unwrap_or(Micros::MAX));
+            }
+        }
+        self.unsettled =
+            self.unsettled.iter().copied().filter(|&subject| self.is_unsettled(subject)).collect();
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.models.len().max(self.routes.len()).max(self.peers.workers.len()) > MAX_KEPT
+    }
+
+    /// Forgets what is neither announced nor called.
+    pub(super) fn forget_idle(&mut self, at: Micros, defaults: &Defaults) {
+        let (announced, any_route) = (defaults.models(at), key_without_route(""));
+        forget(&mut self.routes, at, |key, route| {
+            (key != any_route && defaults.chain(at, Some(key)).is_none()).then(|| route.last_request())
+        });
+        forget(&mut self.models, at, |name, model| {
+            let stuck = model.stuck.trouble().map_or(0, |trouble| trouble.stretch.end);
+            (!announced.contains(name))
+                .then_some(model.calls.most.recent.last.max(model.requested).max(stuck))
+        });
+        forget(&mut self.peers.workers, at, |_, worker| Some(worker.detector.recent.last));
+        for model in self.models.values_mut() {
+            forget(&mut model.deployments, at, |_, deployment| Some(deployment.calls.most.recent.last));
+            for deployment in model.deployments.values_mut() {
+                deployment.routes.retain(|key| self.routes.contains_key(key));
+            }
+        }
+        // The places have changed.
+        self.routes.values_mut().for_each(|route| route.trying.clear());
+        let all =
+            (0..self.routes.len()).map(Subject::Route).chain((0..self.models.len()).map(Subject::Model));
+        let all = all.chain((0..self.peers.workers.len()).map(Subject::Worker));
+        self.unsettled = all.filter(|&subject| self.is_unsettled(subject)).collect();
+    }
+}
+
+/// `last_call` is `None` for what must stay.
+fn forget<T>(named: &mut Named<T>, at: Micros, last_call: impl Fn(&str, &T) -> Option<Micros>) {
+    let mut horizon = at - FORGOTTEN;
+    if named.len() > MAX_KEPT {
+        let mut times: Vec<_> = named.iter().filter_map(|(name, value)| last_call(name, value)).collect();
+        times.sort_unstable();
+        horizon = horizon.max(times.iter().rev().nth(MAX_KEPT).copied().unwrap_or(horizon));
+    }
+    named.retain(|name, value| last_call(name, value).is_none_or(|last| last > horizon));
 }

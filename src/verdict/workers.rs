@@ -1,14 +1,15 @@
 //! Lost workers, and a gateway that is down. Runs are few and change after the fact, so nothing here is saved.
 
+use std::collections::{BTreeSet, VecDeque};
+
 use super::code::WarningCode as Code;
-use super::incident::{Incident, IncidentKind as Kind, MOMENTARY, State};
+use super::incident::{Incident, IncidentKind as Kind, State};
 use super::message::time;
+use super::thresholds::{CRASH_LOOP, MOMENTARY, ROLLOUT, TOGETHER};
 use super::warning::Warning;
 use crate::clock::{HOUR, Micros};
 use crate::text::words::counted;
 
-/// This many lost within an hour are a warning even though they were replaced.
-const CRASH_LOOP: usize = 3;
 const NEVER: Micros = Micros::MAX;
 
 /// One run of a worker.
@@ -21,6 +22,8 @@ pub(crate) struct Run {
     pub gone: Micros,
     pub has_stopped: bool,
     pub model_id: Option<String>,
+    /// In a fleet, the host that it ran on.
+    pub host: Option<String>,
 }
 
 /// A time in which one warning holds.
@@ -51,9 +54,8 @@ impl WorkerHistory {
     /// What happened after `now` is left out.
     pub(crate) fn new(mut runs: Vec<Run>, now: Micros) -> Self {
         runs.sort_by_key(|run| run.started);
-        let mut lost: Vec<_> =
-            (0..runs.len()).filter(|&run| !runs[run].has_stopped && runs[run].gone <= now).collect();
-        lost.sort_by_key(|&run| runs[run].seen);
+        let ended = not_superseded(&runs, now);
+        let lost = ended.into_iter().filter(|&run| !runs[run].has_stopped).collect();
         Self { runs, lost, now }
     }
 
@@ -108,10 +110,12 @@ impl WorkerHistory {
         let unreplaced = lost.map(move |run| {
             interval(run, run.gone, self.started_after(run.seen).next().map_or(NEVER, |next| next.started))
         });
-        let loops = self.lost.windows(CRASH_LOOP);
-        unreplaced.chain(
-            loops.map(move |runs| interval(&self.runs[runs[0]], self.runs[runs[CRASH_LOOP - 1]].gone, NEVER)),
-        )
+        let crashes = crashes(self.lost.iter().map(|&run| &self.runs[run]));
+        let loops: Vec<_> = crashes
+            .windows(CRASH_LOOP)
+            .map(|runs| interval(runs[0], runs[CRASH_LOOP - 1].gone, NEVER))
+            .collect();
+        unreplaced.chain(loops)
     }
 
     fn started_after(&self, at: Micros) -> impl Iterator<Item = &Run> {
@@ -132,7 +136,8 @@ impl WorkerHistory {
         }
         let end =
             intervals.iter().map(|interval| interval.since).chain(lost.iter().map(|run| run.seen)).max()?;
-        let is_loop = lost.len() >= CRASH_LOOP && lost.iter().any(|run| run.started >= lost[0].seen);
+        let is_loop = crashes(lost.iter().copied()).len() >= CRASH_LOOP;
+        let hosts: BTreeSet<_> = lost.iter().filter_map(|run| run.host.clone()).collect();
         let down = intervals.iter().filter(|interval| interval.code == Code::GatewayDown);
         let mut incident = Incident {
             id: Incident::id_for(&format!("\0workers {}", first.since), first.since),
@@ -153,6 +158,7 @@ impl WorkerHistory {
             end,
             exact_times: true,
             workers_lost: lost.len(),
+            hosts: hosts.into_iter().collect(),
             gaps: down.map(|interval| interval.since..interval.ends.min(self.now)).collect(),
             ..Incident::default()
         };
@@ -180,8 +186,47 @@ impl WorkerHistory {
         let message = match (interval.code, self.started_after(incident.end).next()) {
             (Code::GatewayDown, _) => format!("No worker is live, and nothing has been recorded since {at}."),
             (_, None) => format!("{lost} lost since {at}, and none has started after the last."),
-            (_, Some(_)) => format!("{lost} lost since {at}: workers keep dying."),
+            (_, Some(_)) if incident.kind == Kind::CrashLoop => {
+                format!("{lost} lost since {at}: workers keep dying.")
+            }
+            (_, Some(_)) => format!("{lost} lost since {at}."),
         };
         Warning { incident: Some(incident.id.clone()), ..Warning::new(interval.code, since, message) }
     }
+}
+
+/// The runs that have ended, in the order of their last signs, without those whose replacement had already started.
+fn not_superseded(runs: &[Run], now: Micros) -> Vec<usize> {
+    let mut ended: Vec<_> = (0..runs.len()).filter(|&run| runs[run].gone <= now).collect();
+    ended.sort_by_key(|&run| runs[run].seen);
+    // A start replaces one worker: one that ended shortly before, or else an older one that ends shortly after.
+    let (mut starts, mut vacancies, mut spares) =
+        (runs.iter().map(|run| run.started).peekable(), VecDeque::new(), VecDeque::new());
+    ended.retain(|&index| {
+        let run = &runs[index];
+        while let Some(start) = starts.next_if(|&start| start <= run.seen) {
+            drop_before(&mut vacancies, start - ROLLOUT);
+            if vacancies.pop_front().is_none() {
+                spares.push_back(start);
+            }
+        }
+        drop_before(&mut spares, run.seen - ROLLOUT);
+        let is_superseded = spares.pop_back_if(|start| *start > run.started + TOGETHER).is_some();
+        if !is_superseded {
+            vacancies.push_back(run.seen);
+        }
+        !is_superseded
+    });
+    ended
+}
+
+fn drop_before(times: &mut VecDeque<Micros>, earliest: Micros) {
+    times.drain(..times.partition_point(|&at| at < earliest));
+}
+
+/// The first run of each crash. Workers that ran side by side and died together are one crash.
+fn crashes<'a>(lost: impl Iterator<Item = &'a Run>) -> Vec<&'a Run> {
+    let mut crashes: Vec<_> = lost.collect();
+    crashes.dedup_by(|run, first| run.started < first.seen && run.seen - first.seen < TOGETHER);
+    crashes
 }

@@ -111,6 +111,7 @@ fn words(warning: &Warning) -> String {
         Code::ConfigUnreadable => "The config cannot be read".into(),
         Code::NoDefaultModel => "No default model is known".into(),
         Code::StoreUnavailable => "The store cannot be read".into(),
+        Code::HistoryIncomplete => "The history is still being judged".into(),
         Code::StoreStalled => "Nothing can be recorded".into(),
         Code::ProviderUnknown | Code::FallbackProviderUnknown => format!("{model} has no known provider"),
         Code::NotWired => "The gateway does not report its traffic".into(),

@@ -89,13 +89,14 @@ impl View<'_> {
     /// With the last one that ended before.
     fn runs_since(&self, since: Micros, latest: Micros) -> Result<Vec<Run>> {
         let mut query = self.sql.prepare_cached(&format!(
-            "SELECT started_us, seen_us, {}, stopped_us NOT NULL, model_id FROM _lives
+            "SELECT started_us, seen_us, {}, stopped_us NOT NULL, model_id, host FROM _lives
              WHERE seen_us >= coalesce((SELECT max(seen_us) FROM _lives WHERE seen_us < ?1), ?1) AND +started_us <= ?2",
             gone()
         ))?;
+        let is_mirror = self.is_mirror()?;
         let runs = query.query_map([since, latest], |row| {
-            let (started, seen, gone, has_stopped, model_id) = row.try_into()?;
-            Ok(Run { started, seen, gone, has_stopped, model_id })
+            let (started, seen, gone, has_stopped, model_id, host) = row.try_into()?;
+            Ok(Run { started, seen, gone, has_stopped, model_id, host: if is_mirror { host } else { None } })
         })?;
         Ok(runs.collect::<rusqlite::Result<_>>()?)
     }

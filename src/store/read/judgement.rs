@@ -13,13 +13,15 @@ use crate::event::Routing;
 use crate::store::Result;
 use crate::store::schema::run::WorkerState;
 use crate::text::time::minute_of;
-use crate::verdict::Findings;
+use crate::verdict::{Findings, State, Warning, WarningCode};
 
-/// Until a writer has caught up, a probe judges by the newest counts alone, so as to answer in time.
+/// A probe judges this many counts at most, so as to answer in time. It leaves the rest to the next.
 const MAX_PROBE_ROWS: i64 = 100_000;
 /// Writers do not know the config. Where that is all there is to go by, this many counts are judged again with it.
 pub(crate) const CONFIG_ROWS: i64 = 20_000;
 const MAX_CLOSED: usize = 200;
+/// An open incident's clients are those of this many of its newest requests.
+const AFFECTED_ROWS: i64 = 1000;
 
 /// What a reader keeps from one probe to the next.
 #[derive(Default)]
@@ -28,15 +30,24 @@ pub(super) struct JudgementCache {
     config: Option<Arc<Routing>>,
     /// Whether the last judgement went by announcements, so that the config made no difference.
     is_announced: bool,
+    /// The last judge that has had all history.
     base: Option<Base>,
+    /// Its replacement, while that is behind.
+    catching_up: Option<CatchingUp>,
     keys: Keys,
     last: Option<Last>,
 }
 
 struct Base {
     replay: Replay,
-    /// How many events the store had had before the replay's time. A late one changes it.
-    earlier: i64,
+    /// How many events the store had had before the replay's time, unless it may lack some. A late one changes it.
+    earlier: Option<i64>,
+}
+
+struct CatchingUp {
+    replay: Replay,
+    /// The number of the store's last event when the replay began.
+    began_with: i64,
 }
 
 struct Last {
@@ -63,6 +74,7 @@ impl Last {
         let is_flood =
             (0..=self.events / 100).contains(&(new.seq - old.seq)) && reading.now < self.at + 20 * self.cost;
         (self.at..self.until).contains(&reading.now)
+            && !self.judgement.is_incomplete
             && self.workers == workers(reading)
             && (is_flood || (old.seq, old.committed) == (new.seq, new.committed))
     }
@@ -88,31 +100,79 @@ impl JudgementCache {
         Ok(self.last.insert(last).judgement.clone())
     }
 
-    fn judge(&mut self, view: &View<'_>, reading: &Reading) -> Result<Last> {
-        let (now, end, config) = (reading.now, finished(reading.now), self.config.as_deref());
-        self.is_announced = view.first_announcement()?.is_some();
-        let mut base = match self.base.take().filter(|base| (end - HOUR..=end).contains(&base.replay.at)) {
-            Some(base) if view.metadata.seq - view.events_since(base.replay.at)? == base.earlier => {
-                base.replay
-            }
-            _ => view.recent_replay(end, config)?,
-        };
-        let unfinished = minute_of(now + SKEW) + MINUTE;
-        let defaults = view.defaults(&(base.at..unfinished), config)?;
-        if base.at < end {
-            self.keys.clear();
-            view.finish(&mut base, end, &defaults, &mut self.keys)?;
-            base.closed.retain(|incident| incident.closed_at > Some(now - DAY));
-            base.closed.drain(..base.closed.len().saturating_sub(MAX_CLOSED));
+    /// Brings the base up to `end`. Returns `None` while no judge has had all history.
+    fn finished_minutes(&mut self, view: &View<'_>, end: Micros) -> Result<Option<&Replay>> {
+        let earlier = |at| view.events_since(at).map(|later| view.metadata.seq - later);
+        self.base.take_if(|base| !(end - HOUR..=end).contains(&base.replay.at));
+        if let Some(base) = &mut self.base
+            && base.earlier != Some(earlier(base.replay.at)?)
+        {
+            base.earlier = None;
         }
+        if self.base.as_ref().is_none_or(|base| base.earlier.is_none()) {
+            self.catch_up(view, end)?;
+        }
+        let Some(base) = &mut self.base else { return Ok(None) };
+        if base.replay.at < end {
+            self.keys.clear();
+            view.judge_up_to(&mut base.replay, end, self.config.as_deref(), &mut self.keys)?;
+        }
+        if base.earlier.is_some() {
+            base.earlier = Some(earlier(end)?);
+        }
+        Ok(Some(&base.replay))
+    }
 
-        let (start, events) = (Instant::now(), view.events_since(end)?);
-        let mut replay = base.clone();
-        self.base = Some(Base { replay: base, earlier: view.metadata.seq - events });
+    /// Works on a new base from the newest saved judge. The old one serves until the new one is ready.
+    fn catch_up(&mut self, view: &View<'_>, end: Micros) -> Result<()> {
+        let (config, seq) = (self.config.as_deref(), view.metadata.seq);
+        let saved = view.starting_point(end, config)?;
+        let begun =
+            self.catching_up.take().filter(|begun| (saved.unwrap_or(0)..=end).contains(&begun.replay.at));
+        let CatchingUp { mut replay, began_with } = match begun {
+            Some(begun) => begun,
+            None => {
+                let mut replay = view.replay_from(saved)?;
+                replay.closed = view.newest_incidents(&(end - DAY..replay.at), MAX_CLOSED)?;
+                CatchingUp { replay, began_with: seq }
+            }
+        };
+        let is_near = view.reach_back(&(replay.at..end), MAX_PROBE_ROWS)? == replay.at;
+        let next = if is_near { end } else { view.reach(&(replay.at..end), MAX_PROBE_ROWS)? };
+        self.keys.clear();
+        view.judge_up_to(&mut replay, next, config, &mut self.keys)?;
+        if next == end {
+            // Commits between two probes may have been late ones, so it is then made once more.
+            self.base = Some(Base { replay, earlier: (began_with == seq).then_some(0) });
+        } else {
+            self.catching_up = Some(CatchingUp { replay, began_with });
+        }
+        Ok(())
+    }
+
+    fn judge(&mut self, view: &View<'_>, reading: &Reading) -> Result<Last> {
+        let (now, end) = (reading.now, finished(reading.now));
+        self.is_announced = view.first_announcement()?.is_some();
+        let whole = self.finished_minutes(view, end)?.cloned();
+        let (start, events, is_incomplete) = (Instant::now(), view.events_since(end)?, whole.is_none());
+        let mut replay = match whole {
+            Some(whole) => whole,
+            None => Replay { at: view.reach_back(&(0..end), CONFIG_ROWS)?, ..view.replay_from(None)? },
+        };
+        let (from, unfinished) = (replay.at, minute_of(now + SKEW) + MINUTE);
+        let defaults = view.defaults(&(from..unfinished), self.config.as_deref())?;
         view.feed(&mut replay, unfinished, now + SKEW, &defaults, &mut self.keys)?;
         let Replay { mut judge, mut closed, .. } = replay;
         judge.advance(now, &defaults, &mut closed);
         let Findings { mut warnings, notices, mut incidents } = judge.findings(now, &defaults);
+        if is_incomplete {
+            let message =
+                "The earlier history is still being judged, so a fault that began then may be missing.";
+            warnings.push(Warning::new(WarningCode::HistoryIncomplete, now, message));
+        }
+        for incident in incidents.iter_mut().filter(|incident| incident.state == State::Open) {
+            view.add_affected(incident, AFFECTED_ROWS, &mut self.keys)?;
+        }
         for fault in view.worker_faults(now - HOUR, reading.present(), now + SKEW)? {
             warnings.extend(fault.warnings);
             closed.push(fault.incident);
@@ -125,7 +185,9 @@ impl JudgementCache {
                 warnings,
                 notices,
                 incidents: incidents.into(),
-                usual_models: judge.into_usual_models(),
+                usual_models: judge.usual_models(),
+                judged_models: judge.judged_models().map(|(name, judged)| (name.into(), judged)).collect(),
+                is_incomplete,
             }),
             data: reading.data.clone(),
             workers: workers(reading),
@@ -152,18 +214,21 @@ impl View<'_> {
         }
     }
 
-    /// With the incidents that closed in the day before it.
-    fn recent_replay(&self, end: Micros, config: Option<&Routing>) -> Result<Replay> {
-        let mut replay = self.replay_from(self.starting_point(end, config)?)?;
-        let from = self.reach_back(&(replay.at..end), MAX_PROBE_ROWS)?;
-        if from > replay.at {
-            return Ok(Replay { at: from, ..Replay::default() });
-        }
-        replay.closed = self.newest_incidents(&(end - DAY..replay.at), MAX_CLOSED)?;
-        Ok(replay)
+    /// Feeds whole minutes, and keeps of the closed incidents those that a probe tells.
+    fn judge_up_to(
+        &self,
+        replay: &mut Replay,
+        end: Micros,
+        config: Option<&Routing>,
+        keys: &mut Keys,
+    ) -> Result<()> {
+        self.finish(replay, end, &self.defaults(&(replay.at..end), config)?, keys)?;
+        replay.closed.retain(|incident| incident.settled_at > Some(end - DAY));
+        replay.closed.drain(..replay.closed.len().saturating_sub(MAX_CLOSED));
+        Ok(())
     }
 
-    /// Of all that takes a number from the store's sequence.
+    /// Counts all that takes a number from the store's sequence.
     fn events_since(&self, minute: Micros) -> Result<i64> {
         let mut query = self.sql.prepare_cached(&format!(
             "SELECT (SELECT coalesce(sum(n), 0) FROM _minutes WHERE minute >= ?1 / {MINUTE})

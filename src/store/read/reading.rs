@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::probe::ProbeData;
 use crate::clock::Micros;
 use crate::store::notify::NotifyFault;
-use crate::verdict::{Incident, Warning};
+use crate::verdict::{Incident, Judged, Warning};
 
 #[derive(Default)]
 pub(crate) struct Judgement {
@@ -15,6 +17,10 @@ pub(crate) struct Judgement {
     pub incidents: Arc<[Incident]>,
     /// Each route that has had requests, with the model that most were meant for.
     pub usual_models: Vec<(String, String)>,
+    /// The models that have enough history to be judged for their speed or their cache.
+    pub judged_models: HashMap<String, Judged>,
+    /// Whether it lacks earlier history, of which each further probe judges some more.
+    pub is_incomplete: bool,
 }
 
 /// What a probe found.

@@ -4,11 +4,11 @@ use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
-use rusqlite::OptionalExtension;
+use rusqlite::{OptionalExtension, Row};
 
 use super::view::View;
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND, Span};
-use crate::counts::Tally;
+use crate::counts::{Tally, WorkerTally};
 use crate::event::OwnedKey;
 use crate::store::Result;
 use crate::store::schema::counts::Coverage;
@@ -42,6 +42,8 @@ pub(crate) struct Replay {
     pub at: Micros,
     /// The incidents that closed on the way, oldest first.
     pub closed: Vec<Incident>,
+    /// Whether it compares the hosts of a fleet, rather than the workers of a host.
+    pub of_hosts: bool,
 }
 
 /// By series.
@@ -66,13 +68,35 @@ impl View<'_> {
         Ok(query.query_one([span.start / MINUTE, span.end / MINUTE], |row| row.get(0))?)
     }
 
-    /// From the judge that was saved at this time, or else from the very beginning.
-    pub(crate) fn replay_from(&self, saved: Option<Micros>) -> Result<Replay> {
-        let Some(at) = saved else { return Ok(Replay::default()) };
+    /// Starts from the judge that was saved at this time, or from an earlier one if that is damaged, or else from nothing.
+    pub(crate) fn replay_from(&self, mut saved: Option<Micros>) -> Result<Replay> {
+        let empty = Replay { of_hosts: self.is_mirror()?, ..Replay::default() };
         let mut query = self.sql.prepare_cached("SELECT state FROM _judges WHERE minute = ?")?;
-        let judge =
-            query.query_one([at / MINUTE], |row| Ok(Judge::from_bytes(row.get_ref(0)?.as_blob()?)))?;
-        Ok(judge.map_or_else(Replay::default, |judge| Replay { judge, at, closed: Vec::new() }))
+        while let Some(at) = saved {
+            let read = |row: &Row<'_>| Ok(row.get_ref(0)?.as_blob().ok().and_then(Judge::from_bytes));
+            if let Some(judge) = query.query_one([at / MINUTE], read)? {
+                return Ok(Replay { judge, at, ..empty });
+            }
+            saved = self.last_saved(at - MINUTE)?;
+        }
+        Ok(empty)
+    }
+
+    pub(super) fn is_mirror(&self) -> Result<bool> {
+        Ok(self.sql.prepare_cached("SELECT 1 FROM _mirror")?.exists([])?)
+    }
+
+    /// The names of a series, unless it has been deleted.
+    pub(super) fn key<'a>(&self, series: i64, keys: &'a mut Keys) -> Result<Option<&'a OwnedKey>> {
+        Ok(match keys.entry(series) {
+            Entry::Occupied(known) => Some(known.into_mut()),
+            Entry::Vacant(place) => {
+                let query = format!("SELECT {} FROM _series WHERE id = ?", Series::columns());
+                let found =
+                    self.sql.prepare_cached(&query)?.query_row([series], Series::from_row).optional()?;
+                found.map(|series| &*place.insert(series.key))
+            }
+        })
     }
 
     /// The start of the first minute from `from` on that has something to judge.
@@ -138,7 +162,11 @@ impl View<'_> {
     ) -> Result<()> {
         let span = replay.at..end;
         let silent = self.silent_calls(&span)?;
-        let mut feeder = Feeder { view: self, replay, until, defaults, keys, silent: &silent };
+        let mut workers = Workers::default();
+        self.worker_minutes(&span, |minute, name, tally| {
+            workers.entry(minute).or_default().push((name.into(), tally))
+        })?;
+        let mut feeder = Feeder { view: self, replay, until, defaults, keys, workers, silent: &silent };
         let (mut minute, mut counts, mut outcome) = (span.start, Vec::new(), Ok(()));
         self.minutes(&span, |start, series, tally| {
             if start != minute && outcome.is_ok() {
@@ -185,12 +213,16 @@ impl View<'_> {
     }
 }
 
+/// Each worker's tally, by the minute.
+type Workers = HashMap<Micros, Vec<(String, WorkerTally)>>;
+
 struct Feeder<'a> {
     view: &'a View<'a>,
     replay: &'a mut Replay,
     until: Micros,
     defaults: &'a Defaults,
     keys: &'a mut Keys,
+    workers: Workers,
     /// Those that are not fed yet.
     silent: &'a [SilentCalls],
 }
@@ -204,12 +236,7 @@ impl Feeder<'_> {
             self.feed_minute(earlier, &[]);
         }
         for &(series, _) in &*counts {
-            if let Entry::Vacant(place) = self.keys.entry(series) {
-                let query = format!("SELECT {} FROM _series WHERE id = ?", Series::columns());
-                let found =
-                    self.view.sql.prepare_cached(&query)?.query_row([series], Series::from_row).optional()?;
-                found.map(|series| place.insert(series.key));
-            }
+            self.view.key(series, self.keys)?;
         }
         if counts.iter().any(|(_, tally)| tally.seconds.total() < tally.n)
             && counts.iter().map(|(_, tally)| tally.n).sum::<i64>() <= MAX_SHARPENED
@@ -230,7 +257,9 @@ impl Feeder<'_> {
             self.silent.split_at(self.silent.partition_point(|calls| calls.at < start + MINUTE));
         let counts =
             counts.iter().filter_map(|(series, tally)| Some((self.keys.get(series)?.borrowed(), tally)));
-        let Replay { judge, closed, .. } = &mut *self.replay;
-        judge.feed(&Minute { start, counts: counts.collect(), silent }, self.until, self.defaults, closed);
+        let workers = &self.workers.remove(&start).unwrap_or_default();
+        let Replay { judge, closed, of_hosts, .. } = &mut *self.replay;
+        let minute = Minute { start, counts: counts.collect(), workers, of_hosts: *of_hosts, silent };
+        judge.feed(&minute, self.until, self.defaults, closed);
     }
 }

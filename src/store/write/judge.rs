@@ -13,6 +13,7 @@ use crate::store::Result;
 use crate::store::read::judgement::CONFIG_ROWS;
 use crate::store::read::replay::{Keys, PIECE_ROWS, Replay, finished};
 use crate::store::read::view::View;
+use crate::store::schema::counts::Coverage;
 use crate::store::schema::fleet::SavedJudges;
 use crate::verdict::{Defaults, Incident, RULES_VERSION};
 
@@ -21,6 +22,10 @@ const MAX_UNSAVED_ROWS: i64 = 1000;
 const MAX_UNSAVED_TIME: Micros = 30 * MINUTE;
 /// Counts from one saved judge to the next while catching up: under a second's work.
 const CLAIM_ROWS: i64 = 300_000;
+/// A stray event that is later than this is counted, but history is not judged again for it at any cost.
+const MAX_LATE: Micros = DAY;
+/// So many old events in one commit are an import, which is judged.
+const IMPORT_EVENTS: i64 = 100;
 /// After this, a claim's writer is taken to have died.
 const CLAIM_TIMEOUT: Micros = MINUTE;
 /// Saved judges lie further apart the older they are, up to this.
@@ -68,7 +73,7 @@ fn add_incidents(sql: &Connection, closed: &[Incident]) -> Result<()> {
         sql.prepare_cached("INSERT INTO _incidents (closed_us, start_us, incident) VALUES (?, ?, ?)")?;
     for incident in closed {
         insert.execute((
-            incident.closed_at,
+            incident.settled_at.or(incident.closed_at),
             incident.start,
             serde_json::to_string(incident).unwrap_or_default(),
         ))?;
@@ -87,7 +92,25 @@ pub(super) fn invalidate_for(view: &View<'_>, batch: &Batch) -> Result<Option<Mi
         Some(at) if view.first_announcement()? >= announced => view.reach_back(&(0..at), CONFIG_ROWS)?,
         _ => earliest,
     };
-    invalidate(view.sql, from.min(earliest)).map(|()| Some(earliest))
+    let now = view.metadata.committed;
+    let (from, limit) = (from.min(earliest), now - MAX_LATE);
+    let late: i64 =
+        batch.minutes().filter(|(_, minute, _)| minute * MINUTE < limit).map(|(.., tally)| tally.n).sum();
+    if from >= limit || late >= IMPORT_EVENTS || is_easy_to_judge(view, from, now)? {
+        invalidate(view.sql, from)?;
+    } else {
+        let times =
+            batch.minutes().map(|(_, minute, _)| minute * MINUTE).chain(batch.steps().map(|step| step.at));
+        times.filter(|&at| at >= limit).min().map_or(Ok(()), |at| invalidate(view.sql, at))?;
+    }
+    Ok(Some(earliest))
+}
+
+/// Whether judging again from this time is quick, and costs no incident its exact times.
+fn is_easy_to_judge(view: &View<'_>, from: Micros, now: Micros) -> Result<bool> {
+    let start = view.last_saved(from)?.unwrap_or(0);
+    let has_seconds = Coverage::read(view.sql)?.dropped * MINUTE <= start;
+    Ok(has_seconds && view.reach_back(&(start..now), CONFIG_ROWS)? == start)
 }
 
 /// The time before which all minutes are judged.
@@ -112,7 +135,7 @@ pub(super) fn plan(view: &View<'_>, now: Micros) -> Result<Option<Claim>> {
     Ok(Some(Claim { end: view.reach(&(first..stop), CLAIM_ROWS)?, at: now }))
 }
 
-/// By another writer, or by newer rules.
+/// Whether another writer, or a newer version, has already claimed this work.
 fn is_taken(sql: &Connection, now: Micros) -> Result<bool> {
     let mut query = sql.prepare_cached(
         "SELECT 1 FROM _judges WHERE rules > ? OR length(state) IS NULL AND abs(? - claimed_us) < ?",

@@ -10,7 +10,7 @@ use crate::event::OwnedKey;
 use crate::store::Result;
 use crate::store::file::process::{OpenResource, Slot};
 use crate::store::file::transaction::Transaction;
-use crate::store::read::replay::Keys;
+use crate::store::read::replay::{Keys, Replay};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::migrations::initialize;
 use crate::store::schema::policy::Policy;
@@ -43,7 +43,7 @@ pub(crate) fn judge_in_memory(
     let mut write = MirrorWrite::new(sql, &mut metadata, keys, span.end);
     fill(&mut write)?;
     let view = write.view();
-    let mut replay = view.replay_from(view.last_saved(span.start)?)?;
+    let mut replay = Replay { of_hosts: true, ..view.replay_from(view.last_saved(span.start)?)? };
     view.finish(&mut replay, span.end, &view.defaults(span, None)?, &mut Keys::default())?;
     Ok((replay.judge.to_bytes(), replay.closed))
 }

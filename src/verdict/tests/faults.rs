@@ -1,14 +1,8 @@
-use std::iter::repeat_n;
+//! What clients get: outages, lost requests, fallbacks and rejections.
 
 use super::*;
 
-const NONE: [&str; 0] = [];
-const HOURS: f64 = 3600.0;
 const FALLING_BACK: &str = "model_failing acme/large, routing_drift acme/large";
-
-fn falls_back(tries: usize) -> Vec<Event> {
-    repeat_n(error(MAIN, "server"), tries).chain([fallback("server")]).collect()
-}
 
 /// Lines that are piped in at once, after one answer: `.` an answer, `f` a fallback, `u` an unanswered request,
 /// `e` a server error, `a` a refusal, `i` an invalid request, `n` an error with no model, `b` a refusal by the fallback.
@@ -28,16 +22,15 @@ fn piped(lines: &str) -> Scene {
 
 #[test]
 fn a_handful_of_events_is_judged_at_once() {
-    let failing = "model_failing acme/large";
+    let (failing, outage) = ("model_failing acme/large", "outage acme/large, model_failing acme/large");
     for (lines, expected) in [
-        ("ee", ""),
-        ("eee", failing),
-        ("eee.", ""),
-        ("eeef", ""),
+        ("eee", ""),
+        ("eeeeeeee", outage),
+        ("eeeeeeee.", ""),
+        ("eeeeeeeef", ""),
         ("eeefeeef", ""),
-        ("eeef.eee", ""),
         ("efefef", FALLING_BACK),
-        ("efefef.", ""),
+        ("efefef.....", ""),
         ("fff", "routing_drift acme/large"),
         ("a", failing),
         ("a.", ""),
@@ -45,34 +38,109 @@ fn a_handful_of_events_is_judged_at_once() {
         ("iii", ""),
         ("iiiee", ""),
         ("eueu", ""),
-        ("eueueu", "outage acme/large, model_failing acme/large"),
-        ("uuu", "outage acme/large, model_failing acme/large"),
+        ("eueueu", outage),
+        ("eeeeeu", failing),
+        ("uuu", "outage acme/large"),
         ("ab", "outage acme/large, model_failing acme/large, model_failing backup/small"),
         ("abf", failing),
-        ("nnnnn", "outage"),
-        ("nununu", "outage acme/large, model_failing acme/large"),
+        ("nnnnnnnn", "outage acme/large"),
         ("eueueueueueu.....", ""),
-        (&"..e".repeat(30), "model_degraded acme/large"),
+        (&"..e".repeat(30), ""),
+        (&"..eu".repeat(30), "requests_lost acme/large, model_degraded acme/large"),
     ] {
         assert_eq!(piped(lines).warned(1.0), expected, "{lines}");
     }
 }
 
 #[test]
-fn one_failure_is_enough_for_a_default_model_that_has_never_answered() {
-    let scene = Scene::new().at(0.0, falls_back(1)).at(600.0, [answer(MAIN)]);
-    assert_eq!(scene.warned(1.0), "model_failing acme/large");
-    assert_eq!(spell(&scene.judge(1.0).notices), "routing_drift acme/large");
-    assert_eq!(scene.told(601.0), ["fallback acme/large 0..0 recovered"]);
-    assert_eq!(Scene::new().at(0.0, [answer(SPARE)]).warned(1.0), "routing_drift acme/large");
-    assert_eq!(Scene::new().at(0.0, [error("c/big", "server")]).warned(1.0), "");
+fn one_event_is_enough_only_for_a_refusal() {
+    let alone = || Scene::new().announce(-1.0, HOURS, chain(&[MAIN]));
+    assert_eq!(alone().at(0.0, [error(MAIN, "rate_limit")]).warned(1.0), "");
+    assert_eq!(
+        alone().at(0.0, [error(MAIN, "billing")]).warned(1.0),
+        "outage acme/large, model_failing acme/large"
+    );
+    let findings = Scene::new().at(0.0, falls_back(1)).judge(1.0);
+    assert_eq!(
+        (spell(&findings.warnings), &*spell(&findings.notices)),
+        (String::new(), "routing_drift acme/large")
+    );
+}
+
+#[test]
+fn errors_stand_for_lost_requests_unless_that_route_has_lately_told_of_one() {
+    let errors = || on_route("claude", vec![error("c/big", "server"); 8]);
+    for (route, at, is_outage) in
+        [("other", -600.0, true), ("claude", -720.0 * HOURS, true), ("claude", -600.0, false)]
+    {
+        let scene = Scene::new().at(at, on_route(route, [unanswered("server")]));
+        let scene = scene.at(-300.0, on_route("claude", [answer("c/big")])).at(0.0, errors());
+        assert_eq!(scene.warned(1.0).starts_with("outage c/big claude"), is_outage, "{route} {at}");
+    }
+}
+
+#[test]
+fn an_outage_of_a_busy_route_shows_within_five_seconds() {
+    for step in [0.02, 0.2, 1.0] {
+        let scene =
+            Scene::new().healthy(step, -600.0, 0.3).every(step, 0.3, 60.0, |_| vec![unanswered("server")]);
+        assert_eq!(scene.warned(5.3), "outage acme/large", "{step}");
+    }
+}
+
+#[test]
+fn a_busy_route_that_loses_one_request_in_25_is_a_warning() {
+    let request = |number| {
+        if number % 25 == 0 { vec![error(MAIN, "server"), unanswered("server")] } else { vec![answer(MAIN)] }
+    };
+    let scene = Scene::new().healthy(0.5, -600.0, 0.0).every(0.5, 0.0, HOURS, request).healthy(
+        0.5,
+        HOURS,
+        2.0 * HOURS,
+    );
+    scene.steady(300.0, HOURS, "requests_lost acme/large");
+    assert_eq!(scene.told(2.0 * HOURS), ["errors acme/large 0..3587 recovered"]);
+    assert_eq!(scene.judge(2.0 * HOURS).incidents[0].counts.unanswered, 288);
+}
+
+#[test]
+fn tool_steps_do_not_hide_turns_that_fail() {
+    let turn = |_| {
+        [vec![answer(MAIN).step(); 6], vec![error(MAIN, "rate_limit"), unanswered("rate_limit")]].concat()
+    };
+    assert_eq!(Scene::new().every(60.0, 0.0, 300.0, turn).warned(300.0), "outage acme/large");
+}
+
+#[test]
+fn a_nightly_job_is_told_by_its_third_run_and_stays_told() {
+    let run = |_| on_route("job", [error(MAIN, "server"), unanswered("server").meant(MAIN)]);
+    let scene = Scene::new().healthy(600.0, 1.0, 200.0 * HOURS).every(24.0 * HOURS, 0.0, 200.0 * HOURS, run);
+    scene.steady(48.0 * HOURS, 200.0 * HOURS, "outage acme/large job");
+}
+
+#[test]
+fn each_relapse_needs_a_longer_calm() {
+    let mut scene = Scene::new().healthy(2.0, -600.0, 0.0);
+    for start in [0.0, 3.0, 6.0, 9.0, 12.0].map(|hours| hours * HOURS) {
+        scene = scene.every(2.0, start, start + 120.0, |_| vec![unanswered("server")]).healthy(
+            2.0,
+            start + 120.0,
+            start + 3.0 * HOURS,
+        );
+    }
+    let incidents = scene.judge(15.0 * HOURS).incidents;
+    let calms = incidents.iter().map(|incident| (incident.closed_at.unwrap() - incident.end) / MINUTE);
+    assert_eq!(Vec::from_iter(calms), [5, 20, 80, 120, 120]);
 }
 
 #[test]
 fn errors_alone_raise_nothing_until_decisions_are_reported() {
     let mut scene = Scene::new().every(1.0, 0.0, 100.0, |_| vec![error(MAIN, "billing")]);
     scene.defaults.wired = Some(micros(500.0));
-    assert_eq!([400.0, 501.0].map(|at| scene.warned(at)), ["", "model_failing acme/large"]);
+    assert_eq!(
+        [400.0, 501.0].map(|at| scene.warned(at)),
+        ["", "outage acme/large, model_failing acme/large"]
+    );
 }
 
 #[test]
@@ -93,7 +161,7 @@ fn retries_that_take_a_while_leave_no_incident() {
         [(3, fallback("server")), (3, answer(MAIN)), (10, fallback("server")), (10, answer(MAIN))]
     {
         let mut scene = Scene::new().healthy(300.0, -HOURS, HOURS);
-        for start in [10.0, 355.0] {
+        for start in [10.0, 1555.0] {
             let end = start + 4.0 * f64::from(tries);
             scene = scene
                 .every(4.0, start, end, |_| vec![error(MAIN, "rate_limit")])
@@ -121,8 +189,8 @@ fn a_storm_is_one_incident_with_exact_times_and_counts() {
     assert_eq!(
         messages,
         [
-            "acme/large is failing: 100% of 162 calls since 00:03 UTC failed (server).",
-            "100% of 81 requests for acme/large since 00:03 UTC went to backup/small."
+            "acme/large is falling back: 100% of 81 requests since 00:03 UTC went to backup/small (server), the last at 00:10 UTC.",
+            "acme/large is failing: 100% of 162 calls since 00:03 UTC failed (server), the last at 00:10 UTC.",
         ]
     );
 }
@@ -130,9 +198,15 @@ fn a_storm_is_one_incident_with_exact_times_and_counts() {
 #[test]
 fn a_third_failing_all_day_is_one_open_incident() {
     let mut random = fastrand::Rng::with_seed(1);
-    let request = |_| vec![if random.f64() < 0.33 { error(MAIN, "server") } else { answer(MAIN) }];
+    let request = |_| {
+        if random.f64() < 0.33 {
+            vec![error(MAIN, "server"), unanswered("server")]
+        } else {
+            vec![answer(MAIN)]
+        }
+    };
     let scene = Scene::new().healthy(10.0, -HOURS, 0.0).every(10.0, 0.0, 24.0 * HOURS, request);
-    scene.steady(HOURS, 24.0 * HOURS, "model_degraded acme/large");
+    scene.steady(HOURS, 24.0 * HOURS, "requests_lost acme/large, model_degraded acme/large");
     assert!(matches!(&scene.told(24.0 * HOURS)[..], [only] if only.ends_with("open")));
 }
 
@@ -162,69 +236,6 @@ fn a_busy_gateways_hiccup_is_no_fault() {
     assert_eq!(Scene::new().every(0.05, 0.0, 1200.0, request).told(1200.0), NONE);
 }
 
-#[test]
-fn one_dead_key_of_three_is_named_and_the_model_is_not() {
-    let keys = ["east", "west", "north"];
-    for (reason, step) in [("authentication", 3.0), ("server", 3.0), ("server", 0.1), ("billing", 600.0)] {
-        let request = |number: usize| match keys[number % 3] {
-            "west" if (100..900).contains(&number) => {
-                vec![error(MAIN, reason).on("west"), answer(MAIN).on("east")]
-            }
-            key => vec![answer(MAIN).on(key)],
-        };
-        let scene = Scene::new().every(step, 0.0, 1000.0 * step, request);
-        scene.steady(130.0 * step, 899.0 * step, "deployment_failing acme/large west");
-        let all = scene.judge(1000.0 * step + 600.0).incidents;
-        let [Incident { codes, deployments, state: State::Recovered, .. }] = &all[..] else {
-            panic!("{all:?}")
-        };
-        assert_eq!(
-            (&codes[..], &deployments[..]),
-            (&[WarningCode::DeploymentFailing][..], &["west".to_owned()][..])
-        );
-    }
-}
-
-#[test]
-fn a_deployment_in_cooldown_is_named_until_it_is_no_longer_called() {
-    let both = |number| vec![answer(MAIN).on(if number % 2 == 0 || number > 1200 { "east" } else { "west" })];
-    let scene = Scene::new()
-        .every(0.5, -600.0, 2.0 * HOURS, both)
-        .every(10.0, 1.2, 1200.0, |_| vec![error(MAIN, "server").on("west")]);
-    scene.steady(45.0, HOURS, "deployment_failing acme/large west");
-    let later = scene.judge(2.0 * HOURS);
-    assert_eq!(
-        (spell(&later.warnings), &*spell(&later.notices)),
-        (String::new(), "deployment_failing acme/large west")
-    );
-    assert_eq!(scene.told(2.0 * HOURS), ["errors acme/large 1..1191 unobserved"]);
-}
-
-#[test]
-fn a_refusal_counts_against_the_model_only_when_no_other_deployment_answers() {
-    let (refusal, answer) = (|key| error(MAIN, "billing").on(key), || answer(MAIN));
-    for (events, expected) in [
-        (vec![answer().on("east"), refusal("west")], "deployment_failing acme/large west"),
-        (vec![refusal("west"), answer().on("east")], "deployment_failing acme/large west"),
-        (vec![refusal("west"), answer()], "deployment_failing acme/large west"),
-        (vec![answer().on("west"), refusal("west")], "model_failing acme/large"),
-        (vec![answer().on("east"), refusal("west"), refusal("east")], "model_failing acme/large"),
-        (vec![answer().on("east"), refusal("west"), answer().on("west")], ""),
-    ] {
-        assert_eq!(Scene::new().at(0.5, events).warned(1.0), expected);
-    }
-}
-
-#[test]
-fn deployments_that_all_fail_alike_are_the_models_fault() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let request = |number| {
-        let event = if number > 600 && random.f64() < 0.3 { error(MAIN, "server") } else { answer(MAIN) };
-        vec![event.on(["east", "west", "north"][random.usize(..3)])]
-    };
-    Scene::new().every(1.0, -600.0, HOURS, request).steady(180.0, HOURS, "model_degraded acme/large");
-}
-
 fn claude_is_down(_: usize) -> Vec<Event> {
     [error("c/big", "server"), error("c/small", "server"), unanswered("server")]
         .map(|event| event.route("claude"))
@@ -247,15 +258,15 @@ fn any_route_can_have_an_outage_and_it_is_one_incident() {
     assert_eq!(scene.told(1200.0), ["errors c/big 0..598 recovered"]);
     let Findings { incidents, notices, .. } = scene.judge(1200.0);
     assert_eq!((incidents[0].counts.unanswered, &*incidents[0].routes[0]), (300, "claude"));
-    assert_eq!(spell(&notices), "model_failing c/small");
+    assert_eq!(spell(&notices), "model_failing c/small claude");
 }
 
 #[test]
 fn old_streams_that_finish_neither_hide_nor_end_an_outage() {
-    for (step, is_timed) in [(0.05, false), (0.5, false), (2.0, true), (4.0, true)] {
+    for (step, is_timed) in [(0.05, false), (0.5, false), (1.0, false), (1.0, true), (2.0, true)] {
         let well = |_| vec![answer("c/big").route("claude").took(3000)];
         let mut scene = Scene::new().every(step, -600.0, 0.0, well).every(step, 0.0, 120.0, claude_is_down);
-        for at in [9.0, 19.0, 29.0] {
+        for at in [9.0, 19.0, 19.5, 19.7, 29.0] {
             let stream = answer("c/big").route("claude");
             scene = scene.at(at, [if is_timed { stream.took(40_000) } else { stream }]);
         }
@@ -337,31 +348,6 @@ fn rejections_count_only_where_there_were_few() {
 }
 
 #[test]
-fn a_model_is_slow_against_its_own_usual() {
-    for (factor, expected) in [(10, "model_slow acme/large"), (2, "")] {
-        let request = |number: usize| {
-            let is_slow = (720..1080).contains(&number);
-            vec![answer(MAIN).took((900 + number as u32 % 7 * 40) * if is_slow { factor } else { 1 })]
-        };
-        let scene = Scene::new().every(5.0, -HOURS, HOURS, request);
-        scene.steady(70.0, 1790.0, expected);
-        assert_eq!(scene.warned(2400.0), "");
-    }
-}
-
-#[test]
-fn calls_are_stuck_when_silent_for_long_and_far_longer_than_usual() {
-    for (usual_ms, silent_ms, is_stuck) in
-        [(2000, 440_000, true), (2000, 110_000, false), (200_000, 440_000, false)]
-    {
-        let scene = Scene::new().every(10.0, -HOURS, 0.0, |_| vec![answer(MAIN).took(usual_ms)]);
-        let scene = scene.waiting(500.0, Some(silent_ms)).waiting(505.0, None);
-        assert_eq!(scene.warned(501.0), if is_stuck { "calls_stuck acme/large east" } else { "" });
-        assert_eq!(scene.told(506.0), ["stuck acme/large 60..500 recovered"][..usize::from(is_stuck)]);
-    }
-}
-
-#[test]
 fn a_rolling_change_of_model_is_no_drift_but_a_change_that_never_takes_is() {
     let both = |_| vec![answer(MAIN), answer("acme/next")];
     let scene =
@@ -372,17 +358,42 @@ fn a_rolling_change_of_model_is_no_drift_but_a_change_that_never_takes_is() {
 }
 
 #[test]
-fn the_same_model_on_a_second_key_is_an_answer() {
-    let again = event(Kind::Decision, Some(MAIN), Some("rate_limit"));
-    let scene = Scene::new()
-        .every(5.0, 0.0, 600.0, |_| falls_back(1))
-        .every(5.0, 600.0, HOURS, |_| vec![again.clone()]);
-    assert_eq!(scene.told(HOURS), ["fallback acme/large 0..595 recovered"]);
-}
-
-#[test]
 fn with_no_announcement_fallbacks_are_put_down_to_the_usual_model() {
     let mut scene = Scene::new().healthy(5.0, -600.0, 0.0).every(5.0, 0.0, 600.0, |_| falls_back(3));
     scene.defaults = Defaults::default();
     assert_eq!(scene.warned(600.0), FALLING_BACK);
+}
+
+#[test]
+fn a_route_that_is_removed_while_clients_ask_for_it_stays_an_outage() {
+    let gone = |_| on_route("claude", [unanswered("unknown_route")]);
+    let scene = Scene::new()
+        .every(2.0, 0.0, 60.0, claude_is_down)
+        .announce(60.0, 0.0, chain(&[MAIN]))
+        .every(20.0, 60.0, HOURS, gone);
+    scene.steady(600.0, HOURS, "outage claude");
+    assert!(scene.messages(HOURS)[0].contains("The route was removed, but clients still ask for it."));
+    assert_eq!(scene.told(HOURS).len(), 1);
+}
+
+#[test]
+fn a_fallback_to_another_region_is_drift_that_names_it_and_no_outage() {
+    let routing = Routing::default().with_route("eu", chain(&[MAIN, MAIN]));
+    for reason in ["server", "authentication"] {
+        let us = event(Kind::Decision, Some(MAIN), Some(reason)).on("us").with(Field::CostUsd, 1000);
+        let scene = Scene::new().announce(-700.0, HOURS, routing.clone());
+        let scene = scene.every(1.0, -600.0, 0.0, |_| on_route("eu", [answer(MAIN).on("eu")]));
+        let scene = scene.every(1.0, 0.0, 120.0, |_| on_route("eu", [error(MAIN, reason).on("eu")]));
+        let scene = scene.every(1.0, 5.0, 125.0, |_| on_route("eu", [us.clone()]));
+        assert!((0..20).all(|at| !scene.warned(at.into()).contains("outage")), "{reason}");
+        assert!(scene.messages(125.0)[0].contains("went to deployment us of acme/large"));
+        assert_eq!(scene.judge(125.0).incidents[0].counts.fallback_cost, Some(120_000));
+    }
+}
+
+#[test]
+fn a_route_that_is_seldom_idle_gets_a_notice_when_it_is() {
+    let scene = Scene::new().healthy(20.0, -2.0 * HOURS, 0.0);
+    assert_eq!([600.0, HOURS].map(|at| spell(&scene.judge(at).notices)), ["", "no_traffic acme/large"]);
+    assert!(Scene::new().healthy(HOURS, -200.0 * HOURS, 0.0).judge(HOURS).notices.is_empty());
 }

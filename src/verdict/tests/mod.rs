@@ -1,19 +1,25 @@
 //! Staged traffic, and what a judge says of it.
 
+mod causes;
 mod faults;
+mod invariants;
 mod simulation;
+mod unusual;
 mod workers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::*;
 use crate::clock::{DAY, MINUTE, Micros, SECOND};
-use crate::counts::Tally;
-use crate::event::{Kind, ModelChain, OwnedKey, Routing, Waiting};
+use crate::counts::{Tally, WorkerTally};
+use crate::diagnostic::{Diagnostic, ErrorCode};
+use crate::event::{Details, Field, Kind, ModelChain, OwnedKey, Routing, Waiting};
 
 /// A midnight. Scenes count seconds from here.
 const T: Micros = 20_000 * DAY;
+const HOURS: f64 = 3600.0;
+const NONE: [&str; 0] = [];
 const MAIN: &str = "acme/large";
 const SPARE: &str = "backup/small";
 
@@ -24,8 +30,8 @@ fn micros(seconds: f64) -> Micros {
 #[derive(Clone, Default)]
 struct Event {
     key: OwnedKey,
-    duration_ms: Option<u32>,
-    first_token_ms: Option<u32>,
+    details: Details,
+    worker: String,
 }
 
 fn event(kind: Kind, model: Option<&str>, reason: Option<&str>) -> Event {
@@ -70,9 +76,41 @@ impl Event {
         self
     }
 
-    fn took(self, duration_ms: u32) -> Self {
-        Self { duration_ms: Some(duration_ms), ..self }
+    fn by(self, worker: impl ToString) -> Self {
+        Self { worker: worker.to_string(), ..self }
     }
+
+    fn with(mut self, field: Field, number: i64) -> Self {
+        self.details.numbers = self.details.numbers.with(field, Some(number));
+        self
+    }
+
+    fn took(self, duration_ms: u32) -> Self {
+        self.with(Field::DurationMs, duration_ms.into())
+    }
+
+    fn step(mut self) -> Self {
+        self.key.is_step = true;
+        self
+    }
+
+    fn served(mut self, model: &str) -> Self {
+        self.key.served_model_id = Some(model.into());
+        self
+    }
+
+    fn coded(mut self, error_code: ErrorCode) -> Self {
+        self.details.diagnostic = Some(Diagnostic { error_code, ..Diagnostic::default() });
+        self
+    }
+}
+
+fn falls_back(tries: usize) -> Vec<Event> {
+    std::iter::repeat_n(error(MAIN, "server"), tries).chain([fallback("server")]).collect()
+}
+
+fn on_route(route: &str, events: impl IntoIterator<Item = Event>) -> Vec<Event> {
+    events.into_iter().map(|event| event.route(route)).collect()
 }
 
 fn chain(models: &[&str]) -> ModelChain {
@@ -132,48 +170,72 @@ impl Scene {
         self
     }
 
-    /// At each of these times, in order. The incidents are all so far, oldest first.
-    fn watch(&self, times: &[Micros]) -> Vec<Findings> {
+    fn feed(
+        &self,
+        judge: &mut Judge,
+        closed: &mut Vec<Incident>,
+        start: Micros,
+        events: &[&(Micros, Event)],
+        until: Micros,
+    ) {
+        let (mut counts, mut workers) =
+            (BTreeMap::<&OwnedKey, Tally>::new(), BTreeMap::<String, WorkerTally>::new());
+        for (at, event) in events.iter().filter(|event| event.0 <= until) {
+            counts.entry(&event.key).or_default().add_event(*at, event.key.kind, &event.details);
+            if let Some(seconds) =
+                workers.entry(event.worker.clone()).or_default().counts_for(event.key.borrowed())
+            {
+                seconds.add((at % MINUTE / SECOND) as u16, 1);
+            }
+        }
+        let [from, to] = [start, start + MINUTE].map(|at| self.silent.partition_point(|calls| calls.at < at));
+        let counts = counts.iter().map(|(key, tally)| (key.borrowed(), tally)).collect();
+        let minute = Minute {
+            start,
+            counts,
+            workers: &Vec::from_iter(workers),
+            of_hosts: false,
+            silent: &self.silent[from..to],
+        };
+        judge.feed(&minute, until, &self.defaults, closed);
+    }
+
+    /// The judge at each of these times, as a reader has it, and the incidents that it has closed.
+    fn judges(&self, times: &[Micros]) -> Vec<(Judge, Vec<Incident>)> {
         let mut minutes = BTreeMap::<Micros, Vec<&(Micros, Event)>>::new();
         self.events
             .iter()
             .for_each(|event| minutes.entry(event.0 - event.0 % MINUTE).or_default().push(event));
         self.silent.iter().for_each(|calls| _ = minutes.entry(calls.at - calls.at % MINUTE).or_default());
-        let feed = |judge: &mut Judge,
-                    closed: &mut Vec<Incident>,
-                    start: Micros,
-                    events: &[&(Micros, Event)],
-                    until| {
-            let mut counts = BTreeMap::<&OwnedKey, Tally>::new();
-            for (at, event) in events.iter().filter(|event| event.0 <= until) {
-                counts.entry(&event.key).or_default().add(*at, event.duration_ms, event.first_token_ms);
-            }
-            let [from, to] =
-                [start, start + MINUTE].map(|at| self.silent.partition_point(|calls| calls.at < at));
-            let counts = counts.iter().map(|(key, tally)| (key.borrowed(), tally)).collect();
-            judge.feed(
-                &Minute { start, counts, silent: &self.silent[from..to] },
-                until,
-                &self.defaults,
-                closed,
-            );
-        };
         let (mut judge, mut closed, mut minutes) =
             (Judge::default(), Vec::new(), minutes.into_iter().peekable());
-        let findings = times.iter().map(|&now| {
+        let judges = times.iter().map(|&now| {
             while let Some((start, events)) = minutes.next_if(|(start, _)| start + MINUTE <= now) {
-                feed(&mut judge, &mut closed, start, &events, now);
+                self.feed(&mut judge, &mut closed, start, &events, now);
             }
             let (mut judge, mut closed) = (Judge::from_bytes(&judge.to_bytes()).unwrap(), closed.clone());
             if let Some((start, events)) = minutes.peek().filter(|(start, _)| *start <= now) {
-                feed(&mut judge, &mut closed, *start, events, now);
+                self.feed(&mut judge, &mut closed, *start, events, now);
             }
             judge.advance(now, &self.defaults, &mut closed);
+            (judge, closed)
+        });
+        judges.collect()
+    }
+
+    /// The findings at each of these times. The incidents are all so far, oldest first.
+    fn watch(&self, times: &[Micros]) -> Vec<Findings> {
+        let findings = self.judges(times).into_iter().zip(times).map(|((judge, closed), &now)| {
             let mut findings = judge.findings(now, &self.defaults);
-            findings.incidents.splice(..0, closed);
+            findings.incidents.extend(closed);
+            findings.incidents.sort_by_key(|incident| incident.start);
             findings
         });
         findings.collect()
+    }
+
+    fn messages(&self, seconds: f64) -> Vec<String> {
+        self.judge(seconds).warnings.into_iter().map(|warning| warning.message).collect()
     }
 
     fn judge(&self, seconds: f64) -> Findings {
@@ -215,8 +277,8 @@ impl Scene {
 fn spell(warnings: &[Warning]) -> String {
     let mut warnings: Vec<_> = warnings.iter().collect();
     warnings.sort_by_key(|warning| (warning.code, &warning.model_id));
-    let spell = |Warning { code, model_id, route, deployment, .. }: &Warning| {
-        [model_id, route, deployment]
+    let spell = |Warning { code, model_id, route, deployment, worker, .. }: &Warning| {
+        [model_id, route, deployment, worker]
             .into_iter()
             .flatten()
             .fold(code.to_string(), |line, name| line + " " + name)

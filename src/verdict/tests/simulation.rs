@@ -20,8 +20,6 @@ enum Then {
     FallBack,
     Retry,
     GiveUp,
-    /// The gateway gives up without telling.
-    Nothing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +51,7 @@ impl Score {
     }
 }
 
-fn seeds() -> std::ops::Range<u64> {
+pub(super) fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("GWHEALTH_SEEDS").map_or(1, |seeds| seeds.parse().unwrap())
 }
 
@@ -84,12 +82,11 @@ impl Traffic {
             return vec![good];
         }
         let last = match then {
-            Then::FallBack => Some(fallback("server")),
-            Then::Retry => Some(good),
-            Then::GiveUp => Some(unanswered("server")),
-            Then::Nothing => None,
+            Then::FallBack => fallback("server"),
+            Then::Retry => good,
+            Then::GiveUp => unanswered("server"),
         };
-        std::iter::repeat_n(error(model, "server").on(key), self.tries).chain(last).collect()
+        std::iter::repeat_n(error(model, "server").on(key), self.tries).chain([last]).collect()
     }
 
     /// The last model is hit for the middle third of the time.
@@ -140,8 +137,7 @@ fn healthy_traffic_raises_nothing() {
 fn faults_are_caught_at_any_pace_and_told_once() {
     let mut score = Score::default();
     let failing = [(1.0, Then::GiveUp), (1.0, Then::FallBack), (0.7, Then::GiveUp), (0.33, Then::GiveUp)];
-    let failing =
-        failing.into_iter().chain([(0.3, Then::Nothing), (0.15, Then::FallBack), (0.4, Then::Retry)]);
+    let failing = failing.into_iter().chain([(0.08, Then::GiveUp), (0.2, Then::FallBack)]);
     let faults: Vec<_> = failing.map(|(share, then)| Fault::Failing(share, then)).collect();
     for (seed, fault) in seeds().flat_map(|seed| {
         let others = [Fault::DeadKey, Fault::Drift, Fault::Slower(5.0), Fault::Rejected];

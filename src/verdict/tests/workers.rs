@@ -8,6 +8,7 @@ fn faults(runs: &[(f64, f64, bool)], last_event: f64, now: f64) -> Vec<WorkerFau
         gone: micros(if has_stopped { seen } else { seen + 15.0 }),
         has_stopped,
         model_id: None,
+        host: None,
     });
     let event_after = |at| Ok::<_, ()>(Some(micros(last_event)).filter(|&event| event > at));
     WorkerHistory::new(runs.collect(), micros(now)).faults(event_after).unwrap()
@@ -18,7 +19,25 @@ fn workers_warn_exactly_while_their_incident_is_open() {
     let always = (0.0, 1e6, false);
     let crash_loop =
         [always, (0.0, 100.0, false), (101.0, 200.0, false), (201.0, 300.0, false), (301.0, 1e6, false)];
-    let cases: [(&[_], f64, f64, &str, &str); 12] = [
+    let cases: [(&[_], f64, f64, &str, &str); 15] = [
+        // An old pod is killed after its replacement has started.
+        (&[(0.0, 1000.0, false), (970.0, 1e6, false)], 0.0, 1100.0, "", ""),
+        // Three workers die in one crash, and are restarted.
+        (
+            &[(0.0, 100.0, false), (0.0, 101.0, false), (0.0, 102.0, false), (104.0, 1e6, false)],
+            0.0,
+            200.0,
+            "",
+            "",
+        ),
+        // The restart of one worker does not replace another that dies later.
+        (
+            &[(0.0, 100.0, false), (0.0, 200.0, false), (101.0, 1e6, false)],
+            0.0,
+            300.0,
+            "worker_lost",
+            "workers_lost open",
+        ),
         (&[(0.0, 100.0, false)], 0.0, 110.0, "", ""),
         (&[(0.0, 100.0, false)], 103.0, 120.0, "gateway_down, worker_lost", "workers_lost open"),
         (&[(0.0, 100.0, false)], 0.0, 1e6, "gateway_down", "workers_lost open"),

@@ -1,5 +1,7 @@
 //! The incidents of a period: those that writers saved, and those of the time since.
 
+mod affected;
+
 use super::reader::Reader;
 use super::replay::{Keys, PIECE_ROWS, finished};
 use super::view::View;
@@ -29,8 +31,10 @@ impl Reader {
     ) -> Result<()> {
         let now = clock.now();
         let (at, latest) = if span.end > now { (now, now + SKEW) } else { (span.end - 1, span.end - 1) };
-        let mut visit = |incident: Incident| {
-            if incident.overlaps(span) {
+        let (mut keys, mut outcome) = (Keys::default(), Ok(()));
+        let mut visit = |mut incident: Incident| {
+            if incident.overlaps(span) && outcome.is_ok() {
+                outcome = self.view(|view| view.add_affected(&mut incident, -1, &mut keys));
                 visit(incident);
             }
         };
@@ -51,7 +55,7 @@ impl Reader {
         }
         let faults = self.view(|view| view.worker_faults(span.start, at, latest))?;
         faults.into_iter().for_each(|fault| visit(fault.incident));
-        Ok(())
+        outcome
     }
 
     /// Visits what closes after a saved judge, and what is open at the end. Returns where it began.

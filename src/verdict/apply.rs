@@ -1,0 +1,251 @@
+//! Applies the steps of one second to the routes, models and workers that they concern.
+
+use super::detector::Detector;
+use super::subjects::{ANY_ROUTE, Calls, Fallback, Model, Subject, Subjects, index_of, name_of};
+use super::thresholds::{
+    FALLEN_BACK, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, REJECTED, RELAPSE, SOME_CALLS,
+};
+use super::traffic::{Action, Effect, MAX_ROUTES, Series, SilentCalls, Step, Traffic};
+use super::usual::{Measure, Sample, milliseconds};
+use super::why::{Why, is_refusal};
+use crate::clock::Micros;
+use crate::event::Kind;
+use crate::event::name::OTHER;
+
+/// One second's events, as they are applied.
+pub(super) struct Second<'a> {
+    subjects: &'a mut Subjects,
+    /// Those whose findings may have changed.
+    touched: &'a mut Vec<Subject>,
+    /// All errors of this second, those of failing workers, and those applied so far.
+    errors: i64,
+    excused: i64,
+    applied: i64,
+}
+
+impl<'a> Second<'a> {
+    pub(super) fn apply(
+        traffic: &Traffic<'_>,
+        steps: &[Step],
+        subjects: &'a mut Subjects,
+        touched: &'a mut Vec<Subject>,
+    ) {
+        let mut second = Self { subjects, touched, errors: 0, excused: 0, applied: 0 };
+        for &Step { at, action } in steps {
+            match action {
+                Action::WorkerFailed { worker, requests, errors } => {
+                    second.worker_failed(worker, at, requests, errors)
+                }
+                Action::WorkerAnswered { worker, n } => {
+                    second.subjects.peers.add_good(worker, at, n);
+                    second.touched.push(Subject::Worker(worker));
+                }
+                Action::Events { series, n } => second.events(&traffic.series[series], at, n),
+                Action::Measure { series } => second.measure(&traffic.series[series]),
+                Action::Heartbeat { index } => second.heartbeat(&traffic.silent[index]),
+            }
+        }
+    }
+
+    fn worker_failed(&mut self, worker: usize, at: Micros, requests: i64, errors: i64) {
+        self.subjects.peers.add_bad(worker, at, requests, errors);
+        self.errors += errors;
+        if self.subjects.peers.workers[worker].trouble().is_some() {
+            self.excused += errors;
+        }
+        self.touched.push(Subject::Worker(worker));
+    }
+
+    fn events(&mut self, series: &Series<'_>, at: Micros, n: i64) {
+        self.subjects.is_wired |= series.key.kind != Kind::Error;
+        self.touched.push(Subject::Route(series.route));
+        if series.key.ends_request() {
+            series.routes().for_each(|route| self.requests_ended(route, series, n));
+        }
+        let told = |time: Micros| time > at - RELAPSE;
+        let is_told_elsewhere =
+            series.key.route.is_none() && told(self.subjects.routes[ANY_ROUTE].told_outcome);
+        let route = &mut self.subjects.routes[series.route];
+        match series.effect {
+            Effect::Error => {
+                explain(&mut route.why_errors, &route.lost, series, n);
+                if !told(route.told_outcome) && !is_told_elsewhere {
+                    route.lost.add_tries(&LOST, at, n);
+                }
+                self.calls_failed(series, at, n);
+            }
+            Effect::Invalid if told(route.told_rejection) => {}
+            Effect::Invalid | Effect::Rejected => {
+                explain(&mut route.why_rejected, &route.rejected, series, n);
+                route.rejected.add_bad(&REJECTED, at, n);
+            }
+            Effect::Lost => {
+                explain(&mut route.why_lost, &route.lost, series, n);
+                route.lost.settle_tries(|_| 0);
+                route.lost.add_bad(&LOST, at, n);
+            }
+            Effect::FallenBack | Effect::Redirected | Effect::Answered => self.answered(series, at, n),
+        }
+    }
+
+    /// Tells the models and deployments with errors on this route that those were tries of the requests that ended.
+    fn requests_ended(&mut self, route: usize, series: &Series<'_>, n: i64) {
+        let mut trying = std::mem::take(&mut self.subjects.routes[route].trying);
+        for subject in trying.drain(..) {
+            let Some(calls) = self.subjects.calls_mut(subject) else { continue };
+            // Tries that cost a client its answer weigh more.
+            calls
+                .most
+                .settle_tries(|tries| if series.effect == Effect::Lost { n.max((tries + 1) / 2) } else { n });
+            self.touched.push(subject);
+        }
+        self.subjects.routes[route].trying = trying;
+    }
+
+    fn calls_failed(&mut self, series: &Series<'_>, at: Micros, all: i64) {
+        let Some((model, deployment)) = series.called else { return };
+        let n = all - self.excuse(model, all);
+        for subject in [Subject::Model(model), Subject::Deployment { model, deployment }] {
+            let Some(Calls { most, some, why }) = self.subjects.calls_mut(subject).filter(|_| n > 0) else {
+                return;
+            };
+            explain(why, most, series, n);
+            let is_new = most.streak.as_ref().is_none_or(|streak| streak.tries == 0);
+            most.add_bad(
+                if subject == Subject::Model(model) { &MOST_CALLS } else { &MOST_DEPLOYMENT_CALLS },
+                at,
+                n,
+            );
+            some.add_bad(&SOME_CALLS, at, n);
+            most.streak.iter_mut().for_each(|streak| streak.is_refused |= is_refusal(series.word));
+            let trying = &mut self.subjects.routes[series.route].trying;
+            if is_new && trying.len() < MAX_ROUTES {
+                trying.push(subject);
+            }
+            self.touched.push(subject);
+        }
+        let Model { calls, outage_until, stuck, .. } = &mut self.subjects.models[model];
+        if calls.most.streak.as_ref().is_some_and(|streak| streak.is_certain) {
+            *outage_until = at;
+        }
+        stuck.retry(at);
+    }
+
+    /// How many of these errors are those of failing workers, and so count against no model.
+    fn excuse(&mut self, model: usize, n: i64) -> i64 {
+        let up_to = |applied: i64| (self.excused * applied / self.errors.max(1)).min(self.excused);
+        let excused = up_to(self.applied + n) - up_to(self.applied);
+        self.applied += n;
+        // A model that no other worker gets answers from may well be the cause.
+        let has_answers =
+            self.subjects.models[model].calls.most.streak.as_ref().is_none_or(|streak| !streak.is_certain);
+        if has_answers { excused } else { 0 }
+    }
+
+    fn answered(&mut self, series: &Series<'_>, at: Micros, n: i64) {
+        if let Some((model, deployment)) = series.called {
+            for subject in [Subject::Model(model), Subject::Deployment { model, deployment }] {
+                let Some(Calls { most, some, .. }) = self.subjects.calls_mut(subject) else { continue };
+                most.add_good(&MOST_CALLS, at, n, series.longest);
+                some.add_good(&SOME_CALLS, at, n, 0);
+                self.touched.push(subject);
+            }
+            self.subjects.models[model].stuck.answer(at);
+        }
+        if series.key.is_step {
+            return;
+        }
+        for index in series.routes() {
+            let route = &mut self.subjects.routes[index];
+            route.answers += n;
+            route.lost.give_up_tries(&LOST, at);
+            route.lost.add_good(&LOST, at, n, series.longest);
+            route.rejected.add_good(&REJECTED, at, n, 0);
+            match series.effect {
+                Effect::FallenBack if index == series.route => {
+                    explain(&mut route.why_fallen_back, &route.fallen_back, series, n);
+                    route.fallen_back.add_bad(&FALLEN_BACK, at, n);
+                    let (model, deployment) =
+                        (series.key.model_id.unwrap_or_default(), series.key.deployment);
+                    route.last_fallback = Some(Box::new(Fallback {
+                        at,
+                        model: model.into(),
+                        deployment: deployment.map(Into::into),
+                    }));
+                }
+                Effect::Answered => route.fallen_back.add_good(&FALLEN_BACK, at, n, series.longest),
+                _ => {}
+            }
+            self.touched.push(Subject::Route(index));
+        }
+    }
+
+    fn measure(&mut self, series: &Series<'_>) {
+        let Some((model, deployment)) = series.called else { return };
+        for (measure, sample) in series.samples() {
+            let usual = self.subjects.models[model].deployments[deployment].usual.entry(measure).or_default();
+            usual.add(sample, series.first, series.last);
+            if usual.detector.earliest().is_some() {
+                self.subjects.unsettled.insert(Subject::Model(model));
+            }
+        }
+        self.touched.push(Subject::Deployment { model, deployment });
+    }
+
+    fn heartbeat(&mut self, SilentCalls { at, worker, waiting }: &SilentCalls) {
+        let Subjects { models, unsettled, .. } = self.subjects;
+        for calls in waiting {
+            unsettled.insert(Subject::Model(index_of(models, calls.model_id.as_deref().unwrap_or_default())));
+        }
+        for &subject in &*unsettled {
+            let Subject::Model(index) = subject else { continue };
+            let name = name_of(models, index);
+            let own: Vec<_> = waiting
+                .iter()
+                .filter(|calls| calls.model_id.as_deref().unwrap_or_default() == name)
+                .collect();
+            let usual = usual_silence(&models[index]);
+            models[index].stuck.list(*at, worker.as_deref().unwrap_or_default(), usual, &own);
+            self.touched.push(subject);
+        }
+    }
+}
+
+fn explain(why: &mut Why, detector: &Detector, series: &Series<'_>, n: i64) {
+    if detector.earliest().is_none() && why.resets_at.is_none_or(|reset| reset < series.first) {
+        why.restart();
+    }
+    why.add(series.word, n, series.tally.retry_at);
+}
+
+/// The silence that nine in ten of a model's calls stay under. One that is not streamed is silent until its end.
+fn usual_silence(model: &Model) -> Micros {
+    let waits = model.deployments.values().flat_map(|deployment| &deployment.usual);
+    let waits = waits
+        .filter(|(measure, _)| matches!(measure, Measure::FirstToken | Measure::Duration | Measure::Pace));
+    let is_streamed = waits.clone().any(|(measure, _)| *measure == Measure::FirstToken);
+    let waits = waits.filter(|(measure, _)| !is_streamed || **measure != Measure::Pace);
+    waits.map(|(_, usual)| milliseconds(usual.usual.high()) as Micros * 1000).max().unwrap_or(0)
+}
+
+impl<'a> Series<'a> {
+    /// What its answers report that can be compared with the usual.
+    pub(super) fn samples(&self) -> impl Iterator<Item = (Measure, Sample<'a>)> + use<'a> {
+        let Self { key, tally, .. } = *self;
+        let is_only_timed = tally.first_token.is_empty() && tally.pace.is_empty();
+        let times = [
+            (Measure::FirstToken, &tally.first_token),
+            (Measure::Pace, &tally.pace),
+            (Measure::Duration, &tally.duration),
+        ];
+        let times = times.into_iter().filter(move |(measure, times)| {
+            !times.is_empty() && (*measure != Measure::Duration || is_only_timed)
+        });
+        let (hits, misses) = (tally.cache_hits.total, tally.cache_hits.n - tally.cache_hits.total);
+        let cache = (hits + misses > 0).then_some((Measure::Cache, Sample::Cache { hits, misses }));
+        let served = key.served_model_id.filter(|&name| name != OTHER).zip(key.model_id);
+        let served =
+            served.map(|(name, called)| (Measure::Served, Sample::Served { name, called, n: tally.n }));
+        times.map(|(measure, times)| (measure, Sample::Times(times))).chain(cache).chain(served)
+    }
+}

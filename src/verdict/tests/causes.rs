@@ -1,0 +1,222 @@
+//! Whom a fault is put down to: a deployment, a model, a worker or the gateway itself.
+
+use super::*;
+
+#[test]
+fn one_dead_key_of_three_is_named_and_the_model_is_not() {
+    let keys = ["east", "west", "north"];
+    for (reason, step) in [("authentication", 3.0), ("server", 3.0), ("server", 0.1), ("billing", 600.0)] {
+        let request = |number: usize| match keys[number % 3] {
+            "west" if (100..900).contains(&number) => {
+                vec![error(MAIN, reason).on("west"), answer(MAIN).on("east")]
+            }
+            key => vec![answer(MAIN).on(key)],
+        };
+        let scene = Scene::new().every(step, 0.0, 1000.0 * step, request);
+        scene.steady(130.0 * step, 899.0 * step, "deployment_failing acme/large west");
+        let all = scene.judge(1000.0 * step + 600.0).incidents;
+        let [Incident { codes, deployments, state: State::Recovered, .. }] = &all[..] else {
+            panic!("{all:?}")
+        };
+        assert_eq!(
+            (&codes[..], &deployments[..]),
+            (&[WarningCode::DeploymentFailing][..], &["west".to_owned()][..])
+        );
+    }
+}
+
+#[test]
+fn a_deployment_in_cooldown_is_named_until_it_is_no_longer_called() {
+    let both = |number| vec![answer(MAIN).on(if number % 2 == 0 || number > 1200 { "east" } else { "west" })];
+    let scene = Scene::new()
+        .every(0.5, -600.0, 2.0 * HOURS, both)
+        .every(10.0, 1.2, 1200.0, |_| vec![error(MAIN, "server").on("west")]);
+    scene.steady(45.0, HOURS, "deployment_failing acme/large west");
+    let later = scene.judge(2.0 * HOURS);
+    assert_eq!(
+        (spell(&later.warnings), &*spell(&later.notices)),
+        (String::new(), "deployment_failing acme/large west")
+    );
+    assert_eq!(scene.told(2.0 * HOURS), ["errors acme/large 1..1191 unobserved"]);
+}
+
+#[test]
+fn a_refusal_counts_against_the_model_only_when_no_other_deployment_answers() {
+    let (refusal, answer) = (|key| error(MAIN, "billing").on(key), || answer(MAIN));
+    for (events, expected) in [
+        (vec![answer().on("east"), refusal("west")], "deployment_failing acme/large west"),
+        (vec![refusal("west"), answer().on("east")], "deployment_failing acme/large west"),
+        (vec![refusal("west"), answer()], "deployment_failing acme/large west"),
+        (vec![answer().on("west"), refusal("west")], "model_failing acme/large"),
+        (vec![answer().on("east"), refusal("west"), refusal("east")], "model_failing acme/large"),
+        (vec![answer().on("east"), refusal("west"), answer().on("west")], ""),
+    ] {
+        assert_eq!(Scene::new().at(0.5, events).warned(1.0), expected);
+    }
+}
+
+#[test]
+fn deployments_that_all_fail_alike_are_the_models_fault() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let request = |number| {
+        let event = if number > 600 && random.f64() < 0.3 { error(MAIN, "server") } else { answer(MAIN) };
+        vec![event.on(["east", "west", "north"][random.usize(..3)])]
+    };
+    let findings = Scene::new().every(1.0, -600.0, HOURS, request).judge(HOURS);
+    assert_eq!(
+        (&*spell(&findings.notices), findings.warnings.len(), findings.incidents.len()),
+        ("model_degraded acme/large", 0, 0)
+    );
+}
+
+#[test]
+fn a_flaky_region_that_retries_hide_is_only_a_notice() {
+    let request = |number| match number % 8 {
+        0 => vec![error(MAIN, "server").on("west"), answer(MAIN).on("east")],
+        other => vec![answer(MAIN).on(if other % 2 == 0 { "west" } else { "east" })],
+    };
+    let findings = Scene::new().every(1.0, 0.0, HOURS, request).judge(HOURS);
+    assert_eq!(
+        (&*spell(&findings.notices), findings.warnings.len(), findings.incidents.len()),
+        ("deployment_failing acme/large west", 0, 0)
+    );
+}
+
+#[test]
+fn regions_that_recover_together_are_not_blamed_afterwards() {
+    let well = |number: usize| vec![answer(MAIN).on(["east", "west"][number % 2])];
+    let down =
+        |_| vec![error(MAIN, "server").on("east"), error(MAIN, "server").on("west"), unanswered("server")];
+    for length in [20.0, 600.0] {
+        let scene = Scene::new()
+            .every(1.0, -600.0, 0.0, well)
+            .every(1.0, 0.0, length, down)
+            .every(1.0, length, HOURS, well);
+        let [incident] = &scene.judge(HOURS).incidents[..] else { panic!("{:?}", scene.told(HOURS)) };
+        assert!(!incident.codes.contains(&WarningCode::DeploymentFailing), "{incident:?}");
+    }
+}
+
+#[test]
+fn a_dead_endpoint_that_is_seldom_tried_is_one_incident() {
+    let mut scene = Scene::new()
+        .every(120.0, -HOURS, 100.0 * HOURS, |_| vec![answer(MAIN).on("east")])
+        .at(-60.0, [answer(MAIN).on("west")]);
+    for start in (0..10).map(|burst| f64::from(burst) * 9.0 * HOURS) {
+        scene = scene.every(10.0, start, start + 300.0, |_| {
+            vec![error(MAIN, "server").on("west"), answer(MAIN).on("east")]
+        });
+    }
+    assert_eq!(scene.told(100.0 * HOURS), ["errors acme/large 0..291890 unobserved"]);
+}
+
+#[test]
+fn routes_that_fall_back_on_each_other_count_each_request_once_and_name_both_models() {
+    let routing =
+        Routing::default().with_route("chat", chain(&["a", "b"])).with_route("code", chain(&["b", "a"]));
+    let mut scene = Scene::new().announce(-700.0, HOURS, routing);
+    for (route, first, second, step) in [("chat", "a", "b", 2.0), ("code", "b", "a", 3.0)] {
+        let down = |_| {
+            on_route(route, [error(first, "server"), error(second, "rate_limit"), unanswered("rate_limit")])
+        };
+        let well = |_| on_route(route, [answer(first)]);
+        scene = scene
+            .every(step, -600.0, 0.0, well)
+            .every(step, 0.0, 600.0, down)
+            .every(step, 600.0, HOURS, well);
+    }
+    let incidents = scene.judge(HOURS).incidents;
+    assert_eq!(
+        BTreeSet::from_iter(incidents.iter().map(|incident| incident.counts.unanswered)),
+        [200, 300].into()
+    );
+    for Incident { causes, counts, .. } in &incidents {
+        let named = causes.iter().map(|cause| (cause.model_id.as_deref().unwrap(), cause.errors));
+        assert_eq!(BTreeMap::from_iter(named), [("a", counts.unanswered), ("b", counts.unanswered)].into());
+    }
+}
+
+#[test]
+fn one_failing_worker_is_named_and_no_model_is() {
+    for (workers, step, reason) in [(8, 0.1, "transport"), (8, 20.0, "authentication"), (2, 5.0, "transport")]
+    {
+        let request = |number: usize| match number % workers {
+            1 if number > 400 => vec![error(MAIN, reason).by(1), unanswered(reason).by(1)],
+            worker => vec![answer(MAIN).by(worker)],
+        };
+        let end = 2000.0 * step + 0.05;
+        let Findings { warnings, incidents, .. } = Scene::new().every(step, 0.0, end, request).judge(end);
+        assert_eq!(spell(&warnings), "worker_failing 1, requests_lost", "{workers} {step}");
+        let [Incident { model_id: None, causes, counts, .. }] = &incidents[..] else {
+            panic!("{incidents:?}")
+        };
+        let [Cause { worker: Some(worker), .. }] = &causes[..] else { panic!("{causes:?}") };
+        assert_eq!((&**worker, counts.unanswered), ("1", 1600 / workers as i64));
+    }
+}
+
+#[test]
+fn a_failing_model_blames_none_of_the_workers_that_happen_to_call_it() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let request = |number| {
+        let worker = random.usize(..16);
+        let events = if number > 2000 && random.f64() < 0.4 { claude_fails() } else { vec![answer(MAIN)] };
+        events.into_iter().map(|event| event.by(worker)).collect()
+    };
+    let incidents = Scene::new().every(0.3, 0.0, HOURS, request).judge(HOURS).incidents;
+    let [Incident { model_id: Some(model), .. }] = &incidents[..] else { panic!("{incidents:?}") };
+    assert_eq!(model, "c/big");
+}
+
+fn claude_fails() -> Vec<Event> {
+    on_route("claude", [error("c/big", "server"), unanswered("server")])
+}
+
+#[test]
+fn the_gateways_own_failure_is_one_incident_that_blames_no_model() {
+    let down = |number: usize| {
+        on_route(["claude", "chat"][number % 2], [unanswered("gateway").meant(["c/big", MAIN][number % 2])])
+    };
+    let scene = Scene::new().healthy(1.0, -600.0, 0.0).every(1.0, 0.0, 60.0, down);
+    assert_eq!(
+        (&*scene.warned(60.0), scene.told(60.0)),
+        ("outage chat, outage claude", vec!["errors - 0..59 open".into()])
+    );
+    assert_eq!(scene.judge(60.0).incidents[0].causes[0].word, "gateway");
+}
+
+#[test]
+fn a_message_names_the_telling_word_and_when_a_limit_resets() {
+    let timeout = error(MAIN, "transport").coded(ErrorCode::Timeout);
+    let scene = Scene::new()
+        .healthy(600.0, -HOURS, 0.0)
+        .every(20.0, 0.0, 100.0, |_| vec![timeout.clone()])
+        .at(100.0, [unanswered("transport")]);
+    assert_eq!(
+        scene.messages(101.0),
+        ["acme/large is failing: 100% of 5 calls since 00:00 UTC failed (timeout), the last at 00:01 UTC."]
+    );
+    let cooling = unanswered("unavailable").with(Field::RetryAfterMs, 600_000);
+    assert_eq!(
+        Scene::new().every(1.0, 0.0, 20.0, |_| vec![cooling.clone()]).messages(20.0),
+        ["acme/large gets no answers: 100% of 20 requests since 00:00 UTC failed (unavailable). \
+          No deployment was available, so no call was made. The limit resets at 00:10 UTC."]
+    );
+}
+
+#[test]
+fn many_failing_deployments_are_one_warning() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let request = |number| {
+        let name = random.usize(..900).to_string();
+        if number < 6000 {
+            vec![answer(MAIN).on(&name)]
+        } else {
+            vec![error(MAIN, "server").on(&name), unanswered("server")]
+        }
+    };
+    assert_eq!(
+        Scene::new().every(0.02, 0.0, 300.0, request).warned(300.0),
+        "outage acme/large, model_failing acme/large"
+    );
+}
