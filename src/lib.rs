@@ -44,6 +44,8 @@ mod history;
 pub mod http;
 pub mod log;
 mod notify;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod recorder;
 #[cfg(feature = "handler")]
 mod render;

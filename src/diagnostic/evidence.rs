@@ -39,7 +39,7 @@ const MODEL_TAGS: &[(ModelTag, &[&str])] = &[
 pub struct Evidence<'a> {
     body: Body<'a>,
     message: Option<&'a str>,
-    header_type: Option<&'a str>,
+    error_type: Option<&'a str>,
     facts: Facts,
 }
 
@@ -116,10 +116,13 @@ impl<'a> Evidence<'a> {
     }
 
     /// One of the response's headers. Only those that name an error's type are looked at.
-    pub fn header(mut self, name: &str, value: &'a str) -> Self {
-        if is_type_header(name) {
-            self.header_type = within(value.trim(), MAX_WORD_UNITS);
-        }
+    pub fn header(self, name: &str, value: &'a str) -> Self {
+        if is_type_header(name) { self.error_type(value) } else { self }
+    }
+
+    /// The error's type or code, where it is given apart from the body.
+    pub(crate) fn error_type(mut self, name: &'a str) -> Self {
+        self.error_type = within(name.trim(), MAX_WORD_UNITS);
         self
     }
 
@@ -249,7 +252,7 @@ impl<'a> Evidence<'a> {
 
     fn findings(&self) -> Findings {
         let mut findings = Findings::default();
-        if let Some(name) = self.header_type {
+        if let Some(name) = self.error_type {
             findings.read_type(name);
         }
         match self.body {

@@ -92,6 +92,11 @@ pub fn warm_up() {
     text::warm_up();
 }
 
+/// The status that an error's text states, as in `Error code: 429`.
+pub(crate) fn stated_status(message: &str) -> Option<u16> {
+    text::Message::new(message).status
+}
+
 fn status_or_unrecognized<S: Serializer>(status: &Option<u16>, serializer: S) -> Result<S::Ok, S::Error> {
     match status {
         Some(status) => serializer.serialize_u16(*status),

@@ -6,7 +6,7 @@ use super::secret::{is_hex_key, looks_secret, without_aws_account};
 
 /// Stands for a name that is unfit to store, or one too many.
 pub(crate) const OTHER: &str = "other";
-const MAX_NAME_BYTES: usize = 200;
+pub(crate) const MAX_NAME_BYTES: usize = 200;
 const MAX_SERVED_BYTES: usize = 100;
 const MAX_WORD_BYTES: usize = 40;
 

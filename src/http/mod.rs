@@ -17,6 +17,12 @@ mod response;
 mod router;
 #[cfg(feature = "http")]
 mod server;
+#[cfg(feature = "http")]
+mod service;
+#[cfg(feature = "otlp")]
+mod traces;
+#[cfg(feature = "http")]
+mod upload;
 mod wait;
 
 pub use handler::Handler;

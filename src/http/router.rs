@@ -6,17 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::extract::ConnectInfo;
+use axum::extract::{ConnectInfo, Request as HttpRequest};
 use axum::extract::connect_info::Connected;
-use axum::routing::get;
+use axum::routing::{any, get};
 use axum::serve::IncomingStream;
-use http::request::Parts;
 use tokio::net::TcpListener;
 use tokio::task;
 
 use super::handler::Handler;
-use super::request::{ROUTES, Request, Route};
-use super::response::Response;
+use super::request::{ROUTES, Request};
+use super::service::Service;
 use crate::health::{Access, Health, Peer};
 use crate::sync::lock;
 
@@ -24,33 +23,43 @@ const KEEP_PEERS_FOR: Duration = Duration::from_secs(1);
 
 /// `/health`, `/ready`, `/metrics` and everything under `/health/`.
 ///
+/// [`Server::router`](super::Server::router) also has the routes that take posts.
+///
 /// Serve it with `into_make_service_with_connect_info::<Peer>()`. `SocketAddr` works too, but it takes longer
 /// to find a local caller's user from that. With neither, only the token admits.
 /// If the gateway has one of these paths already, add the router with `fallback_service` instead of `merge`.
 pub fn router<S: Clone + Send + Sync + 'static>(health: Health, access: Access) -> Router<S> {
-    let app = Arc::new(App { handler: Handler::new(health), access, peers: Mutex::default() });
+    let (handler, peers) = (Handler::new(health), Peers::default());
     ROUTES.into_iter().fold(Router::new(), |router, (path, route)| {
-        let app = app.clone();
-        router.route(
-            path,
-            get(async move |request: axum::extract::Request| app.serve(route, request.into_parts().0).await),
-        )
+        let (handler, access, peers) = (handler.clone(), access.clone(), peers.clone());
+        let respond = async move |request: HttpRequest| {
+            let peer = peers.of(&request);
+            handler.admit_and_respond(Request::from_parts(Some(route), request.into_parts().0, peer), &access).await
+        };
+        router.route(path, get(respond))
     })
 }
 
-struct App {
-    handler: Handler,
-    access: Access,
-    peers: Mutex<RecentPeers>,
+/// Every route of a [`Server`](super::Server).
+pub(super) fn with_posts<S: Clone + Send + Sync + 'static>(service: Arc<Service>) -> Router<S> {
+    let peers = Peers::default();
+    let respond = async move |request: HttpRequest| {
+        let peer = peers.of(&request);
+        service.respond(request, &peer).await
+    };
+    Service::paths().fold(Router::new(), |router, path| router.route(path, any(respond.clone())))
 }
 
-impl App {
-    async fn serve(&self, route: Route, mut parts: Parts) -> Response {
-        let peer = parts.extensions.remove::<ConnectInfo<Peer>>().map(|peer| peer.0).unwrap_or_else(|| {
-            let address = parts.extensions.get::<ConnectInfo<SocketAddr>>();
-            address.map(|address| lock(&self.peers).get(address.0)).unwrap_or_default()
-        });
-        self.handler.admit_and_respond(Request::from_parts(Some(route), parts, peer), &self.access).await
+#[derive(Clone, Default)]
+struct Peers(Arc<Mutex<RecentPeers>>);
+
+impl Peers {
+    fn of(&self, request: &HttpRequest) -> Peer {
+        let extensions = request.extensions();
+        extensions.get::<ConnectInfo<Peer>>().map(|peer| peer.0.clone()).unwrap_or_else(|| {
+            let address = extensions.get::<ConnectInfo<SocketAddr>>();
+            address.map(|address| lock(&self.0).get(address.0)).unwrap_or_default()
+        })
     }
 }
 

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use http::StatusCode;
+use axum::Router;
+use axum::body::Body;
+use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -19,10 +21,11 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::handler::Handler;
-use super::ingest::Ingest;
 use super::intake::Intake;
-use super::request::{Request, Route};
-use super::response::{Response, json_error, redirect, retry_after};
+use super::response::{json_error, retry_after};
+use super::router;
+use super::service::Service;
+use super::upload::Budget;
 use crate::fleet::Shipper;
 use crate::health::{Access, Health, Peer};
 use crate::store::StoreError;
@@ -39,53 +42,12 @@ const HALF_CLOSED_GRACE: Duration = Duration::from_secs(3);
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What `gwhealth serve` runs: the [`Handler`]'s routes, `POST /v1/events`, and `/`, which leads to the page.
+/// What `gwhealth serve` runs: the [`Handler`]'s routes, `POST /v1/events`, `POST /v1/traces` with the feature `otlp`,
+/// and `/`, which leads to the page.
 pub struct Server {
-    routes: Arc<Routes>,
+    service: Arc<Service>,
     intake: JoinHandle<()>,
     shipper: Option<Shipper>,
-}
-
-struct Routes {
-    handler: Handler,
-    ingest: Ingest,
-    access: Access,
-}
-
-struct Client {
-    peer: Peer,
-    /// A second handle to the connection, since hyper keeps the first.
-    socket: Option<std::net::TcpStream>,
-}
-
-/// Ends some time after the client has shut down its side, so that a long read for nobody can stop.
-async fn stopped_sending(socket: Option<&std::net::TcpStream>) {
-    loop {
-        sleep(HALF_CLOSED_GRACE).await;
-        if socket.is_some_and(|socket| matches!(socket.peek(&mut [0]), Ok(0))) {
-            return;
-        }
-    }
-}
-
-impl Routes {
-    async fn respond(&self, request: http::Request<Incoming>, Client { peer, socket }: &Client) -> Response {
-        match request.uri().path() {
-            "/v1/events" => self.ingest.respond(request, &self.access, peer).await,
-            // Relative, so that it also works under a proxy's prefix.
-            "/" => redirect("health/ui"),
-            path => {
-                let request = Request::from_parts(Route::at(path), request.into_parts().0, peer.clone());
-                tokio::select! {
-                    biased;
-                    response = self.handler.admit_and_respond(request, &self.access) => response,
-                    () = stopped_sending(socket.as_ref()) => {
-                        retry_after(5, json_error(StatusCode::SERVICE_UNAVAILABLE, StoreError::Timeout))
-                    }
-                }
-            }
-        }
-    }
 }
 
 impl Server {
@@ -94,8 +56,21 @@ impl Server {
     pub fn new(health: Health, access: Access) -> Result<Self, StoreError> {
         let (intake, thread) = Intake::start(health.path().into(), health.host().clock().clone())?;
         let shipper = health.fleet().map(|fleet| Shipper::start(fleet, health.path(), health.host().clock()));
-        let routes = Routes { handler: Handler::new(health), ingest: Ingest::new(intake), access };
-        Ok(Self { routes: Arc::new(routes), intake: thread, shipper })
+        let service = Service {
+            #[cfg(feature = "otlp")]
+            traces: super::traces::Traces::start(&health)?,
+            handler: Handler::new(health),
+            budget: Budget::default(),
+            access,
+            intake,
+        };
+        Ok(Self { service: Arc::new(service), intake: thread, shipper })
+    }
+
+    /// All its routes, for an axum app that serves them as it would [`router`](fn@super::router)'s.
+    /// Call [`close`](Self::close) once the app has stopped.
+    pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        router::with_posts(self.service.clone())
     }
 
     /// Serves until `stop` is ready, then gives requests under way three seconds to finish.
@@ -109,7 +84,7 @@ impl Server {
                     sleep(Duration::from_millis(20)).await;
                     continue;
                 };
-                let connection = serve_connection(stream, peer, self.routes.clone(), stopped.clone());
+                let connection = serve_connection(stream, peer, self.service.clone(), stopped.clone());
                 tokio::spawn(async move { (connection.await, drop(permit)) });
             }
         };
@@ -117,14 +92,24 @@ impl Server {
             () = accept => {}
             () = stop => {}
         }
-        drop((listener, stopping, self.routes));
-        let drain = async {
-            let _ = permits.acquire_many(MAX_CONNECTIONS).await;
-            while !self.intake.is_finished() {
-                sleep(Duration::from_millis(2)).await;
-            }
-        };
-        let _ = timeout(SHUTDOWN_TIMEOUT, drain).await;
+        drop((listener, stopping));
+        let _ = timeout(SHUTDOWN_TIMEOUT, permits.acquire_many(MAX_CONNECTIONS)).await;
+        self.close().await;
+    }
+
+    /// Counts the spans that still wait, and ships what the fleet lacks. Each may take a few seconds.
+    pub async fn close(self) {
+        #[cfg(feature = "otlp")]
+        let _ = timeout(2 * SHUTDOWN_TIMEOUT, self.service.traces.stop()).await;
+        // The intake's thread ends with the service, unless a stuck client or a router still holds that.
+        if Arc::into_inner(self.service).is_some() {
+            let finished = async {
+                while !self.intake.is_finished() {
+                    sleep(Duration::from_millis(2)).await;
+                }
+            };
+            let _ = timeout(SHUTDOWN_TIMEOUT, finished).await;
+        }
         if let Some(shipper) = self.shipper {
             let _ = tokio::task::spawn_blocking(move || shipper.close(SHUTDOWN_TIMEOUT)).await;
         }
@@ -134,11 +119,11 @@ impl Server {
 async fn serve_connection(
     mut stream: TcpStream,
     peer: SocketAddr,
-    routes: Arc<Routes>,
+    service: Arc<Service>,
     mut stopped: watch::Receiver<()>,
 ) {
     let _ = stream.set_nodelay(true);
-    serve_requests(&mut stream, peer, routes, &mut stopped).await;
+    serve_requests(&mut stream, peer, service, &mut stopped).await;
     // Closing on unread bytes resets the connection, and a client that is still sending would miss its refusal.
     let _ = stream.shutdown().await;
     let mut nowhere = sink();
@@ -151,14 +136,22 @@ async fn serve_connection(
 async fn serve_requests(
     stream: &mut TcpStream,
     peer: SocketAddr,
-    routes: Arc<Routes>,
+    service: Arc<Service>,
     stopped: &mut watch::Receiver<()>,
 ) {
-    let client = Client {
-        peer: Peer::new(Some(peer), stream.local_addr().ok()),
-        socket: stream.as_fd().try_clone_to_owned().ok().map(Into::into),
-    };
-    let service = service_fn(|request| async { Ok::<_, Infallible>(routes.respond(request, &client).await) });
+    let peer = Peer::new(Some(peer), stream.local_addr().ok());
+    // A second handle, since hyper keeps the first.
+    let socket = stream.as_fd().try_clone_to_owned().ok().map(std::net::TcpStream::from);
+    let service = service_fn(|request: http::Request<Incoming>| async {
+        let is_read = request.method() != Method::POST;
+        tokio::select! {
+            biased;
+            response = service.respond(request.map(Body::new), &peer) => Ok::<_, Infallible>(response),
+            () = stopped_sending(socket.as_ref()), if is_read => {
+                Ok(retry_after(5, json_error(StatusCode::SERVICE_UNAVAILABLE, StoreError::Timeout)).map(Body::from))
+            }
+        }
+    });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     http.half_close(true);
@@ -168,4 +161,14 @@ async fn serve_requests(
         _ = timeout(MAX_CONNECTION_AGE, stopped.changed()) => connection.as_mut().graceful_shutdown(),
     }
     let _ = timeout(LAST_REQUEST_TIMEOUT, connection).await;
+}
+
+/// Ends some time after the client has shut down its side, so that a long read for nobody can stop.
+async fn stopped_sending(socket: Option<&std::net::TcpStream>) {
+    loop {
+        sleep(HALF_CLOSED_GRACE).await;
+        if socket.is_some_and(|socket| matches!(socket.peek(&mut [0]), Ok(0))) {
+            return;
+        }
+    }
 }

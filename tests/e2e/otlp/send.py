@@ -1,7 +1,7 @@
 """A real sender of traces: `send.py SENDER PROVIDER_URL`, set up only by the `OTEL_*` variables.
 
 Each line of input is one request, as JSON: `{"models": [first, fallback…], "stream": false}`.
-For each it prints `answered` or `failed`. Only Pydantic AI and LiteLLM try the fallbacks.
+For each it prints `answered` or `failed`. Only Pydantic AI tries the fallbacks.
 """
 
 import asyncio
@@ -84,28 +84,8 @@ def openinference(url: str) -> Ask:
     return instrumented(url, OpenAIInstrumentor())
 
 
-def litellm(url: str) -> Ask:
-    import litellm
-
-    litellm.suppress_debug_info = True
-    litellm.callbacks = ["otel"]
-
-    async def ask(models: list[str], stream: bool) -> None:
-        groups = [
-            {"model_name": model, "litellm_params": {"model": f"openai/{model}", "api_base": url, "api_key": KEY}}
-            for model in models
-        ]
-        router = litellm.Router(groups, fallbacks=[{models[0]: models[1:]}], num_retries=0)
-        reply: Any = await router.acompletion(models[0], MESSAGES, stream=stream)
-        if stream:
-            async for _ in reply:
-                pass
-
-    return ask
-
-
 async def main(sender: str, url: str) -> None:
-    senders = (pydantic, opentelemetry, openllmetry, openinference, litellm)
+    senders = (pydantic, opentelemetry, openllmetry, openinference)
     ask = {setup.__name__: setup for setup in senders}[sender](url)
     while line := await asyncio.to_thread(sys.stdin.readline):
         request = json.loads(line)

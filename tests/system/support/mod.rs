@@ -11,6 +11,7 @@ mod postgres;
 mod process;
 mod receiver;
 mod shim;
+mod traces;
 mod web;
 
 use std::fs;
@@ -28,6 +29,7 @@ pub use receiver::{Post, Receiver};
 use serde_json::{Value, json};
 pub use shim::Shim;
 use tempfile::TempDir;
+pub use traces::{Span, json_export, protobuf_export};
 pub use web::{Reply, Served, free_port, request};
 
 pub const GWHEALTH: &str = env!("CARGO_BIN_EXE_gwhealth");
