@@ -10,6 +10,7 @@ mod rivals;
 mod serving;
 #[path = "../../tests/system/support/mod.rs"]
 mod support;
+mod traces;
 mod workers;
 mod writing;
 
@@ -23,6 +24,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("latency", writing::latency),
     ("lines", writing::lines),
     ("ingest", serving::ingest),
+    ("traces", traces::traces),
     ("deep", serving::deep_under_load),
     ("gateway", serving::gateway),
     ("history", history::scale),
@@ -36,6 +38,7 @@ fn main() {
     let arguments: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["role", "serve", rival, target, port] => rivals::serve(rival, target, port.parse().unwrap()),
+        ["role", "traces", path, port] => traces::serve_rival(path, port.parse().unwrap()),
         ["role", role, target, number] => workers::run(role, target, number.parse().unwrap()),
         picked => GROUPS
             .iter()

@@ -20,6 +20,7 @@ mod metrics;
 mod migration;
 mod notify;
 mod opening;
+mod otlp;
 mod page;
 mod probe;
 mod record;
