@@ -8,10 +8,10 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::names::KnownNames;
+use super::request::Record;
 use super::span::{Role, Span};
 use super::trace::{Patience, SETTLE, Trace};
 use crate::clock::{Micros, SECOND};
-use crate::event::Event;
 
 /// Past this many waiting spans, the oldest traces are counted as they stand.
 const MAX_WAITING: usize = 100_000;
@@ -55,12 +55,12 @@ impl Joiner {
     }
 
     /// Counts the requests that are due.
-    pub(super) fn settle(&mut self, now: Micros, record: &mut dyn FnMut(Event<'_>)) {
+    pub(super) fn settle(&mut self, now: Micros, record: Record<'_>) {
         self.settle_each(now, record, |waiting, _| (waiting.due <= now).then_some(Patience::Wait));
     }
 
     /// If too many spans wait, drops the traces that are about no model, and then counts the oldest.
-    pub(super) fn make_room(&mut self, now: Micros, record: &mut dyn FnMut(Event<'_>)) {
+    pub(super) fn make_room(&mut self, now: Micros, record: Record<'_>) {
         if self.spans > MAX_WAITING {
             self.traces.retain(|_, waiting| waiting.trace.is_about_a_model());
             self.spans = self.traces.values().map(|waiting| waiting.trace.len()).sum();
@@ -69,7 +69,7 @@ impl Joiner {
     }
 
     /// Counts everything as it stands.
-    pub(super) fn finish(&mut self, now: Micros, record: &mut dyn FnMut(Event<'_>)) {
+    pub(super) fn finish(&mut self, now: Micros, record: Record<'_>) {
         self.settle_each(now, record, |_, _| Some(Patience::CountNow));
     }
 
@@ -77,7 +77,7 @@ impl Joiner {
     fn settle_each(
         &mut self,
         now: Micros,
-        record: &mut dyn FnMut(Event<'_>),
+        record: Record<'_>,
         choose: impl Fn(&Waiting, usize) -> Option<Patience>,
     ) {
         self.traces.retain(|_, waiting| {

@@ -10,9 +10,9 @@ use tokio::sync::oneshot;
 
 use super::export::Export;
 use super::joiner::Joiner;
+use super::request::Record;
 use super::trace::SETTLE;
 use crate::clock::{Clock, Micros, is_due, micros};
-use crate::event::Event;
 use crate::health::Health;
 use crate::log::{self, Once};
 use crate::store::{Batch, Heartbeat, Receipt, Sender, Series, StoreError, Writer, fingerprint, retry_transient};
@@ -146,7 +146,7 @@ impl Recording {
         Ok(())
     }
 
-    fn count(&mut self, settle: fn(&mut Joiner, Micros, &mut dyn FnMut(Event<'_>))) {
+    fn count(&mut self, settle: fn(&mut Joiner, Micros, Record<'_>)) {
         if self.joiner.lacks_names && is_due(self.names_read, READ_NAMES_EVERY) {
             self.read_names();
         }

@@ -9,6 +9,9 @@ use crate::diagnostic::Reason;
 use crate::event::name::OTHER;
 use crate::event::{Decision, ErrorEvent, Event, GatewayReason, UNAVAILABLE, Unanswered};
 
+/// Takes each event as it is made.
+pub(super) type Record<'a> = &'a mut dyn FnMut(Event<'_>);
+
 pub(super) struct Attempt<'a> {
     pub call: &'a Call,
     pub time: Span,
@@ -30,7 +33,7 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub(super) fn count(&self, names: &mut KnownNames, record: &mut dyn FnMut(Event<'_>)) {
+    pub(super) fn count(&self, names: &mut KnownNames, record: Record<'_>) {
         let (Some(first), Some(last)) = (self.attempts.first(), self.attempts.last()) else { return };
         if last.call.failure.is_none() {
             names.learn_from(last.call, self.agent);
