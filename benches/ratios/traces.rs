@@ -81,7 +81,8 @@ fn rival(content_type: &str, bodies: &[Bytes]) -> f64 {
 
 #[tokio::main(flavor = "current_thread")]
 async fn post_all(url: &str, content_type: &str, bodies: &[Bytes]) {
-    let (client, mut senders) = (reqwest::Client::builder().no_proxy().build().unwrap(), tokio::task::JoinSet::new());
+    let (client, mut senders) =
+        (reqwest::Client::builder().no_proxy().build().unwrap(), tokio::task::JoinSet::new());
     for share in bodies.chunks(POSTS / CONNECTIONS) {
         let request = |body: &Bytes| client.post(url).header(CONTENT_TYPE, content_type).body(body.clone());
         let requests: Vec<_> = share.iter().map(request).collect();
@@ -125,7 +126,8 @@ fn insert(sql: &rusqlite::Connection, request: &ExportTraceServiceRequest) {
     let mut insert = sql.prepare_cached("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)").unwrap();
     let scopes = request.resource_spans.iter().flat_map(|resource| &resource.scope_spans);
     for span in scopes.flat_map(|scope| &scope.spans) {
-        let value = |key: &str| span.attributes.iter().find(|pair| pair.key == key)?.value.as_ref()?.value.as_ref();
+        let value =
+            |key: &str| span.attributes.iter().find(|pair| pair.key == key)?.value.as_ref()?.value.as_ref();
         let text = |key| if let Some(Value::StringValue(text)) = value(key) { Some(text) } else { None };
         let number = |key| if let Some(Value::IntValue(number)) = value(key) { Some(number) } else { None };
         let row = (

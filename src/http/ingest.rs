@@ -26,7 +26,9 @@ async fn store(request: Request, intake: &Intake, budget: &Budget) -> Result<Res
     let headers = request.headers();
     let is_json = has_type(headers, "application/json");
     if !is_json && !has_type(headers, "application/x-ndjson") {
-        return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/x-ndjson or application/json").into());
+        return Err(
+            (StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/x-ndjson or application/json").into()
+        );
     }
     if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed").into());

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::extract::{ConnectInfo, Request as HttpRequest};
 use axum::extract::connect_info::Connected;
+use axum::extract::{ConnectInfo, Request as HttpRequest};
 use axum::routing::{any, get};
 use axum::serve::IncomingStream;
 use tokio::net::TcpListener;
@@ -34,7 +34,9 @@ pub fn router<S: Clone + Send + Sync + 'static>(health: Health, access: Access) 
         let (handler, access, peers) = (handler.clone(), access.clone(), peers.clone());
         let respond = async move |request: HttpRequest| {
             let peer = peers.of(&request);
-            handler.admit_and_respond(Request::from_parts(Some(route), request.into_parts().0, peer), &access).await
+            handler
+                .admit_and_respond(Request::from_parts(Some(route), request.into_parts().0, peer), &access)
+                .await
         };
         router.route(path, get(respond))
     })

@@ -35,7 +35,8 @@ impl Traces {
 
     pub(super) async fn respond(&self, request: Request, budget: &Budget) -> Response {
         let mut encodings = [Encoding::Protobuf, Encoding::Json].into_iter();
-        let Some(encoding) = encodings.find(|encoding| has_type(request.headers(), encoding.content_type())) else {
+        let Some(encoding) = encodings.find(|encoding| has_type(request.headers(), encoding.content_type()))
+        else {
             let refusal = Encoding::Json.failure("send application/x-protobuf or application/json");
             return encoded(StatusCode::UNSUPPORTED_MEDIA_TYPE, Encoding::Json, refusal);
         };
@@ -51,7 +52,9 @@ impl Traces {
             None | Some(b"identity") => false,
             Some(name) if name.eq_ignore_ascii_case(b"gzip") => true,
             Some(_) => {
-                return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed, or with gzip").into());
+                return Err(
+                    (StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed, or with gzip").into()
+                );
             }
         };
         let upload = Upload::read(request.into_body(), budget).await?;

@@ -14,7 +14,8 @@ pub(super) const MAX_BODY_BYTES: usize = 64 << 20;
 pub(super) const MAX_INLINE_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 64 MiB");
+pub(super) const TOO_LARGE: (StatusCode, &str) =
+    (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 64 MiB");
 pub(super) const STOPPING: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the server is stopping");
 
 /// Why a post was refused. Nothing of it was stored.
@@ -69,7 +70,8 @@ impl Upload {
             return Err(TOO_LARGE.into());
         }
         let more = budget.0.clone().try_acquire_many_owned(data.len() as u32);
-        let mut share = more.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many large bodies at once"))?;
+        let mut share =
+            more.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many large bodies at once"))?;
         self.share.take().into_iter().for_each(|earlier| share.merge(earlier));
         self.share = Some(share);
         self.bytes.extend_from_slice(data);

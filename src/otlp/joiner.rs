@@ -64,7 +64,9 @@ impl Joiner {
         if self.spans > MAX_WAITING {
             self.traces.retain(|_, waiting| waiting.trace.is_about_a_model());
             self.spans = self.traces.values().map(|waiting| waiting.trace.len()).sum();
-            self.settle_each(now, record, |_, spans| (spans > MAX_WAITING * 3 / 4).then_some(Patience::CountNow));
+            self.settle_each(now, record, |_, spans| {
+                (spans > MAX_WAITING * 3 / 4).then_some(Patience::CountNow)
+            });
         }
     }
 

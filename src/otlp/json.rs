@@ -33,7 +33,9 @@ pub(super) fn decode(body: &[u8]) -> Result<Export, DecodeError> {
 }
 
 pub(super) fn partial_success(rejected: usize, cause: &str) -> Vec<u8> {
-    json!({ "partialSuccess": { "rejectedSpans": rejected.to_string(), "errorMessage": cause } }).to_string().into()
+    json!({ "partialSuccess": { "rejectedSpans": rejected.to_string(), "errorMessage": cause } })
+        .to_string()
+        .into()
 }
 
 pub(super) fn status(message: &str) -> Vec<u8> {
@@ -151,7 +153,11 @@ struct Scalar<'a>(#[serde(borrow)] Option<&'a RawValue>);
 impl<'a> Scalar<'a> {
     fn text(self) -> Cow<'a, str> {
         let raw = self.0.map_or("", RawValue::get);
-        if raw.contains('\\') { serde_json::from_str(raw).unwrap_or_default() } else { raw.trim_matches('"').into() }
+        if raw.contains('\\') {
+            serde_json::from_str(raw).unwrap_or_default()
+        } else {
+            raw.trim_matches('"').into()
+        }
     }
 
     fn integer(self) -> u64 {
@@ -167,7 +173,10 @@ impl<'a> Scalar<'a> {
     /// OTLP asks for an enum's number, but protobuf's own JSON printers give its name.
     fn variant(self, names: &[&str]) -> u64 {
         let text = self.text();
-        names.iter().position(|name| text.ends_with(name)).map_or_else(|| self.integer(), |number| number as u64)
+        names
+            .iter()
+            .position(|name| text.ends_with(name))
+            .map_or_else(|| self.integer(), |number| number as u64)
     }
 }
 
@@ -243,7 +252,8 @@ impl<'a> Entry for AnyValue<'a> {
 
     fn add_to(self, list: &mut Nested<'a>) -> Result<(), DecodeError> {
         let entry = self.flat();
-        *list = Nested { first: Scalar(list.first.0.or(entry.first.0)), depth: list.depth.max(entry.depth + 1) };
+        *list =
+            Nested { first: Scalar(list.first.0.or(entry.first.0)), depth: list.depth.max(entry.depth + 1) };
         if list.depth > MAX_DEPTH { Err(DecodeError::TooDeep) } else { Ok(()) }
     }
 }

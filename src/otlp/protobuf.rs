@@ -25,7 +25,9 @@ use Field::{Bytes, Number};
 
 pub(super) fn decode(request: &[u8]) -> Result<Export> {
     let mut export = Export::default();
-    each(request, 1, |resource| each(resource, 2, |scope| each(scope, 2, |span| export.add(&read_span(span)?))))?;
+    each(request, 1, |resource| {
+        each(resource, 2, |scope| each(scope, 2, |span| export.add(&read_span(span)?)))
+    })?;
     Ok(export)
 }
 
@@ -105,7 +107,9 @@ fn read_value(message: &[u8], depth: usize) -> Result<Option<Scalar<'_>>> {
             (5, Bytes(list)) => {
                 each(list, 1, |entry| read_value(entry, depth + 1).map(|entry| first = first.or(entry)))?;
             }
-            (6, Bytes(map)) => each(map, 1, |pair| each(pair, 2, |entry| read_value(entry, depth + 1).map(drop)))?,
+            (6, Bytes(map)) => {
+                each(map, 1, |pair| each(pair, 2, |entry| read_value(entry, depth + 1).map(drop)))?
+            }
             _ => {}
         }
         Ok(())

@@ -1,10 +1,10 @@
 //! The thread that joins posted spans and commits their events.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::io;
 
 use tokio::sync::oneshot;
 
@@ -15,7 +15,9 @@ use super::trace::SETTLE;
 use crate::clock::{Clock, Micros, is_due, micros};
 use crate::health::Health;
 use crate::log::{self, Once};
-use crate::store::{Batch, Heartbeat, Receipt, Sender, Series, StoreError, Writer, fingerprint, retry_transient};
+use crate::store::{
+    Batch, Heartbeat, Receipt, Sender, Series, StoreError, Writer, fingerprint, retry_transient,
+};
 use crate::sync::Cancel;
 
 const TICK: Duration = Duration::from_millis(500);
@@ -42,7 +44,8 @@ impl Receiver {
     pub(crate) fn start(health: &Health) -> io::Result<Self> {
         let (queue, messages) = mpsc::sync_channel(MAX_QUEUED);
         let recording = Recording::new(health.host().clone());
-        let thread = thread::Builder::new().name("gwhealth-otlp".into()).spawn(move || recording.run(&messages))?;
+        let thread =
+            thread::Builder::new().name("gwhealth-otlp".into()).spawn(move || recording.run(&messages))?;
         Ok(Self { queue, thread })
     }
 
@@ -114,7 +117,9 @@ impl Recording {
         self.commit(Micros::MAX);
         if let Some(error) = self.fault {
             let events = self.batch.len();
-            log::defer(move || tracing::error!(target: "gwhealth", %error, events, "events from traces were lost"));
+            log::defer(
+                move || tracing::error!(target: "gwhealth", %error, events, "events from traces were lost"),
+            );
         }
         self.writer.close(Duration::ZERO);
     }
@@ -127,14 +132,18 @@ impl Recording {
         self.fault.clone().map_or(Ok(()), Err)?;
         let now = self.uptime();
         let told = export.spans.iter().filter(|span| span.call.is_some());
-        let ids: Vec<_> = told.flat_map(|span| [span.trace_id, span.id.into()]).flat_map(u128::to_le_bytes).collect();
+        let ids: Vec<_> =
+            told.flat_map(|span| [span.trace_id, span.id.into()]).flat_map(u128::to_le_bytes).collect();
         if !ids.is_empty() {
             let key = fingerprint(&ids);
             if retry_transient(|| self.writer.receipt(key))?.is_some() {
                 return Ok(());
             }
             if self.receipts.len() < MAX_RECEIPTS {
-                self.receipts.push_back((now + SETTLE, Receipt { key, body: key, status: 200, answer: String::new() }));
+                self.receipts.push_back((
+                    now + SETTLE,
+                    Receipt { key, body: key, status: 200, answer: String::new() },
+                ));
             }
         }
         if export.is_sampled {
@@ -167,7 +176,10 @@ impl Recording {
         let reader = self.health.reader(Cancel::default());
         let stored = reader.and_then(|reader| reader.view(|view| Series::in_use(view.sql)));
         for Series { key, .. } in stored.iter().flatten() {
-            [&key.model_id, &key.provider, &key.route].into_iter().flatten().for_each(|name| names.learn(name));
+            [&key.model_id, &key.provider, &key.route]
+                .into_iter()
+                .flatten()
+                .for_each(|name| names.learn(name));
         }
         (self.joiner.lacks_names, self.names_read) = (stored.is_err(), Some(Instant::now()));
     }

@@ -71,7 +71,8 @@ impl Request<'_> {
                 model_id: names.fit(call.model.as_deref()).unwrap_or(OTHER),
                 provider: call.provider.as_deref(),
                 requested_model_id,
-                fallback_reason: is_fallback.then(|| causes.first().map_or(UNAVAILABLE, |reason| reason.as_str())),
+                fallback_reason: is_fallback
+                    .then(|| causes.first().map_or(UNAVAILABLE, |reason| reason.as_str())),
                 timestamp: Some(timestamp(time.end)),
                 route,
                 deployment: call.deployment.as_deref(),
@@ -88,7 +89,10 @@ impl Request<'_> {
         let cause = causes.last().copied().filter(|_| last.call.failure.is_some());
         let Some(unanswered) = unanswered(failure, cause) else { return };
         let (timestamp, request_duration) = (Some(timestamp(self.time.end)), length(&self.time));
-        record(Unanswered { route, requested_model_id, timestamp, request_duration, client, ..unanswered }.into());
+        record(
+            Unanswered { route, requested_model_id, timestamp, request_duration, client, ..unanswered }
+                .into(),
+        );
     }
 }
 

@@ -141,7 +141,8 @@ impl WireSpan<'_> {
         }
         let has_model = has(Fact::Model) || has(Fact::ServedModel);
         let shows_call = has(Fact::Provider) || has(Fact::ServedModel) || has(Fact::InputTokens);
-        if operation.is_some() || has(Fact::AttemptNumber) || has_model && (shows_call || self.kind == CLIENT) {
+        if operation.is_some() || has(Fact::AttemptNumber) || has_model && (shows_call || self.kind == CLIENT)
+        {
             Role::Call
         } else if has_model && is_entry {
             Role::Request
@@ -153,7 +154,10 @@ impl WireSpan<'_> {
     }
 
     fn status(&self) -> Option<u16> {
-        self.attributes.number(Fact::Status).map(|status| status as u16).filter(|status| (100..600).contains(status))
+        self.attributes
+            .number(Fact::Status)
+            .map(|status| status as u16)
+            .filter(|status| (100..600).contains(status))
     }
 
     fn has_failed(&self) -> bool {
@@ -177,7 +181,9 @@ impl WireSpan<'_> {
         }
         let names_no_provider = attributes.has(Fact::AlwaysNamesProvider) && !attributes.has(Fact::Provider);
         let blame = match role {
-            _ if status == Some(499) || error_type.is_some_and(|name| CANCELLED.contains(&name)) => Blame::Caller,
+            _ if status == Some(499) || error_type.is_some_and(|name| CANCELLED.contains(&name)) => {
+                Blame::Caller
+            }
             Role::Agent => Blame::Agent,
             Role::Request => Blame::Gateway,
             Role::Call if names_no_provider => Blame::Gateway,
@@ -204,13 +210,15 @@ impl Call {
         let model = model.as_deref().or(served_model);
         let route = attributes.text(Fact::Route).or(model);
         // LiteLLM puts the client's name for the route in place of the provider's name for the model.
-        let is_route = |served: &&str| Some(*served) == route && !model.is_some_and(|model| model.ends_with(served));
+        let is_route =
+            |served: &&str| Some(*served) == route && !model.is_some_and(|model| model.ends_with(served));
         let model_id = model.map(|model| match provider {
             Some(provider) if !model.contains('/') => format!("{provider}/{model}").into(),
             _ => Cow::from(model),
         });
         let time = |fact, unit: f64| Duration::try_from_secs_f64(attributes.number(fact)? * unit).ok();
-        let mentions = |fact, word| attributes.text(fact).is_some_and(|text| text.to_lowercase().contains(word));
+        let mentions =
+            |fact, word| attributes.text(fact).is_some_and(|text| text.to_lowercase().contains(word));
         Self {
             agent: attributes.text(Fact::Agent).map(bounded),
             route: route.map(bounded),
@@ -260,7 +268,8 @@ fn usage(attributes: &Attributes<'_>) -> Usage {
     let tokens = |fact| attributes.number(fact).filter(|count| *count >= 0.0).map(|count| count as u64);
     let cached_tokens = tokens(Fact::CachedTokens);
     // Anthropic counts cached tokens apart, and some senders pass that on.
-    let with_cached = |input: u64| cached_tokens.filter(|&cached| cached > input).unwrap_or(0).saturating_add(input);
+    let with_cached =
+        |input: u64| cached_tokens.filter(|&cached| cached > input).unwrap_or(0).saturating_add(input);
     Usage {
         input_tokens: tokens(Fact::InputTokens).map(with_cached),
         cached_tokens,

@@ -15,7 +15,8 @@ const SERVER: u8 = 2;
 fn span(id: u64, parent: u64, (start, end): (u64, u64), attributes: Value) -> Value {
     let nanos = |seconds: u64| ((1_700_000_000 + seconds) * 1_000_000_000).to_string();
     let pairs = attributes.as_object().unwrap().iter();
-    let attributes: Vec<_> = pairs.map(|(key, value)| json!({ "key": key, "value": { "stringValue": value } })).collect();
+    let attributes: Vec<_> =
+        pairs.map(|(key, value)| json!({ "key": key, "value": { "stringValue": value } })).collect();
     json!({
         "traceId": format!("{:032x}", 1), "spanId": format!("{id:016x}"), "parentSpanId": format!("{parent:016x}"),
         "kind": if attributes.is_empty() { SERVER } else { INTERNAL }, "attributes": attributes,
@@ -24,8 +25,7 @@ fn span(id: u64, parent: u64, (start, end): (u64, u64), attributes: Value) -> Va
 }
 
 fn call(id: u64, parent: u64, time: (u64, u64), model: &str, status: u16) -> Value {
-    let attributes =
-        json!({ "gen_ai.operation.name": "chat", "gen_ai.request.model": model, "http.response.status_code": status });
+    let attributes = json!({ "gen_ai.operation.name": "chat", "gen_ai.request.model": model, "http.response.status_code": status });
     span(id, parent, time, attributes)
 }
 
@@ -63,7 +63,8 @@ fn describe(event: &Event<'_>) -> String {
         Kind::Unanswered => "unanswered",
     };
     let waited = details.numbers.get(Field::RequestMs).map(|millis| format!("{}s", millis / 1000));
-    let words = [Some(kind), key.route.as_deref(), key.model_id.as_deref(), key.reason.as_deref(), waited.as_deref()];
+    let words =
+        [Some(kind), key.route.as_deref(), key.model_id.as_deref(), key.reason.as_deref(), waited.as_deref()];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
@@ -121,11 +122,20 @@ fn attempts_in_a_row_are_one_request_and_calls_at_once_are_several() {
 #[test]
 fn an_agents_turn_is_one_request_and_a_tools_call_is_another() {
     let tool = span(5, 1, (1, 4), json!({ "gen_ai.operation.name": "execute_tool" }));
-    let turn = [agent(1), call(2, 1, (0, 1), "a", 200), tool, call(6, 5, (2, 3), "b", 200), call(3, 1, (4, 8), "a", 200)];
+    let turn = [
+        agent(1),
+        call(2, 1, (0, 1), "a", 200),
+        tool,
+        call(6, 5, (2, 3), "b", 200),
+        call(3, 1, (4, 8), "a", 200),
+    ];
     assert_eq!(events(&turn), ["step bot a", "answer bot a 9s", "answer b b 1s"]);
     let crashed = [failed(agent(1)), call(2, 1, (0, 1), "a", 200)];
     assert_eq!(events(&crashed), ["step bot a", "unanswered bot gateway 9s"]);
-    assert_eq!(events(&[failed(agent(1)), call(2, 1, (0, 1), "a", 500)]), ["error bot a server", "unanswered bot server 9s"]);
+    assert_eq!(
+        events(&[failed(agent(1)), call(2, 1, (0, 1), "a", 500)]),
+        ["error bot a server", "unanswered bot server 9s"]
+    );
     assert_eq!(events(&[agent(1)]), NONE);
 }
 
@@ -142,7 +152,10 @@ fn a_failure_is_counted_soon_but_waits_for_a_fallback_that_streams_for_minutes()
     let mut joined = Joined::new();
     assert_eq!(joined.post(&[call(2, 1, (0, 1), "a", 500)]).after(30), ["error a a server"]);
     assert_eq!(joined.after(270), NONE);
-    assert_eq!(joined.post(&[call(3, 1, (1, 300), "b", 200), entry(1)]).after(10), ["answer a b server 300s"]);
+    assert_eq!(
+        joined.post(&[call(3, 1, (1, 300), "b", 200), entry(1)]).after(10),
+        ["answer a b server 300s"]
+    );
     assert_eq!(joined.stop(), NONE);
 }
 
@@ -164,7 +177,8 @@ fn a_name_is_kept_only_once_it_has_been_answered_under() {
 
 #[test]
 fn a_caller_that_gives_up_blames_no_model() {
-    let cancelled = with(failed(call(1, 0, (0, 1), "a", 0)), "error.type", "asyncio.exceptions.CancelledError");
+    let cancelled =
+        with(failed(call(1, 0, (0, 1), "a", 0)), "error.type", "asyncio.exceptions.CancelledError");
     assert_eq!(events(&[cancelled]), ["unanswered a abandoned 1s"]);
 }
 
@@ -179,7 +193,8 @@ fn parents_in_a_circle_end() {
 #[test]
 fn when_too_many_spans_wait_the_oldest_are_counted_and_none_is_lost() {
     let mut joined = Joined::new();
-    let template = json!({ "resourceSpans": [{ "scopeSpans": [{ "spans": [call(1, 0, (0, 1), "a", 200)] }] }] });
+    let template =
+        json!({ "resourceSpans": [{ "scopeSpans": [{ "spans": [call(1, 0, (0, 1), "a", 200)] }] }] });
     let one = Encoding::Json.decode(template.to_string().as_bytes()).unwrap().spans.remove(0);
     for trace_id in 1..=101_000 {
         joined.joiner.add(super::span::Span { trace_id, call: one.call.clone(), ..one }, 0);

@@ -75,13 +75,18 @@ impl Trace {
         let mut open = Vec::new();
         for (owner, calls) in self.calls_by_owner() {
             match owner {
-                Owner::Found(owner) if calls.iter().chain([&owner]).all(|&at| has_waited(&self.nodes[at], SETTLE)) => {
+                Owner::Found(owner)
+                    if calls.iter().chain([&owner]).all(|&at| has_waited(&self.nodes[at], SETTLE)) =>
+                {
                     self.count_owned(owner, &calls, count);
                 }
                 Owner::Found(_) => open.extend(calls),
                 Owner::Missing(_) => {
                     for chain in self.chains(&calls) {
-                        let due = chain.iter().take_while(|&&at| has_waited(&self.nodes[at], WAIT_FOR_OWNER)).count();
+                        let due = chain
+                            .iter()
+                            .take_while(|&&at| has_waited(&self.nodes[at], WAIT_FOR_OWNER))
+                            .count();
                         if !self.count_ownerless(&chain, due, now, count) {
                             open.extend(chain);
                         }
@@ -107,7 +112,8 @@ impl Trace {
     /// The call that this one is a part of.
     fn wrapper(&self, at: usize) -> Option<usize> {
         let role = |at: usize| self.nodes[at].span.role;
-        let nearest = self.ancestors(at).find(|&above| matches!(role(above), Role::Call | Role::Agent | Role::Tool));
+        let nearest =
+            self.ancestors(at).find(|&above| matches!(role(above), Role::Call | Role::Agent | Role::Tool));
         nearest.filter(|&above| above != at && role(above) == Role::Call)
     }
 
@@ -119,7 +125,9 @@ impl Trace {
                 self.nodes[above].has_calls_below |= self.nodes[at].span.role == Role::Call;
             }
             let is_call = self.nodes[at].span.role == Role::Call;
-            if let Some(wrapper) = self.wrapper(at).filter(|&wrapper| is_call || self.parent(at) == Some(wrapper)) {
+            if let Some(wrapper) =
+                self.wrapper(at).filter(|&wrapper| is_call || self.parent(at) == Some(wrapper))
+            {
                 parts.entry(wrapper).or_default().push(at);
             }
         }
@@ -140,7 +148,9 @@ impl Trace {
 
     /// A wrapper repeats its parts, so it is no call. But one that was answered after they all failed is the last attempt.
     fn unwrap(&mut self, wrapper: usize, parts: &[usize]) {
-        let (Some(whole), Some(&last)) = (self.nodes[wrapper].span.call.clone(), parts.last()) else { return };
+        let (Some(whole), Some(&last)) = (self.nodes[wrapper].span.call.clone(), parts.last()) else {
+            return;
+        };
         let answers = parts.iter().filter(|&&at| self.nodes[at].span.failure().is_none()).count();
         for &at in parts {
             let span = &mut self.nodes[at].span;
@@ -170,7 +180,9 @@ impl Trace {
         for (at, Node { span, has_calls_below, .. }) in self.nodes.iter().enumerate() {
             let owner = match span.role {
                 Role::Call => self.owner(at),
-                Role::Agent | Role::Request if span.failure().is_some() && !has_calls_below => Owner::Found(at),
+                Role::Agent | Role::Request if span.failure().is_some() && !has_calls_below => {
+                    Owner::Found(at)
+                }
                 Role::Agent | Role::Request | Role::Tool | Role::FailedHttp | Role::Other => continue,
             };
             groups.entry(owner).or_default().push(at);
@@ -238,9 +250,16 @@ impl Trace {
     }
 
     /// Counts the first `due` calls of a chain whose owner has not arrived, and says whether that ends the chain.
-    fn count_ownerless(&mut self, chain: &[usize], due: usize, now: Micros, count: &mut impl FnMut(&Request<'_>)) -> bool {
+    fn count_ownerless(
+        &mut self,
+        chain: &[usize],
+        due: usize,
+        now: Micros,
+        count: &mut impl FnMut(&Request<'_>),
+    ) -> bool {
         let Some(last) = chain[..due].last().map(|&last| &self.nodes[last]) else { return false };
-        let is_over = due == chain.len() && (last.span.failure().is_none() || now - last.arrived >= WAIT_FOR_ATTEMPT);
+        let is_over =
+            due == chain.len() && (last.span.failure().is_none() || now - last.arrived >= WAIT_FOR_ATTEMPT);
         let is_step = last.span.call.as_ref().is_some_and(|call| call.asks_for_tool);
         count(&Request { has_ended: is_over && !is_step, ..self.request(&chain[..due]) });
         chain[..due].iter().for_each(|&at| self.nodes[at].is_counted = true);
@@ -250,7 +269,11 @@ impl Trace {
     fn request(&self, chain: &[usize]) -> Request<'_> {
         let attempts: Vec<_> = (chain.iter().map(|&at| &self.nodes[at]))
             .filter_map(|Node { span, is_counted, .. }| {
-                Some(Attempt { call: span.call.as_deref()?, time: span.start..span.end, is_counted: *is_counted })
+                Some(Attempt {
+                    call: span.call.as_deref()?,
+                    time: span.start..span.end,
+                    is_counted: *is_counted,
+                })
             })
             .collect();
         let time = attempts.first().zip(attempts.last()).map(|(first, last)| first.time.start..last.time.end);

@@ -43,7 +43,7 @@ class Serve:
     def sender_environment(self) -> dict[str, str]:
         return self.environment | {
             "OTEL_EXPORTER_OTLP_ENDPOINT": self.url,
-            "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{self.token}",
+            "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer {self.token}",
         }
 
     def deep(self) -> Any:

@@ -19,7 +19,8 @@ fn expect(spans: &[Span], wanted: &[&str]) {
         spans.chunks(1).for_each(|span| assert_eq!(post(served.address, &[kind], &export(span)).0, 200));
         stop(served);
         let found = store.sql(EVENTS);
-        let words = |line: &str| line.split('|').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+        let words =
+            |line: &str| line.split('|').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
         assert_eq!(found.lines().map(words).collect::<Vec<_>>(), wanted, "{kind}");
     }
 }
@@ -31,13 +32,23 @@ fn reply(model: &str) -> Value {
 #[test]
 fn bifrost() {
     let attempt = |model, key| {
-        with(chat(model), json!({ "bifrost.request.id": "r1", "bifrost.selected_key.name": key, "bifrost.team.name": "search" }))
+        with(
+            chat(model),
+            json!({ "bifrost.request.id": "r1", "bifrost.selected_key.name": key, "bifrost.team.name": "search" }),
+        )
     };
-    let throttled = with(attempt("large", "plan"), json!({ "gen_ai.error.code": "rate_limit_exceeded", "gen_ai.error": "Wait." }));
-    let answered = with(reply("small-1"), json!({ "gen_ai.usage.cost": 0.25, "gen_ai.response.time_to_first_token": 120_000_000 }));
+    let throttled = with(
+        attempt("large", "plan"),
+        json!({ "gen_ai.error.code": "rate_limit_exceeded", "gen_ai.error": "Wait." }),
+    );
+    let answered = with(
+        reply("small-1"),
+        json!({ "gen_ai.usage.cost": 0.25, "gen_ai.response.time_to_first_token": 120_000_000 }),
+    );
     // The root repeats what its last attempt says.
     let root = Span::root("/v1/chat/completions", with(chat("small"), answered.clone())).kind(Span::SERVER);
-    let fallback = root.child("fallback.acme.small", json!({ "bifrost.fallback_index": 1 })).during(400, 1000);
+    let fallback =
+        root.child("fallback.acme.small", json!({ "bifrost.fallback_index": 1 })).during(400, 1000);
     expect(
         &[
             Span::root("llm.call", with(attempt("large", "plan"), reply("large-1"))),
@@ -64,13 +75,20 @@ fn openrouter() {
             "span.metadata.attempt_index": index, "span.metadata.status_code": status,
             "trace.metadata.openrouter.provider_name": provider,
         });
-        root.child(&format!("provider attempt {}: {provider}", index + 1), attributes).during(index * 100, index * 100 + 90)
+        root.child(&format!("provider attempt {}: {provider}", index + 1), attributes)
+            .during(index * 100, index * 100 + 90)
     };
     let usage = json!({ "gen_ai.usage.total_cost": 0.5, "gen_ai.usage.input_tokens.cached": 40 });
     let answered = Span::root("LLM Generation", with(with(chat("lab/big"), reply("lab/big-1")), usage));
     let lost = Span::root("LLM Generation", chat("lab/big")).failed("Provider returned error");
     expect(
-        &[attempt(&answered, 0, "East", 429), attempt(&answered, 1, "West", 200), attempt(&lost, 0, "East", 502), answered, lost],
+        &[
+            attempt(&answered, 0, "East", 429),
+            attempt(&answered, 1, "West", 200),
+            attempt(&lost, 0, "East", 502),
+            answered,
+            lost,
+        ],
         &[
             "answer lab/big lab/big West lab/big lab/big-1 90+10 40 0.5",
             "error lab/big lab/big East rate_limit 429",
@@ -86,8 +104,10 @@ fn agentgateway() {
     let upstream = |root: &Span, at: u64, status: u16| {
         root.child("POST", json!({ "http.status": status })).kind(Span::CLIENT).during(at, at + 50)
     };
-    let timing = json!({ "retry.attempt": 1, "agw.ai.time_to_first_token": 0.3, "agw.ai.usage.cost.total": "0.125" });
-    let retried = Span::root("POST /v1/*", with(with(request(200), reply("large-1")), timing)).kind(Span::SERVER);
+    let timing =
+        json!({ "retry.attempt": 1, "agw.ai.time_to_first_token": 0.3, "agw.ai.usage.cost.total": "0.125" });
+    let retried =
+        Span::root("POST /v1/*", with(with(request(200), reply("large-1")), timing)).kind(Span::SERVER);
     let lost = Span::root("POST /v1/*", request(500)).kind(Span::SERVER);
     expect(
         &[upstream(&retried, 0, 503), upstream(&retried, 100, 200), upstream(&lost, 0, 500), retried, lost],
@@ -134,6 +154,10 @@ fn kong_whose_root_alone_shows_a_failure() {
             lost,
             root(404),
         ],
-        &["answer large acme/large acme/large large-1 90+10", "error large acme/large server 502", "unanswered large acme/large server"],
+        &[
+            "answer large acme/large acme/large large-1 90+10",
+            "error large acme/large server 502",
+            "unanswered large acme/large server",
+        ],
     );
 }

@@ -13,14 +13,17 @@ use crate::support::*;
 
 const JSON: &str = "Content-Type: application/json";
 const PROTOBUF: &str = "Content-Type: application/x-protobuf";
-const CALLS: &str = "SELECT (SELECT count(*) FROM decisions), (SELECT count(*) FROM errors), count(*) FROM unanswered";
+const CALLS: &str =
+    "SELECT (SELECT count(*) FROM decisions), (SELECT count(*) FROM errors), count(*) FROM unanswered";
 
 /// The status, the head in lower case, and the body.
 fn post(address: SocketAddr, headers: &[&str], body: &[u8]) -> (u16, String, Vec<u8>) {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let (headers, length) = (headers.join("\r\n"), body.len());
-    let head = format!("POST /v1/traces HTTP/1.0\r\nHost: localhost\r\n{headers}\r\nContent-Length: {length}\r\n\r\n");
+    let head = format!(
+        "POST /v1/traces HTTP/1.0\r\nHost: localhost\r\n{headers}\r\nContent-Length: {length}\r\n\r\n"
+    );
     let _ = stream.write_all(&[head.as_bytes(), body].concat());
     let mut reply = Vec::new();
     let _ = stream.read_to_end(&mut reply);
@@ -94,7 +97,8 @@ fn while_the_store_is_locked_exporters_are_told_to_retry_and_nothing_is_lost() {
     let (mut spans, mut refusal) = (Vec::new(), String::new());
     eventually("a refusal", || {
         spans.push(Span::root("chat", chat("large")));
-        let (status, head, _) = post(served.address, &[PROTOBUF], &protobuf_export(&spans[spans.len() - 1..]));
+        let (status, head, _) =
+            post(served.address, &[PROTOBUF], &protobuf_export(&spans[spans.len() - 1..]));
         refusal = head;
         status == 503
     });
@@ -123,14 +127,23 @@ fn no_text_but_the_listed_names_reaches_a_file_the_log_or_a_response() {
     let root = Span::root("MARKER", private.clone()).kind(Span::SERVER);
     let exception = json!({ "exception.type": "MARKER", "exception.message": "MARKER", "exception.stacktrace": "MARKER" });
     let mut spans = [
-        root.child("MARKER", with(private.clone(), with(typed.clone(), json!({ "gen_ai.agent.name": "" })))).during(0, 9).failed("MARKER"),
-        root.child("MARKER", with(private.clone(), chat("large"))).during(10, 20).event("MARKER", typed.clone()),
-        Span::root("MARKER", with(private, typed)).failed("Error code: 429 - MARKER").event("exception", exception),
+        root.child("MARKER", with(private.clone(), with(typed.clone(), json!({ "gen_ai.agent.name": "" }))))
+            .during(0, 9)
+            .failed("MARKER"),
+        root.child("MARKER", with(private.clone(), chat("large")))
+            .during(10, 20)
+            .event("MARKER", typed.clone()),
+        Span::root("MARKER", with(private, typed))
+            .failed("Error code: 429 - MARKER")
+            .event("exception", exception),
         root,
     ];
     spans.iter_mut().for_each(|span| span.0["traceState"] = "vendor=MARKER".into());
     let mut said = post(served.address, &[JSON], &json_export(&spans)).2;
-    for bad in [r#"{"resourceSpans":"MARKER"}"#, r#"{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"MARKER"}]}]}]}"#] {
+    for bad in [
+        r#"{"resourceSpans":"MARKER"}"#,
+        r#"{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"MARKER"}]}]}]}"#,
+    ] {
         said.extend([JSON, PROTOBUF].map(|kind| post(served.address, &[kind], bad.as_bytes()).2).concat());
     }
     eventually("the calls", || store.sql(CALLS) == "1|2|1");
@@ -164,11 +177,14 @@ async fn an_axum_app_can_offer_every_route_that_serve_has() {
     let server = gwhealth::http::Server::new(store.health().build(), gwhealth::Access::default()).unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (address, app) = (listener.local_addr().unwrap(), server.router());
-    tokio::spawn(axum::serve(listener, app.into_make_service_with_connect_info::<gwhealth::Peer>()).into_future());
+    tokio::spawn(
+        axum::serve(listener, app.into_make_service_with_connect_info::<gwhealth::Peer>()).into_future(),
+    );
     let ask = move || {
         let send = |target, host| request(address, target, &[host, JSON], r#"{"type":"error"}"#).status;
         let traces = post(address, &[JSON], &json_export(&[Span::root("chat", chat("large"))])).0;
-        let local = ["POST /v1/events", "GET /", "GET /metrics"].map(|target| send(target, "Host: localhost"));
+        let local =
+            ["POST /v1/events", "GET /", "GET /metrics"].map(|target| send(target, "Host: localhost"));
         (traces, local, send("POST /v1/traces", "Host: example.com"))
     };
     assert_eq!(tokio::task::spawn_blocking(ask).await.unwrap(), (200, [200, 307, 200], 401));

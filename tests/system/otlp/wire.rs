@@ -20,15 +20,22 @@ fn both_encodings_are_taken_plain_or_with_gzip_and_answered_in_kind() {
     let store = Store::new();
     let served = store.serve(&[]);
     let span = || [Span::root("chat", with(chat("large"), json!({ "gen_ai.usage.output_tokens": 7 })))];
-    for (kind, export, success) in [(JSON, json_export as fn(&[Span]) -> _, "{}"), (PROTOBUF, protobuf_export, "")] {
-        for (headers, body) in [(&[kind][..], export(&span())), (&[kind, GZIP], gzip(&export(&span()))), (&[kind], export(&[]))] {
+    for (kind, export, success) in
+        [(JSON, json_export as fn(&[Span]) -> _, "{}"), (PROTOBUF, protobuf_export, "")]
+    {
+        for (headers, body) in
+            [(&[kind][..], export(&span())), (&[kind, GZIP], gzip(&export(&span()))), (&[kind], export(&[]))]
+        {
             let (status, head, body) = post(served.address, headers, &body);
             assert_eq!((status, &body[..]), (200, success.as_bytes()), "{headers:?}");
             assert!(head.contains(&kind.to_lowercase()), "{head}");
         }
     }
     stop(served);
-    assert_eq!(store.sql("SELECT count(*), sum(output_tokens), sum(duration_ms) FROM decisions"), "4|28|4000");
+    assert_eq!(
+        store.sql("SELECT count(*), sum(output_tokens), sum(duration_ms) FROM decisions"),
+        "4|28|4000"
+    );
 }
 
 #[test]
@@ -41,10 +48,18 @@ fn json_is_read_as_each_exporter_writes_it() {
           {"value":{"stringValue":"acme\/large"},"key":"gen_ai.request.model"},
           {"key":"gen_ai.prompt","value":{"stringValue":"cut \ud83d"}}, {"key":"empty","value":{}},
           {"key":"gen_ai.usage.input_tokens","value":{"intValue":12}}]}]}]}]}"#;
-    let body = body.replace("1e18", &format!("{}e9", now() as u64 - 1)).replace("1000000000250", &format!("{}250", now() as u64));
-    assert_eq!(post(served.address, &["Content-Type: Application/JSON; charset=utf-8"], body.as_bytes()).0, 200);
+    let body = body
+        .replace("1e18", &format!("{}e9", now() as u64 - 1))
+        .replace("1000000000250", &format!("{}250", now() as u64));
+    assert_eq!(
+        post(served.address, &["Content-Type: Application/JSON; charset=utf-8"], body.as_bytes()).0,
+        200
+    );
     stop(served);
-    assert_eq!(store.sql("SELECT model_id, input_tokens, duration_ms > 1000 FROM decisions"), "acme/large|12|1");
+    assert_eq!(
+        store.sql("SELECT model_id, input_tokens, duration_ms > 1000 FROM decisions"),
+        "acme/large|12|1"
+    );
 }
 
 #[test]
@@ -70,7 +85,10 @@ fn a_bad_post_is_refused_whole_with_a_status_that_is_not_retried() {
     let cut = |body: Vec<u8>| body[..body.len() - 3].to_vec();
     let nested = (0..33).fold(json!("deep"), |inner, _| json!([inner]));
     let nested = [Span::root("chat", with(chat("large"), json!({ "gen_ai.input.messages": nested })))];
-    let endless = format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{{"attributes":[{{"value":{}"#, r#"{"arrayValue":{"values":["#.repeat(100_000));
+    let endless = format!(
+        r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{{"attributes":[{{"value":{}"#,
+        r#"{"arrayValue":{"values":["#.repeat(100_000)
+    );
     let empty_spans = [&b"\x0a\x84\x80\x10\x12\x80\x80\x10"[..], &b"\x12\x00".repeat(1 << 17)].concat();
     // Gzip members can follow each other, so this unpacks to a gibibyte.
     let bomb = gzip(&vec![0; 1 << 20]).repeat(1024);

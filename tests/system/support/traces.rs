@@ -18,7 +18,9 @@ fn new_id() -> u64 {
 
 fn any_value(value: &Value) -> Value {
     match value {
-        Value::Array(list) => json!({ "arrayValue": { "values": list.iter().map(any_value).collect::<Vec<_>>() } }),
+        Value::Array(list) => {
+            json!({ "arrayValue": { "values": list.iter().map(any_value).collect::<Vec<_>>() } })
+        }
         Value::Object(_) => json!({ "kvlistValue": { "values": key_values(value) } }),
         Value::Bool(_) => json!({ "boolValue": value }),
         Value::Number(number) if number.is_f64() => json!({ "doubleValue": number }),
@@ -85,7 +87,8 @@ impl Span {
 /// The resource and the scope hold a marker, which must never be stored.
 pub fn json_export(spans: &[Span]) -> Vec<u8> {
     let spans: Vec<_> = spans.iter().map(|span| &span.0).collect();
-    let resource = json!({ "attributes": key_values(&json!({ "service.name": "MARKER", "host.name": "MARKER" })) });
+    let resource =
+        json!({ "attributes": key_values(&json!({ "service.name": "MARKER", "host.name": "MARKER" })) });
     let scopes = json!([{ "scope": { "name": "MARKER" }, "spans": spans }]);
     json!({ "resourceSpans": [{ "resource": resource, "scopeSpans": scopes }] }).to_string().into()
 }
