@@ -148,6 +148,12 @@ impl Health {
         self.host().0.prober.report_unwired(message);
     }
 
+    /// Adds the notice `sampled` to the reports of the next hour.
+    pub(crate) fn report_sampled(&self) {
+        self.0.prober.report_sampled();
+        self.host().0.prober.report_sampled();
+    }
+
     /// Runs one `SELECT` with `?` parameters, for up to 30 seconds and a million rows.
     ///
     /// Use this in a worker rather than another copy of SQLite, whose `close` would drop the recorder's file locks.

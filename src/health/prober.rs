@@ -14,7 +14,7 @@ use super::mute::{Mute, Mutes, apply_mutes};
 use super::report::DeepReport;
 use super::route::narrow;
 use super::source::{Configured, ModelSource};
-use crate::clock::Clock;
+use crate::clock::{Clock, HOUR, Span};
 use crate::event::Routing;
 use crate::store::{Reading, StoreError, judging_progress};
 use crate::sync::{lock, wait_until};
@@ -39,7 +39,16 @@ pub(crate) struct Answer {
     pub routing: Option<Arc<Routing>>,
     /// Those that are in force.
     pub mutes: Vec<Mute>,
+    blind_spots: BlindSpots,
+}
+
+/// What this process knows that the store lacks.
+#[derive(Clone, Default, PartialEq)]
+struct BlindSpots {
+    /// Why the host's integration cannot record everything, once it has said so.
     unwired: Option<Warning>,
+    /// From the first to the last post of sampled traces.
+    sampled: Option<Span>,
 }
 
 impl Answer {
@@ -52,9 +61,16 @@ impl Answer {
     ) -> Arc<Self> {
         let (mut report, routing) = assess(configured, &reading, queue.clock.now(), took);
         coverage.amend(&mut report, &reading, configured.config.is_some());
-        let unwired =
-            (!matches!(reading, Err(StoreError::Forked))).then(|| lock(&queue.unwired).clone()).flatten();
-        if let Some(warning) = &unwired {
+        let blind_spots = if matches!(reading, Err(StoreError::Forked)) {
+            BlindSpots::default()
+        } else {
+            queue.blind_spots()
+        };
+        if let Some(Span { start, .. }) = blind_spots.sampled {
+            let message = "The traces are sampled, so the counts cover only a part of the traffic.";
+            report.notice(Warning::new(WarningCode::Sampled, start, message));
+        }
+        if let Some(warning) = &blind_spots.unwired {
             report.warnings.retain(|general| general.code != WarningCode::NotWired);
             report.warn(warning.clone());
         }
@@ -65,7 +81,7 @@ impl Answer {
         let mutes = if matches!(reading, Err(StoreError::Forked)) { Vec::new() } else { queue.mutes.at(now) };
         apply_mutes(&mut report, &incidents, &mutes);
         let json = serde_json::to_string(&report.shortened()).unwrap_or_default();
-        Arc::new(Self { report, json, reading, incidents, routing, mutes, unwired })
+        Arc::new(Self { report, json, reading, incidents, routing, mutes, blind_spots })
     }
 
     /// The report on one route, unless there is no such route.
@@ -106,8 +122,7 @@ struct ProbeQueue {
     source: Mutex<ModelSource>,
     mutes: Mutes,
     clock: Clock,
-    /// Why the host's integration cannot record everything, once it has said so.
-    unwired: Mutex<Option<Warning>>,
+    blind_spots: Mutex<BlindSpots>,
 }
 
 #[derive(Default)]
@@ -125,8 +140,8 @@ struct State {
 impl Prober {
     pub(super) fn start(stores: Stores, source: ModelSource, mutes: Mutes, clock: Clock) -> Self {
         let (stores, source) = (Mutex::new(stores), Mutex::new(source));
-        let (state, asked, unwired) = (Mutex::default(), Condvar::new(), Mutex::default());
-        let queue = Arc::new(ProbeQueue { state, asked, stores, source, mutes, clock, unwired });
+        let (state, asked, blind_spots) = (Mutex::default(), Condvar::new(), Mutex::default());
+        let queue = Arc::new(ProbeQueue { state, asked, stores, source, mutes, clock, blind_spots });
         queue.spawn();
         Self { queue, fork: forkguard::new() }
     }
@@ -134,8 +149,13 @@ impl Prober {
     pub(super) fn report_unwired(&self, message: Option<&str>) {
         if !self.is_inherited() {
             let warn = |message| Warning::new(WarningCode::NotWired, self.queue.clock.now(), message);
-            *lock(&self.queue.unwired) = message.map(warn);
+            lock(&self.queue.blind_spots).unwired = message.map(warn);
         }
+    }
+
+    pub(super) fn report_sampled(&self) {
+        let now = self.queue.clock.now();
+        lock(&self.queue.blind_spots).sampled.get_or_insert(now..now).end = now;
     }
 
     pub(super) fn join_probe(&self) -> Arc<SharedProbe> {
@@ -221,6 +241,12 @@ impl Drop for Prober {
 }
 
 impl ProbeQueue {
+    fn blind_spots(&self) -> BlindSpots {
+        let mut blind_spots = lock(&self.blind_spots);
+        blind_spots.sampled.take_if(|sampled| self.clock.now() - sampled.end > HOUR);
+        blind_spots.clone()
+    }
+
     fn spawn(self: &Arc<Self>) {
         let queue = self.clone();
         // With no thread every probe is overdue, and says so.
@@ -246,7 +272,7 @@ impl ProbeQueue {
             let answer = match last
                 .as_ref()
                 .filter(|last| !are_mutes_new && is_same(last))
-                .filter(|(last, _)| last.unwired == *lock(&self.unwired))
+                .filter(|(last, _)| last.blind_spots == self.blind_spots())
             {
                 Some((same, _)) => same.clone(),
                 None => Answer::new(

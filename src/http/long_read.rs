@@ -2,11 +2,11 @@
 
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use async_lock::Semaphore;
 use event_listener::Event;
 
 use super::response::Response;
@@ -22,19 +22,8 @@ const CHECK_EVERY: Duration = Duration::from_millis(150);
 
 /// A read that hangs keeps its place, so that it cannot use up the host's threads.
 pub(super) struct LongReads {
-    max: usize,
-    running: AtomicUsize,
+    places: Arc<Semaphore>,
     finished: Event,
-}
-
-/// A place among the running reads.
-struct Permit(Arc<LongReads>);
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Ordering::SeqCst);
-        self.0.finished.notify(usize::MAX);
-    }
 }
 
 /// Stops the read however its caller leaves.
@@ -49,7 +38,7 @@ impl Drop for CancelOnDrop {
 
 impl LongReads {
     pub(super) fn new(max: usize) -> Arc<Self> {
-        Arc::new(Self { max, running: AtomicUsize::new(0), finished: Event::new() })
+        Arc::new(Self { places: Arc::new(Semaphore::new(max)), finished: Event::new() })
     }
 
     /// Probes tell a long read from a store that hangs, within a second.
@@ -63,14 +52,15 @@ impl LongReads {
         let mut unstarted = Some(read);
         while !wait.is_cancelled() && start.elapsed() < READ_TIMEOUT {
             let finished = self.finished.listen();
-            if let Some(permit) = unstarted.as_ref().and_then(|_| self.permit())
+            if let Some(permit) = unstarted.as_ref().and_then(|_| self.places.try_acquire_arc())
                 && let Some(read) = unstarted.take()
             {
-                let (cancel, outcome) = (stop.0.clone(), outcome.clone());
+                let (reads, cancel, outcome) = (self.clone(), stop.0.clone(), outcome.clone());
                 thread::Builder::new().name("gwhealth-read".into()).spawn(move || {
                     let read = catch_unwind(AssertUnwindSafe(|| read(cancel)));
                     *lock(&outcome) = Some(read.unwrap_or(Err(StoreError::Io(ErrorKind::Interrupted))));
                     drop(permit);
+                    reads.finished.notify(usize::MAX);
                 })?;
             }
             if lock(&outcome).is_none() {
@@ -82,14 +72,6 @@ impl LongReads {
             wait.probe(health).await.reading.as_ref().map_err(Clone::clone)?;
         }
         Err(StoreError::Timeout)
-    }
-
-    fn permit(self: &Arc<Self>) -> Option<Permit> {
-        let one_more = |running| (running < self.max).then_some(running + 1);
-        self.running
-            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_more)
-            .ok()
-            .map(|_| Permit(self.clone()))
     }
 }
 
@@ -112,7 +94,7 @@ mod tests {
         let recorder = Recorder::builder().db(folder.path().join("health.db")).start();
         recorder.flush(Duration::from_secs(60)).unwrap();
         let (health, reads) = (Health::builder().db(recorder.path()).build(), LongReads::new(1));
-        let has_stopped = || poll(Duration::from_secs(60), || reads.permit()).is_some();
+        let has_stopped = || poll(Duration::from_secs(60), || reads.places.try_acquire_arc()).is_some();
 
         let (first, second) = (health.clone(), health.clone());
         let read = move |stop| endless(&first, stop);

@@ -20,13 +20,18 @@ use crate::otlp::{DecodeError, Encoding, Export, Receiver};
 const MAX_DECODING: usize = 2;
 
 pub(super) struct Traces {
+    health: Health,
     receiver: Receiver,
     decoding: Arc<Semaphore>,
 }
 
 impl Traces {
     pub(super) fn start(health: &Health) -> std::io::Result<Self> {
-        Ok(Self { receiver: Receiver::start(health)?, decoding: Arc::new(Semaphore::new(MAX_DECODING)) })
+        Ok(Self {
+            health: health.clone(),
+            receiver: Receiver::start(health)?,
+            decoding: Arc::new(Semaphore::new(MAX_DECODING)),
+        })
     }
 
     pub(super) async fn stop(&self) {
@@ -70,6 +75,9 @@ impl Traces {
         } else {
             (decode(&upload, encoding)?, permit)
         };
+        if export.is_sampled {
+            self.health.report_sampled();
+        }
         let rejected = export.rejected;
         self.receiver.receive(export).await.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, error))?;
         Ok(rejected)

@@ -223,6 +223,7 @@ pub(super) fn headline(warnings: &[&Warning]) -> String {
         Code::FleetUnreachable => "the fleet's database cannot be used".into(),
         Code::FleetGap => "some events of the fleet may be missing".into(),
         Code::NotifyFailing => "a notification target is failing".into(),
+        Code::Sampled => "only a part of the traffic is counted".into(),
         Code::ErrorsCapped | Code::EventsShed | Code::DetailsPruned => {
             "some details of events are not kept".into()
         }

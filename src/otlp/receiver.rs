@@ -14,7 +14,7 @@ use super::request::Record;
 use super::trace::SETTLE;
 use crate::clock::{Clock, Micros, is_due, micros};
 use crate::health::Health;
-use crate::log::{self, Once};
+use crate::log;
 use crate::store::{
     Batch, Heartbeat, Receipt, Sender, Series, StoreError, Writer, fingerprint, retry_transient,
 };
@@ -145,10 +145,6 @@ impl Recording {
                     Receipt { key, body: key, status: 200, answer: String::new() },
                 ));
             }
-        }
-        if export.is_sampled {
-            static LOGGED: Once = Once::new();
-            LOGGED.defer(|| tracing::warn!(target: "gwhealth", "the traces are sampled, so the counts cover only a part of the traffic"));
         }
         export.spans.into_iter().for_each(|span| self.joiner.add(span, now));
         self.count(Joiner::make_room);

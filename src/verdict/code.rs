@@ -115,6 +115,8 @@ pub enum WarningCode {
     EventsShed,
     /// The size limit keeps less than the policy says. Only ever a notice.
     DetailsPruned,
+    /// Traces of the last hour said that they were sampled. Only ever a notice.
+    Sampled,
 }
 
 impl WarningCode {

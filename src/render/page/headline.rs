@@ -138,6 +138,7 @@ fn words(warning: &Warning) -> String {
         Code::NotifyFailing => "Notifications cannot be sent".into(),
         Code::StoreReset => "The store was replaced".into(),
         Code::NoTraffic => format!("Unusually quiet{on_route}"),
+        Code::Sampled => "Only a part of the traffic is counted".into(),
         Code::ErrorsCapped => "Many calls failed in the last hour".into(),
         Code::EventsShed | Code::DetailsPruned => "Some events are kept only as counts".into(),
     }

@@ -164,11 +164,11 @@ fn sampling_is_noticed_where_the_spans_show_it() {
         span.0["traceState"] = state.into();
         accept(&served, &[span]);
     };
-    let is_told = || served.log.lock().unwrap().contains("sampled");
+    let is_told = || served.deep()["notices"].to_string().contains(r#""code":"sampled""#);
     post_with("ot=th:0");
     assert!(!is_told());
     post_with("vendor=1,ot=rv:0123456789abcd;th:c");
-    eventually("the notice", is_told);
+    assert!(is_told());
 }
 
 #[tokio::test]
