@@ -66,6 +66,8 @@ pub(crate) struct Report {
     workers: Workers,
     #[serde(default)]
     warnings: Vec<Warning>,
+    #[serde(default)]
+    notices: Vec<Warning>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,7 +100,12 @@ impl Expectations {
         let expects_chain =
             self.expect_fallbacks.is_some() || self.route.is_some() && self.expect_model.is_some();
         let mut explained = Status::Ok;
-        for Warning { code, message } in &report.warnings {
+        // A rollout is only a notice, but until it is over some workers do not run the expected chain.
+        let rollout = report
+            .notices
+            .iter()
+            .filter(|notice| expects_chain && notice.code.parse() == Ok(WarningCode::ConfigDrift));
+        for Warning { code, message } in report.warnings.iter().chain(rollout) {
             let known = code.parse::<WarningCode>().ok();
             explained = explained.max(known.map_or(Status::Ok, Status::after));
             let is_broken = known == Some(WarningCode::ConfigDrift) && expects_chain;

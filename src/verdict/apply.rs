@@ -69,7 +69,7 @@ impl<'a> Second<'a> {
         match series.effect {
             Effect::Error => {
                 explain(&mut route.why_errors, &route.lost, series, n);
-                if !told(route.told_outcome) && !is_told_elsewhere {
+                if series.is_asked_for && !told(route.told_outcome) && !is_told_elsewhere {
                     route.lost.add_tries(&LOST, at, n);
                 }
                 self.calls_failed(series, at, n);
@@ -241,11 +241,15 @@ impl<'a> Series<'a> {
         let times = times.into_iter().filter(move |(measure, times)| {
             !times.is_empty() && (*measure != Measure::Duration || is_only_timed)
         });
+        let prompt_tokens = tally.input_tokens.total / tally.input_tokens.n.max(1);
         let (hits, misses) = (tally.cache_hits.total, tally.cache_hits.n - tally.cache_hits.total);
         let cache = (hits + misses > 0).then_some((Measure::Cache, Sample::Cache { hits, misses }));
         let served = key.served_model_id.filter(|&name| name != OTHER).zip(key.model_id);
         let served =
             served.map(|(name, called)| (Measure::Served, Sample::Served { name, called, n: tally.n }));
-        times.map(|(measure, times)| (measure, Sample::Times(times))).chain(cache).chain(served)
+        times
+            .map(move |(measure, times)| (measure, Sample::Times { times, prompt_tokens }))
+            .chain(cache)
+            .chain(served)
     }
 }

@@ -63,7 +63,8 @@ impl Judge {
         if std::mem::replace(&mut self.last_minute, minute.start) / period != minute.start / period {
             self.subjects.forget_idle(minute.start, defaults);
         }
-        let traffic = Traffic::new(minute, &mut self.subjects, defaults);
+        let counts = minute.settled(defaults);
+        let traffic = Traffic::new(minute, &counts, &mut self.subjects, defaults);
         if !traffic.is_exact {
             self.open.inexact_until = minute.start + MINUTE;
         }

@@ -87,6 +87,8 @@ pub(super) const HISTORY: f32 = 20.0;
 pub(super) const USUAL_ANSWERS: f32 = 2000.0;
 /// A slow answer takes this many times the usual, and longer than nine in ten do.
 pub(super) const TIMES_SLOWER: f32 = 2.5;
+/// Reading a longer prompt than this takes most of a call, so it may take longer in proportion.
+pub(super) const HUGE_PROMPT_TOKENS: f32 = 200_000.0;
 /// Nobody notices a shorter wait.
 pub(super) const MIN_SLOW_MS: u32 = 250;
 /// What has been unusual for this long is the new usual.

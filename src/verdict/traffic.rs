@@ -1,5 +1,7 @@
 //! Finds what each of a minute's series concerns, and puts its events in the order of their times.
 
+use std::borrow::Cow;
+
 use super::defaults::Defaults;
 use super::incident::{DRIFT, count};
 use super::ledger::{Failures, Harm, Place};
@@ -62,6 +64,8 @@ pub(super) struct Series<'a> {
     pub last: Micros,
     /// How long one of its answers may have taken.
     pub longest: Micros,
+    /// Whether clients surely ask for its route. The model of an error with no route may be only a fallback.
+    pub is_asked_for: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -102,15 +106,40 @@ pub(super) struct Traffic<'a> {
     pub is_exact: bool,
 }
 
-impl<'a> Traffic<'a> {
-    pub(super) fn new(minute: &Minute<'a>, subjects: &mut Subjects, defaults: &'a Defaults) -> Self {
-        // Answers come first, since they tell the model of a route. Nothing may depend on the order of commits.
-        let mut counts = minute.counts.clone();
-        counts.sort_unstable_by_key(|&(key, tally)| {
-            (key.kind == Kind::Error, key.reason.is_some(), tally.n, key)
+impl<'a> Minute<'a> {
+    /// Its counts with the requested model filled in, and in an order that does not depend on that of the commits.
+    pub(super) fn settled(&self, defaults: &'a Defaults) -> Vec<(SeriesKey<'a>, Cow<'a, Tally>)> {
+        let settle = |&(key, tally): &(SeriesKey<'a>, &'a Tally)| match key.kind {
+            Kind::Error => (key, Cow::Borrowed(tally)),
+            Kind::Decision | Kind::Unanswered => (
+                SeriesKey { requested_model_id: defaults.meant(self.start, key), ..key },
+                Cow::Borrowed(tally),
+            ),
+        };
+        let mut counts: Vec<_> = self.counts.iter().map(settle).collect();
+        counts.sort_unstable_by_key(|(key, _)| *key);
+        counts.dedup_by(|(key, tally), (earlier, sum)| {
+            if key == earlier {
+                sum.to_mut().merge(tally);
+            }
+            key == earlier
         });
+        // Answers tell the model of a route, so they come before failures, and the busiest has the last word.
+        counts.sort_by_key(|(key, tally)| (key.kind == Kind::Error, key.reason.is_some(), tally.n));
+        counts
+    }
+}
+
+impl<'a> Traffic<'a> {
+    /// `counts` are the minute's [settled](Minute::settled) ones.
+    pub(super) fn new(
+        minute: &Minute<'a>,
+        counts: &'a [(SeriesKey<'a>, Cow<'a, Tally>)],
+        subjects: &mut Subjects,
+        defaults: &'a Defaults,
+    ) -> Self {
         let series =
-            counts.into_iter().map(|(key, tally)| Series::new(minute.start, key, tally, subjects, defaults));
+            counts.iter().map(|(key, tally)| Series::new(minute.start, *key, tally, subjects, defaults));
         let mut series: Vec<_> = series.collect();
         series.sort_by_key(|series| series.effect);
         let mut traffic =
@@ -210,7 +239,6 @@ impl<'a> Series<'a> {
         defaults: &'a Defaults,
     ) -> Self {
         let meant = meant(minute, key, subjects, defaults);
-        let key = if key.kind == Kind::Error { key } else { SeriesKey { requested_model_id: meant, ..key } };
         let effect = match (key.kind, key.is_own_fault()) {
             (Kind::Error, false) => Effect::Error,
             (Kind::Error, true) => Effect::Invalid,
@@ -236,6 +264,11 @@ impl<'a> Series<'a> {
             route: index_of(&mut subjects.routes, route_key),
             without_route: without_route.flatten(),
             called: None,
+            is_asked_for: key.route.is_some()
+                || effect != Effect::Error
+                || meant.is_none_or(|model| {
+                    is_requested(minute, model, subjects) || defaults.is_first_choice(first, model)
+                }),
             first,
             last,
             longest: tally
@@ -369,14 +402,21 @@ fn meant<'a>(
     defaults: &'a Defaults,
 ) -> Option<&'a str> {
     if key.kind != Kind::Error {
-        return defaults.meant(minute, key);
+        return key.requested_model_id;
     }
     let chain = defaults.chain(minute + MINUTE - 1, key.route);
     let Some(called) = key.model_id.filter(|_| key.route.is_none()) else {
         return chain.map(ModelChain::model_id);
     };
     // An error with no route belongs to the default chain, or else to the requests for its own model.
-    let is_requested = subjects.models.get(called).is_some_and(|model| model.requested > minute - RELAPSE);
-    let chain = chain.filter(|chain| chain.models().any(|model| model == called));
-    if is_requested { Some(called) } else { chain.map(ModelChain::model_id) }
+    let is_requested = is_requested(minute, called, subjects);
+    match chain {
+        Some(chain) if !is_requested && chain.models().any(|model| model == called) => Some(chain.model_id()),
+        None if !is_requested && subjects.routes[ANY_ROUTE].model.is_empty() => None,
+        _ => Some(called),
+    }
+}
+
+fn is_requested(at: Micros, model: &str, subjects: &Subjects) -> bool {
+    subjects.models.get(model).is_some_and(|model| model.requested > at - RELAPSE)
 }

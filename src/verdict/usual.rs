@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::code::WarningCode as Code;
 use super::detector::Detector;
-use super::thresholds::{HISTORY, MIN_SLOW_MS, NEW_USUAL, TIMES_SLOWER, UNUSUAL, USUAL_ANSWERS};
+use super::thresholds::{
+    HISTORY, HUGE_PROMPT_TOKENS, MIN_SLOW_MS, NEW_USUAL, TIMES_SLOWER, UNUSUAL, USUAL_ANSWERS,
+};
 use crate::clock::Micros;
 use crate::counts::{Counts, latency};
 
@@ -95,7 +97,7 @@ pub(super) struct Newcomer {
 /// One series' answers in one minute.
 #[derive(Clone, Copy)]
 pub(super) enum Sample<'a> {
-    Times(&'a Counts),
+    Times { times: &'a Counts, prompt_tokens: i64 },
     Cache { hits: i64, misses: i64 },
     Served { name: &'a str, called: &'a str, n: i64 },
 }
@@ -123,7 +125,7 @@ impl Usual {
         // A fault must not become the usual.
         let mut is_usual = self.detector.is_well();
         match sample {
-            Sample::Times(times) => self.present.add(times.iter(), HISTORY / 2.0),
+            Sample::Times { times, .. } => self.present.add(times.iter(), HISTORY / 2.0),
             Sample::Cache { .. } => {}
             Sample::Served { name, .. } => {
                 self.note_newcomer(name, bad > 0, first);
@@ -138,8 +140,9 @@ impl Usual {
     /// How many of a sample's answers are unusual, and how many it has.
     fn count(&self, sample: Sample<'_>) -> (i64, i64) {
         match sample {
-            Sample::Times(times) => {
-                let slower = self.usual.mean + TIMES_SLOWER.log2() * f32::from(latency::PER_DOUBLING);
+            Sample::Times { times, prompt_tokens } => {
+                let times_slower = TIMES_SLOWER * (prompt_tokens as f32 / HUGE_PROMPT_TOKENS).max(1.0);
+                let slower = self.usual.mean + times_slower.log2() * f32::from(latency::PER_DOUBLING);
                 let limit = (slower.max(self.usual.high()) as u16).max(latency::bucket(MIN_SLOW_MS));
                 (times.iter().filter(|&(bucket, _)| bucket > limit).map(|(_, n)| n).sum(), times.total())
             }
@@ -155,7 +158,7 @@ impl Usual {
 
     fn learn(&mut self, sample: Sample<'_>) {
         match sample {
-            Sample::Times(times) => self.usual.add(times.iter(), USUAL_ANSWERS),
+            Sample::Times { times, .. } => self.usual.add(times.iter(), USUAL_ANSWERS),
             Sample::Cache { hits, misses } => {
                 self.usual.add([(0, hits), (1, misses)].into_iter().filter(|&(_, n)| n > 0), USUAL_ANSWERS);
             }

@@ -180,7 +180,7 @@ fn with_no_config_the_newest_live_announcement_gives_the_model() {
     assert_eq!((&store.deep()["fallbacks"], codes(&store.deep())), (&json!([BACKUP]), vec![]));
     reloaded.send([json!({ "type": "configured", "worker": "reloaded", "modelId": "acme/next" })]);
     eventually("the announcement", || store.deep()["modelId"] == "acme/next");
-    assert_eq!(codes(&store.deep()), ["config_drift"]);
+    assert_eq!(store.deep()["notices"][0]["code"], "config_drift");
     assert_eq!(store.deep()["workers"]["modelIds"], json!([PRIMARY, "acme/next"]));
     assert_eq!(store.number("SELECT count(*) FROM announcements"), 3);
 

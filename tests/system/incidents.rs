@@ -70,7 +70,7 @@ fn a_storm_is_told_with_its_fallback_recovery_and_workers() {
 1. acme/large fell back (rate_limit)
    When      2026-04-22 05:03:20 to 05:19:36 UTC (16m)
    Traffic   196 requests to backup/small (rate_limit)
-   Errors    196 failed calls (rate_limit)
+   Cause     05:03:20 to 05:19:35 acme/large: 196 failed calls (rate_limit, HTTP 429)
    Recovery  answering again at 05:19:40, 16m after the start
    Workers   05:25:00 w1 was reconfigured: acme/large with no fallback
 ";
@@ -142,6 +142,10 @@ fn the_counts_tell_the_same_story_once_details_are_gone() {
         json!([found["answers"], found["errors"], found["fallbacks"], found["incidents"][0]["errors"]])
     };
     assert_eq!(figures(&report(&store, &[])), figures(&before));
+    // A stray event from long ago must not have them judged again from counts that have no seconds.
+    let times = |found: &Value| json!([found["incidents"][0]["start"], found["incidents"][0]["exactTimes"]]);
+    store.record([answer(PRIMARY, 1e9)]);
+    assert_eq!(times(&report(&store, &[])), times(&before));
     let listed = store.run(&["errors", "--model", PRIMARY, "--json"]);
     assert!(listed.stdout.is_empty() && listed.stderr.contains("196 more errors"), "{listed:?}");
 }

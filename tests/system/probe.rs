@@ -88,7 +88,7 @@ fn warnings_are_1_and_an_outage_or_a_failed_status_is_2() {
     let store = Store::new();
     let _worker = store.worker("w1");
     store.record(repeat_n([error(PRIMARY, 401, now()), fallback(now())], 3).flatten());
-    expect(&store, "", 1, "routing_drift: 100% of 3 requests for acme/large since");
+    expect(&store, "", 1, "routing_drift: acme/large is falling back: 100% of 3 requests since");
     expect(&store, "--ignore routing_drift", 1, "model_failing");
     expect(&store, "--ignore routing_drift,model_failing", 0, "fallbacks=3;");
     store.record([error(BACKUP, 401, now())]);

@@ -72,11 +72,12 @@ fn a_quiet_gateway_keeps_its_warnings_until_the_model_answers() {
 
 #[test]
 fn lines_with_no_timestamps_are_judged_in_their_order() {
-    let cases: [(&[u16], bool); 6] = [
+    let cases: [(&[u16], bool); 7] = [
+        (&[500; 8], true),
         (&[401], true),
         (&[404], true),
         (&[429, 500], false),
-        (&[429, 500, 429], true),
+        (&[429, 500, 429], false),
         (&[400, 400, 400, 500, 500], false),
         (&[500, 500, 401, 200, 500, 500], false),
     ];
@@ -87,7 +88,7 @@ fn lines_with_no_timestamps_are_judged_in_their_order() {
             200 => json!({ "type": "decision", "modelId": PRIMARY }),
             _ => json!({ "type": "error", "modelId": PRIMARY, "status": status }),
         }));
-        assert_eq!(codes(&store.deep()) == ["model_failing"], fails, "{statuses:?}");
+        assert_eq!(codes(&store.deep()).contains(&"model_failing"), fails, "{statuses:?}");
     }
 }
 
@@ -111,7 +112,10 @@ fn a_silent_drift_shows_by_the_announcements_or_else_by_the_config() {
     let store = Store::new();
     let at = now() - 600.0;
     store.record([answer(PRIMARY, at)].into_iter().chain((1..9).map(|n| answer(BACKUP, at + f64::from(n)))));
-    assert_eq!(codes(&store.deep()), ["no_default_model"]);
+    assert_eq!(
+        (warned(store.deep()), listed(&store.deep()["notices"])),
+        (Vec::new(), vec!["no_default_model".into()])
+    );
     store.config();
     assert_eq!(warned(store.deep()), ["routing_drift acme/large"]);
     assert_eq!(incidents(&store, &["--config", "gateway.json"])[0]["kind"], "drift");
@@ -132,6 +136,95 @@ fn a_rolling_change_of_model_is_no_drift() {
     );
     assert_eq!(codes(&store.deep()), ["config_drift"]);
     assert!(incidents(&store, &[]).is_empty());
+}
+
+#[test]
+fn a_rollout_is_a_notice_at_first_and_fallbacks_that_are_left_out_are_not_compared() {
+    let store = Store::new();
+    store.config();
+    let started = |worker, model, age| json!({ "type": "started", "worker": worker, "modelId": model, "tracks": ["routing"], "timestamp": now() - age });
+    let old = store.worker_with(started("old", "acme/previous", 900.0));
+    let _new = store.worker_with(started("new", PRIMARY, 18.0));
+    assert_eq!(
+        (warned(store.deep()), listed(&store.deep()["notices"])),
+        (Vec::new(), vec!["config_drift acme/large".into()])
+    );
+    old.finish();
+    assert_eq!((warned(store.deep()), listed(&store.deep()["notices"])), (Vec::new(), Vec::new()));
+}
+
+#[test]
+fn a_dead_key_concerns_only_the_routes_that_use_it() {
+    let (store, _worker) = gateway();
+    let call = |route, deployment, event| with(event, json!({ "route": route, "deployment": deployment }));
+    store.record([
+        call("b", "east", answer(PRIMARY, now())),
+        call("a", "west", error(PRIMARY, 401, now())),
+        call("a", "east", answer(PRIMARY, now())),
+    ]);
+    assert_eq!(["a", "b"].map(|route| store.run(&["probe", "--route", route]).code), [1, 0]);
+}
+
+#[test]
+fn one_failing_worker_is_named_with_the_clients_that_it_hit() {
+    let ((store, _worker), start) = (gateway(), now() - 300.0);
+    store.record((0..600).flat_map(|number| {
+        let (at, worker) = (start + f64::from(number) / 2.0, format!("w{}", number % 4));
+        let lost =
+            json!({ "type": "unanswered", "reason": "transport", "client": "search", "timestamp": at });
+        let events = if worker == "w2" && number > 200 {
+            vec![error(PRIMARY, 502, at), lost]
+        } else {
+            vec![answer(PRIMARY, at)]
+        };
+        events.into_iter().map(move |event| with(event, json!({ "worker": worker, "route": "chat" })))
+    }));
+    let report = store.deep();
+    assert_eq!(
+        (warned(report.clone()), &report["warnings"][0]["worker"]),
+        (vec!["worker_failing".into(), "requests_lost chat".into()], &json!("w2"))
+    );
+    let [incident] = &incidents(&store, &[])[..] else { panic!() };
+    assert_eq!(
+        json!([incident["modelId"], incident["unanswered"], incident["clients"]]),
+        json!([null, 100, { "search": 100 }])
+    );
+}
+
+/// An outage of a quiet route, and after it more counts than one probe judges.
+fn outage_before_much_history() -> (Store, Process, f64) {
+    let (store, start) = (Store::new(), now() - 7.0 * 3600.0);
+    let routes = json!({ "rare": { "modelId": "acme/rare" } });
+    let worker = store.worker_with(json!({ "type": "started", "worker": "w", "modelId": PRIMARY, "routes": routes, "tracks": ["routing"], "timestamp": start }));
+    let lost = (1..9).map(|n| json!({ "type": "unanswered", "route": "rare", "reason": "server", "timestamp": start + f64::from(n) }));
+    let busy = (0..120_000).map(|n| {
+        let model = format!("lab/m{}", n % 300);
+        with(answer(&model, start + 60.0 + f64::from(n) / 5.0), json!({ "requestedModelId": model }))
+    });
+    store.record(lost.chain(busy));
+    (store, worker, start)
+}
+
+#[test]
+fn neither_a_late_event_nor_lost_or_damaged_state_turns_an_outage_ok() {
+    let (store, _worker, start) = outage_before_much_history();
+    let running = store.health().build();
+    let never_ok = |health: &Health| {
+        eventually("the outage", || {
+            let report = serde_json::to_value(health.deep()).unwrap();
+            assert_ne!(report["verdict"], "ok");
+            codes(&report) == ["outage"]
+        });
+    };
+    never_ok(&running);
+    store.record([answer(PRIMARY, start + 30.0)]);
+    (0..3).for_each(|_| never_ok(&running));
+    for damage in ["UPDATE _judges SET state = CAST(x'00' || state AS BLOB)", "DELETE FROM _judges"] {
+        let sql = rusqlite::Connection::open(&store.db).unwrap();
+        sql.busy_timeout(TIMEOUT).and_then(|()| sql.execute_batch(damage)).unwrap();
+        never_ok(&store.health().build());
+        assert_eq!(store.run(&["probe"]).code, 2);
+    }
 }
 
 #[test]
@@ -193,7 +286,7 @@ fn one_route_is_judged_alone_and_compared_with_what_workers_announced() {
         let routes = json!({ "chat": { "modelId": PRIMARY }, "claude": { "modelId": "c/big", "fallbacks": [fallback] } });
         json!({ "type": "started", "worker": worker, "modelId": PRIMARY, "routes": routes, "tracks": ["routing"] })
     };
-    let _worker = store.worker_with(started("w1", "c/small"));
+    let _worker = store.worker_with(with(started("w1", "c/small"), json!({ "timestamp": now() - 900.0 })));
     let served = store.serve(&[]);
     let exits = |flags: &[&str]| {
         let local = store.run(&[&["probe"], flags].concat());
@@ -209,18 +302,18 @@ fn one_route_is_judged_alone_and_compared_with_what_workers_announced() {
         [2, 3]
     );
 
-    let other = store.worker_with(started("w2", "c/tiny"));
+    let other = store.worker_with(with(started("w2", "c/tiny"), json!({ "timestamp": now() - 600.0 })));
     assert_eq!(warned(store.deep()), ["config_drift c/big claude"]);
     assert_eq!([exits(&[]), exits(&["--expect-fallbacks="]), exits(&["--route", "chat"])], [1, 2, 0]);
     other.finish();
 
     store.record(repeat_n(json!({ "type": "unanswered", "route": "claude", "reason": "server" }), 6));
-    assert_eq!(warned(store.deep()), ["outage c/big claude", "model_failing c/big claude"]);
+    assert_eq!(warned(store.deep()), ["outage c/big claude"]);
     assert_eq!([exits(&[]), exits(&["--route", "claude"]), exits(&["--route", "chat"])], [2, 2, 0]);
 }
 
 #[test]
-fn each_route_of_a_failing_model_has_its_state() {
+fn each_route_that_falls_back_has_that_state() {
     let ((store, _worker), start) = (gateway(), now() - 60.0);
     store.record((0..30).flat_map(|second| {
         let (at, route) = (start + f64::from(second), ["chat", "code", "other"][second as usize % 3]);
@@ -232,7 +325,7 @@ fn each_route_of_a_failing_model_has_its_state() {
     }));
     let rows = crate::listings::rows(&store, &["routes"]);
     let state = |route: &str| rows.iter().find(|row| row["route"] == route).unwrap()["state"].clone();
-    assert_eq!(["chat", "code", "other"].map(state), ["failing", "failing", "ok"]);
+    assert_eq!(["chat", "code", "other"].map(state), ["drifting", "drifting", "ok"]);
 }
 
 /// Four hours in which each model has a few faults, by time.

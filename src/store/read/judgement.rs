@@ -126,15 +126,13 @@ impl JudgementCache {
     /// Works on a new base from the newest saved judge. The old one serves until the new one is ready.
     fn catch_up(&mut self, view: &View<'_>, end: Micros) -> Result<()> {
         let (config, seq) = (self.config.as_deref(), view.metadata.seq);
-        let saved = view.starting_point(end, config)?;
-        let begun =
-            self.catching_up.take().filter(|begun| (saved.unwrap_or(0)..=end).contains(&begun.replay.at));
+        let mut saved = view.replay_from(view.starting_point(end, config)?)?;
+        let begun = self.catching_up.take().filter(|begun| (saved.at..=end).contains(&begun.replay.at));
         let CatchingUp { mut replay, began_with } = match begun {
             Some(begun) => begun,
             None => {
-                let mut replay = view.replay_from(saved)?;
-                replay.closed = view.newest_incidents(&(end - DAY..replay.at), MAX_CLOSED)?;
-                CatchingUp { replay, began_with: seq }
+                saved.closed = view.newest_incidents(&(end - DAY..saved.at), MAX_CLOSED)?;
+                CatchingUp { replay: saved, began_with: seq }
             }
         };
         let is_near = view.reach_back(&(replay.at..end), MAX_PROBE_ROWS)? == replay.at;

@@ -58,6 +58,16 @@ fn slow_generation_in_one_region_names_that_region_and_its_speed() {
 }
 
 #[test]
+fn a_huge_prompt_may_take_longer() {
+    let timed =
+        |tokens, ms| vec![answer(MAIN).with(Field::InputTokens, tokens).with(Field::FirstTokenMs, ms)];
+    for (tokens, expected) in [(800_000, ""), (100_000, "model_slow acme/large")] {
+        let scene = Scene::new().every(30.0, -HOURS, 0.0, |_| timed(100_000, 2000));
+        assert_eq!(scene.every(30.0, 0.0, HOURS, |_| timed(tokens, 12_000)).warned(HOURS), expected);
+    }
+}
+
+#[test]
 fn a_cache_is_missed_only_where_it_usually_hits() {
     for (usual_misses, expected) in [(30, "cache_missed acme/large"), (2, "")] {
         let request = |number: usize| {
