@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
@@ -18,6 +19,7 @@ use crate::otlp::{DecodeError, Encoding, Export, Receiver};
 
 /// A small post can unpack to a large one, so only a few are decoded at once.
 const MAX_DECODING: usize = 2;
+const TURN_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Traces {
     health: Health,
@@ -64,7 +66,11 @@ impl Traces {
         };
         let upload = Upload::read(request.into_body(), budget).await?;
         // It is held while the spans are queued too, which bounds the memory that they take.
-        let permit = self.decoding.clone().acquire_owned().await.map_err(|_| STOPPING)?;
+        let permit = tokio::time::timeout(TURN_TIMEOUT, self.decoding.clone().acquire_owned()).await;
+        let permit = permit
+            .ok()
+            .and_then(Result::ok)
+            .ok_or((StatusCode::SERVICE_UNAVAILABLE, "too many posts at once"))?;
         let (export, _permit) = if is_gzip || upload.bytes.len() > MAX_INLINE_BYTES {
             let budget = budget.clone();
             let work = move || {

@@ -12,6 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(super) const MAX_BODY_BYTES: usize = 64 << 20;
 /// Parsing a larger body on the server's thread would hold up the probes.
 pub(super) const MAX_INLINE_BYTES: usize = 64 << 10;
+/// The most that is set aside for a body on its sender's word alone.
+const MAX_RESERVED_BYTES: u64 = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) const TOO_LARGE: (StatusCode, &str) =
@@ -57,7 +59,8 @@ impl Upload {
         if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
             return Err(TOO_LARGE.into());
         }
-        let mut upload = Self::default();
+        let expected = body.size_hint().lower().min(MAX_RESERVED_BYTES) as usize;
+        let mut upload = Self { bytes: Vec::with_capacity(expected), share: None };
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the body broke off"))?;
             upload.append(frame.data_ref().map_or(&[], |data| data), budget)?;

@@ -205,6 +205,10 @@ impl WireSpan<'_> {
 impl Call {
     fn new(wire: &WireSpan<'_>, role: Role) -> Self {
         let attributes = &wire.attributes;
+        let agent = attributes.text(Fact::Agent).map(bounded);
+        if role == Role::Agent && !wire.has_failed() {
+            return Self { agent, ..Self::default() };
+        }
         let (provider, served_model) = (attributes.text(Fact::Provider), attributes.text(Fact::ServedModel));
         let model = attributes.text(Fact::Model).map(Cow::from).or_else(|| model_in_settings(attributes));
         let model = model.as_deref().or(served_model);
@@ -213,14 +217,16 @@ impl Call {
         let is_route =
             |served: &&str| Some(*served) == route && !model.is_some_and(|model| model.ends_with(served));
         let model_id = model.map(|model| match provider {
-            Some(provider) if !model.contains('/') => format!("{provider}/{model}").into(),
+            Some(provider) if !model.contains('/') => [provider, "/", model].concat().into(),
             _ => Cow::from(model),
         });
         let time = |fact, unit: f64| Duration::try_from_secs_f64(attributes.number(fact)? * unit).ok();
-        let mentions =
-            |fact, word| attributes.text(fact).is_some_and(|text| text.to_lowercase().contains(word));
+        let mentions = |fact, word: &str| {
+            let text = attributes.text(fact).unwrap_or_default().as_bytes();
+            text.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+        };
         Self {
-            agent: attributes.text(Fact::Agent).map(bounded),
+            agent,
             route: route.map(bounded),
             model: model_id.as_deref().map(bounded),
             provider: provider.map(bounded),

@@ -288,6 +288,9 @@ impl Trace {
 
     /// Keeps the open calls with their ancestors, and the spans that are too new to be judged.
     fn forget(&mut self, open: &[usize], is_ready: impl Fn(&Node) -> bool) {
+        if open.is_empty() {
+            return self.nodes.retain(|node| !is_ready(node));
+        }
         let mut is_kept: Vec<_> = self.nodes.iter().map(|node| !is_ready(node)).collect();
         for at in open.iter().flat_map(|&at| std::iter::once(at).chain(self.ancestors(at))) {
             is_kept[at] = true;
