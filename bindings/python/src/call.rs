@@ -8,6 +8,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::evidence::{classify, publish};
+use crate::fields::Fields;
 use crate::value::{Argument, name};
 
 /// Times one call to a provider, and records how it ends. Only its first ending counts.
@@ -53,6 +54,13 @@ impl Call {
         state.call.take()
     }
 
+    pub fn add(&self, fields: &Fields<'_>) {
+        let values = fields.values();
+        if let Some(call) = &mut self.state().call {
+            values.into_iter().for_each(|(field, value)| call.set(field, value));
+        }
+    }
+
     fn fail_with(&self, error: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, mut state) = (error.py(), self.state());
         let (earlier, in_stream) = (state.earlier.take(), state.has_tokens);
@@ -74,9 +82,18 @@ impl Call {
         state.call.iter().for_each(gwhealth::Call::token);
     }
 
+    /// Adds fields, such as the tokens and the cost, to the event that will end the call.
+    #[pyo3(signature = (**fields))]
+    fn set(&self, fields: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
+        Fields::of(fields).map(|fields| self.add(&fields))
+    }
+
     /// Records that the answer is complete.
-    fn answered(&self) {
+    #[pyo3(signature = (**fields))]
+    fn answered(&self, fields: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
+        self.set(fields)?;
         self.end().into_iter().for_each(gwhealth::Call::answered);
+        Ok(())
     }
 
     /// Records that the call failed. Like `diagnose`, it logs the diagnostic and returns it.
@@ -86,6 +103,7 @@ impl Call {
         py: Python<'py>,
         evidence: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        self.add(&Fields::take_from(evidence)?);
         let provider = self.provider.as_ref().map(|provider| provider.bind(py));
         let diagnostic = classify(py, name(Some(self.model_id.bind(py))), name(provider), evidence)?;
         if let Some(call) = self.end() {
@@ -130,7 +148,7 @@ impl Call {
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         match error {
-            None => self.answered(),
+            None => self.answered(None)?,
             Some(error) if error.is_instance_of::<PyException>() && !self.state().has_ended => {
                 self.fail_with(error)?
             }

@@ -2,6 +2,7 @@
 
 mod call;
 mod evidence;
+mod fields;
 mod health;
 mod http;
 mod log;

@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::call::Call;
 use crate::evidence::{classify, publish};
+use crate::fields::Fields;
 use crate::log;
 use crate::value::{self, Argument, millis, name, name_or_number, value};
 
@@ -25,6 +26,8 @@ struct State {
     recorder: Option<gwhealth::Recorder>,
     /// Whether events are ignored, where otherwise they would start a worker.
     closed: bool,
+    /// Whether it only passes events on, so that its end is no worker's.
+    is_relay: bool,
 }
 
 impl State {
@@ -44,7 +47,8 @@ impl Recorder {
 
     /// Starts timing one call to a provider. Use it in a `with` statement, in sync or async code.
     #[pyo3(signature = (
-        model_id, *, route=None, deployment=None, provider=None, requested_model_id=None, fallback_reason=None
+        model_id, *, route=None, deployment=None, provider=None, requested_model_id=None, fallback_reason=None,
+        **fields
     ))]
     fn call(
         &self,
@@ -54,7 +58,9 @@ impl Recorder {
         provider: Argument<'_, '_>,
         requested_model_id: Argument<'_, '_>,
         fallback_reason: Argument<'_, '_>,
+        fields: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Call> {
+        let fields = Fields::of(fields)?;
         let (route, deployment) = (name_or_number(route), name_or_number(deployment));
         let reason = value(fallback_reason).reason();
         let decision = Decision {
@@ -65,13 +71,15 @@ impl Recorder {
             deployment: deployment.as_deref(),
             ..Decision::new(name(Some(model_id)).unwrap_or_default())
         };
-        Ok(Call::new(self.record(model_id.py(), |recorder| recorder.call(decision))?, model_id, provider))
+        let call = Call::new(self.record(model_id.py(), |recorder| recorder.call(decision))?, model_id, provider);
+        call.add(&fields);
+        Ok(call)
     }
 
     /// Records that `model_id` answered a request. It neither waits nor raises for a store fault.
     #[pyo3(signature = (
         model_id, *, route=None, deployment=None, provider=None, requested_model_id=None, fallback_reason=None,
-        duration_ms=None, first_token_ms=None, timestamp=None
+        duration_ms=None, first_token_ms=None, timestamp=None, **fields
     ))]
     fn record_decision(
         &self,
@@ -84,7 +92,9 @@ impl Recorder {
         duration_ms: Argument<'_, '_>,
         first_token_ms: Argument<'_, '_>,
         timestamp: Argument<'_, '_>,
+        fields: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
+        let fields = Fields::of(fields)?;
         let (route, deployment) = (name_or_number(route), name_or_number(deployment));
         let reason = value(fallback_reason).reason();
         let decision = Decision {
@@ -99,7 +109,8 @@ impl Recorder {
             first_token: millis(first_token_ms),
             ..Decision::default()
         };
-        self.record(model_id.py(), |recorder| recorder.record_decision(decision)).map(drop)
+        let event = fields.add_to(decision);
+        self.record(model_id.py(), |recorder| recorder.record(&event)).map(drop)
     }
 
     /// Records one failed call to a provider. Like `diagnose`, it logs the diagnostic and returns it.
@@ -117,6 +128,7 @@ impl Recorder {
         timestamp: Argument<'_, '_>,
         evidence: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        let fields = Fields::take_from(evidence)?;
         let (model_id, provider) = (name(model_id), name(provider));
         let (route, deployment) = (name_or_number(route), name_or_number(deployment));
         let error = ErrorEvent {
@@ -129,12 +141,13 @@ impl Recorder {
             duration: millis(duration_ms),
             ..ErrorEvent::default()
         };
-        self.record(py, |recorder| recorder.record_error(error))?;
+        let event = fields.add_to(error);
+        self.record(py, |recorder| recorder.record(&event))?;
         publish(py, error.diagnostic)
     }
 
     /// Records that a client's request ended with no answer, after all retries and fallbacks.
-    #[pyo3(signature = (*, route=None, requested_model_id=None, reason=None, timestamp=None))]
+    #[pyo3(signature = (*, route=None, requested_model_id=None, reason=None, timestamp=None, **fields))]
     fn record_unanswered(
         &self,
         py: Python<'_>,
@@ -142,16 +155,20 @@ impl Recorder {
         requested_model_id: Argument<'_, '_>,
         reason: Argument<'_, '_>,
         timestamp: Argument<'_, '_>,
+        fields: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
+        let fields = Fields::of(fields)?;
         let route = name_or_number(route);
         let request = Unanswered {
             route: route.as_deref(),
             requested_model_id: name(requested_model_id),
             reason: value(reason).unanswered_reason(),
+            gateway_reason: value(reason).gateway_reason(),
             timestamp: value::timestamp(timestamp),
             ..Unanswered::default()
         };
-        self.record(py, |recorder| recorder.record_unanswered(request)).map(drop)
+        let event = fields.add_to(request);
+        self.record(py, |recorder| recorder.record(&event)).map(drop)
     }
 
     /// Shows that the event loop runs. After the first call, the worker is live only while one comes every second.
@@ -159,7 +176,7 @@ impl Recorder {
         self.state().running().into_iter().for_each(gwhealth::Recorder::heartbeat);
     }
 
-    /// Starts the first worker, and returns the store's path.
+    /// Starts the first worker, and returns the store's path. `start` is `wait`, `background` or `relay`.
     #[allow(clippy::too_many_arguments, reason = "they are the constructor's")]
     fn _open(
         &self,
@@ -169,7 +186,7 @@ impl Recorder {
         models: Models,
         worker: Option<&str>,
         auth_mode: Option<&str>,
-        waits: bool,
+        start: &str,
     ) -> PyResult<PathBuf> {
         let tracks = tracks.iter().try_fold(Tracks::NONE, |all, kind| kind.parse().map(|kind| all | kind));
         let tracks = tracks.map_err(PyValueError::new_err)?;
@@ -181,10 +198,13 @@ impl Recorder {
             builder = builder.auth_mode(mode);
         }
         log::start(py)?;
-        let recorder =
-            py.detach(|| if waits { builder.clone().start() } else { builder.clone().start_in_background() });
+        let recorder = py.detach(|| match start {
+            "background" => builder.clone().start_in_background(),
+            "relay" => builder.clone().start_relay(),
+            _ => builder.clone().start(),
+        });
         let path = recorder.path().to_owned();
-        *self.state() = State { builder: builder.db(&path), recorder: Some(recorder), closed: false };
+        *self.state() = State { builder: builder.db(&path), recorder: Some(recorder), closed: false, is_relay: start == "relay" };
         Ok(path)
     }
 
@@ -240,7 +260,8 @@ impl Recorder {
         } else if let Some(recorder) = state.running() {
             return Ok(Some(record(recorder)));
         }
-        let recorder = state.builder.clone().start_in_background();
+        let builder = state.builder.clone();
+        let recorder = if state.is_relay { builder.start_relay() } else { builder.start_in_background() };
         let recorded = record(state.recorder.insert(recorder));
         drop(state);
         log::start(py).map(|()| Some(recorded))

@@ -4,9 +4,9 @@ import time
 
 import httpx
 import pytest
-from support import blocks, column, count, shell
 
 import gwhealth
+from support import blocks, column, count, shell
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import count
 
 import gwhealth
+from support import count
 
 BILLING = {"error": {"code": "insufficient_quota", "message": "MARKER"}}
 THROTTLED = "X-Amzn-ErrorType", "ThrottlingException"

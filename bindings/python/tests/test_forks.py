@@ -1,4 +1,5 @@
 import pytest
+
 from support import column, count, shell, states
 
 

@@ -8,9 +8,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
-from support import column, count, eventually, shell, states, write_lock_held
 
 import gwhealth
+from support import column, count, eventually, shell, states, write_lock_held
 
 
 def test_a_program_written_for_the_first_release_still_runs(python):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import httpx
 import pytest
-from support import blocks, column, count, eventually, shell, states
 
 import gwhealth
+from support import blocks, column, count, eventually, shell, states
 
 WSGI = """
 import gwhealth

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+
 from support import eventually
 
 # The parent has had the duty for a while when it forks, and then dies with no clean-up.

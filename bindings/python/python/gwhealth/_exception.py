@@ -3,7 +3,9 @@
 Classes are known by name, since the package depends on no HTTP client and a host may use several.
 """
 
+import email.utils
 import functools
+import time
 from typing import Any
 
 from ._diagnostic import Evidence
@@ -59,6 +61,23 @@ def evidence_of(error: BaseException | None, earlier: BaseException | None, in_s
     if in_stream:
         return Evidence(failure="stream") | _text(causes)
     return Evidence(status=getattr(error, "status_code", None)) | _text(causes)
+
+
+def retry_after_ms(headers: Any) -> float | None:
+    """Reads `Retry-After`, or OpenAI's more exact `Retry-After-Ms`. It raises for a malformed one."""
+
+    def text(given: object) -> str:
+        return given.decode("latin-1") if isinstance(given, bytes) else str(given)
+
+    pairs = headers.items() if hasattr(headers, "items") else headers or ()
+    waits = {text(name).lower(): text(value) for name, value in pairs}
+    if "retry-after-ms" in waits:
+        return float(waits["retry-after-ms"])
+    if not (wait := waits.get("retry-after", "").strip()):
+        return None
+    if wait[0].isalpha():
+        return max(email.utils.parsedate_to_datetime(wait).timestamp() - time.time(), 0) * 1000
+    return float(wait) * 1000
 
 
 def _response(cause: Any, causes: list[Any]) -> Evidence | None:

@@ -7,6 +7,7 @@ from typing import TypeAlias, final
 from typing_extensions import Self, Unpack
 
 from ._diagnostic import Diagnostic, Evidence
+from ._fields import AnswerFields, FailureFields
 
 _Path: TypeAlias = str | PathLike[str]
 _Chain: TypeAlias = tuple[str, str | None, Sequence[str]]
@@ -50,6 +51,7 @@ class Recorder:
         provider: str | None = None,
         requested_model_id: str | None = None,
         fallback_reason: str | None = None,
+        **fields: Unpack[AnswerFields],
     ) -> Call:
         """Starts timing one call to a provider. Use it in a `with` statement, in sync or async code."""
 
@@ -65,6 +67,7 @@ class Recorder:
         duration_ms: float | None = None,
         first_token_ms: float | None = None,
         timestamp: datetime | float | None = None,
+        **fields: Unpack[AnswerFields],
     ) -> None:
         """Records that `model_id` answered a request. It neither waits nor raises for a store fault."""
 
@@ -77,7 +80,7 @@ class Recorder:
         provider: str | None = None,
         duration_ms: float | None = None,
         timestamp: datetime | float | None = None,
-        **evidence: Unpack[Evidence],
+        **evidence: Unpack[FailureFields],
     ) -> Diagnostic:
         """Records one failed call to a provider. Like `diagnose`, it logs the diagnostic and returns it."""
 
@@ -87,6 +90,9 @@ class Recorder:
         route: str | None = None,
         requested_model_id: str | None = None,
         reason: str | None = None,
+        request_ms: float | None = None,
+        retry_after_ms: float | None = None,
+        client: str | None = None,
         timestamp: datetime | float | None = None,
     ) -> None:
         """Records that a client's request ended with no answer, after all retries and fallbacks."""
@@ -101,7 +107,7 @@ class Recorder:
         models: _Models,
         worker: str | None,
         auth_mode: str | None,
-        waits: bool,
+        start: str,
     ) -> Path: ...
     def _start(self, reopen: bool) -> None: ...
     def _announce(self, models: _Models) -> None: ...
@@ -123,10 +129,13 @@ class Call:
     def token(self) -> None:
         """Notes that content arrived. Call it for every piece of a stream, but not for keep-alives."""
 
-    def answered(self) -> None:
+    def set(self, **fields: Unpack[AnswerFields]) -> None:
+        """Adds fields, such as the tokens and the cost, to the event that will end the call."""
+
+    def answered(self, **fields: Unpack[AnswerFields]) -> None:
         """Records that the answer is complete."""
 
-    def failed(self, **evidence: Unpack[Evidence]) -> Diagnostic:
+    def failed(self, **evidence: Unpack[FailureFields]) -> Diagnostic:
         """Records that the call failed. Like `diagnose`, it logs the diagnostic and returns it."""
 
     def cancel(self) -> None:

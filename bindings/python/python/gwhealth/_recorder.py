@@ -54,7 +54,7 @@ class Recorder(_native.Recorder):
 
     path: Path
     """Where the store is."""
-    _waits_for_store = True
+    _start_mode: Literal["wait", "background", "relay"] = "wait"
 
     def __init__(
         self,
@@ -73,9 +73,9 @@ class Recorder(_native.Recorder):
             raise TypeError('tracks must be a list, such as ["errors", "routing"]')
         models = _models(model_id, provider, fallbacks, routes)
         path = db or _native.default_path()
-        self.path = self._open(path, list(tracks), models, worker, auth_mode, self._waits_for_store)
+        self.path = self._open(path, list(tracks), models, worker, auth_mode, self._start_mode)
         _process.recorders.add(self)
-        if self._waits_for_store:
+        if self._start_mode == "wait":
             _log.flush()
 
     def announce(
