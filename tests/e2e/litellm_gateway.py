@@ -1,6 +1,7 @@
 """The one LiteLLM proxy that the tests share: its model groups, and what can be expected of it."""
 
 import contextlib
+import functools
 import json
 import re
 import subprocess
@@ -13,7 +14,8 @@ from pathlib import Path
 
 import yaml
 
-from litellm_proxy import Proxy, wait_for
+from litellm_proxy import Proxy
+from support import wait_for
 
 PAGE = (Path(__file__).parents[2] / "docs/litellm.md").read_text()
 CLOSED_PORT = 9
@@ -25,6 +27,8 @@ APIS = {
     "messages": ("custom_openai", "messages"),
     "responses": ("custom_openai", "responses"),
     "embeddings": ("openai", "embeddings"),
+    "gemini": ("openai", "gemini"),
+    "failable": ("openai", "responses"),
 }
 
 
@@ -53,8 +57,8 @@ def broken(reason, code):
 
 
 CASES = [
-    *(Case("good", api=api) for api in APIS),
-    *(Case("good", api=api, stream=True) for api in APIS if api != "embeddings"),
+    *(Case("good", api=api) for api in APIS if api != "failable"),
+    *(Case("good", api=api, stream=True) for api in APIS if api not in ("embeddings", "failable")),
     *(
         Case(behaviour, api=api, stream=stream)
         for behaviour in ("tools", "thinking")
@@ -68,6 +72,8 @@ CASES = [
     ),
     *(Case("e500", http("server", 500), api, falls_back=True) for api in ("messages", "responses", "native")),
     Case("e401", http("authentication", 401), "embeddings", falls_back=True),
+    Case("failed", {"reason": "server"}, "failable"),
+    Case("e500", http("server", 500), "gemini", falls_back=True),
     Case("e400", http("invalid_request", 400)),
     Case("e503", http("server", 503)),
     Case("broke", http("billing", 400), "native"),
@@ -85,12 +91,14 @@ CASES = [
 ]
 
 
-def config(mock):
-    def entry(group, model, provider="openai", /, behaves_as=None, info=None, **params):
-        base = mock.origin + (f"/as/{behaves_as}" if behaves_as else "") + "/v1" * (provider != "anthropic")
-        params = {"model": f"{provider}/{model}", "api_base": base, "api_key": "MARKER-key"} | params
-        return {"model_name": group, "litellm_params": params, "model_info": info or {}}
+def model_entry(mock, group, model, provider="openai", /, behaves_as=None, info=None, **params):
+    base = mock.origin + (f"/as/{behaves_as}" if behaves_as else "") + "/v1" * (provider != "anthropic")
+    params = {"model": f"{provider}/{model}", "api_base": base, "api_key": "MARKER-key"} | params
+    return {"model_name": group, "litellm_params": params, "model_info": info or {}}
 
+
+def config(mock):
+    entry = functools.partial(model_entry, mock)
     closed = f"http://127.0.0.1:{CLOSED_PORT}"
     models = [
         entry("main", "good-main"),
@@ -173,10 +181,9 @@ class Receiver(BaseHTTPRequestHandler):
 
 
 class Gateway(Proxy):
-    def __init__(self, folder, mock, receiver):
-        notify = f"webhook=http://127.0.0.1:{receiver.server_port}/MARKER-hook"
-        super().__init__(folder, config(mock), workers=2, GWHEALTH_NOTIFY=notify)
-        self.mock, self.messages = mock, receiver.messages
+    def __init__(self, folder, mock, config, workers, **environment):
+        super().__init__(folder, config, workers, **environment)
+        self.mock = mock
 
     def rows(self, view, columns, route):
         rows = self.health.query(f"SELECT {columns} FROM {view} WHERE route = ?", [route])
@@ -200,22 +207,31 @@ class Gateway(Proxy):
         """A probe has under a second, which the busy proxy may not give it."""
 
         def in_time():
-            response = self.client.get("/health/deep")
+            response = self.get_health("deep")
             return "did not answer in time" not in response.text and response.json()
 
         return wait_for(in_time)
 
     def warnings(self, route):
         """The code and the deployment of each warning about a route or one of its models."""
-        models = {model for (model,) in self.rows("errors", "model_id", route)}
-        return {
-            (warning["code"], warning.get("deployment"))
+        return {(warning["code"], warning.get("deployment")) for warning in self._warnings_of(route)}
+
+    def _warnings_of(self, route):
+        models = self.rows("errors", "model_id", route) + self.rows("decisions", "model_id", route)
+        return [
+            warning
             for warning in self.report()["warnings"]
-            if warning.get("route") == route or warning.get("modelId") in models
-        }
+            if warning.get("route") == route
+            or (not warning.get("route") and (warning.get("modelId"),) in models)
+        ]
 
     def expect_warning(self, route, code, seconds=60):
         assert wait_for(lambda: code in dict(self.warnings(route)), seconds), self.warnings(route)
+
+    def expect_message(self, route, code):
+        """The words of a route's warning, once it has been raised."""
+        self.expect_warning(route, code)
+        return " ".join(warning["message"] for warning in self._warnings_of(route) if warning["code"] == code)
 
     def expect_probe(self, route, exit_code):
         command = [sys.executable, "-m", "gwhealth", "probe", "--route", route, "--db", self.health.path]

@@ -1,54 +1,45 @@
 """Starts the real LiteLLM proxy, for the end-to-end tests and the benchmark."""
 
 import contextlib
+import functools
 import os
 import re
 import secrets
 import signal
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
 import yaml
 
 import gwhealth
+from support import require_only_loopback, wait_for
 
 MASTER_KEY, TOKEN = f"sk-{secrets.token_hex(24)}", secrets.token_hex(16)
 PORT = 4000
 # LiteLLM would otherwise download these.
 OFFLINE = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.25)
-    return value
-
-
-def is_up(interface):
-    return bool(subprocess.check_output(["ip", "link", "show", "dev", interface, "up"]))
+ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "LITELLM_MASTER_KEY": MASTER_KEY,
+    "LITELLM_MODE": "PRODUCTION",
+    "LITELLM_TELEMETRY_DISABLED": "true",
+    **{f"LITELLM_LOCAL_{name}": "True" for name in OFFLINE},
+}
 
 
 class Proxy:
     def __init__(self, folder, config, workers, **environment):
-        interfaces = [name for _, name in socket.if_nameindex() if is_up(name)]
-        assert interfaces == ["lo"], "run this through its script, in a network that has only loopback"
+        require_only_loopback()
         self.folder, self.workers, self.log_file = folder, workers, folder / "litellm.log"
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         self.environment = environment | {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "GWHEALTH_TOKEN": TOKEN,
-            "HF_HUB_OFFLINE": "1",
-            "LITELLM_MASTER_KEY": MASTER_KEY,
-            "LITELLM_MODE": "PRODUCTION",
-            "LITELLM_TELEMETRY_DISABLED": "true",
-            **{f"LITELLM_LOCAL_{name}": "True" for name in OFFLINE},
+            **ENVIRONMENT,
         }
         # A new connection for each request, so that every worker gets some.
         self.client = httpx.Client(
@@ -77,8 +68,11 @@ class Proxy:
         except BaseException:
             self.__exit__()
             raise
-        self.health = gwhealth.Health(re.search(r'recording to \{"db": "(.*?)"', self.log())[1])
         return self
+
+    @functools.cached_property
+    def health(self):
+        return gwhealth.Health(re.search(r'recording to \{"db": "(.*?)"', self.log())[1])
 
     def __exit__(self, *_):
         with contextlib.suppress(ProcessLookupError):
@@ -94,14 +88,31 @@ class Proxy:
 
         wait_for(lambda: started() or self.process.poll() is not None, 600)
         assert started(), self.log()[-4000:]
-        assert wait_for(lambda: self.log().count("gateway.started") >= count), self.log()[-4000:]
+        assert wait_for(self._is_listening), self.log()[-4000:]
+        if "gwhealth" in (self.folder / "config.yaml").read_text():
+            assert wait_for(lambda: self.log().count("gateway.started") >= count), self.log()[-4000:]
+
+    def _is_listening(self):
+        """LiteLLM's Rust gateway opens the port after the workers have started."""
+        with contextlib.suppress(httpx.TransportError):
+            return self.client.get("/health/liveliness").is_success
+        return False
 
     def request(self, model, api="chat", timeout=120, headers=None, **fields):
         prompt = f"MARKER-prompt {secrets.token_hex(4)}"
         messages = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 9}
         body = {"model": model} | (messages if api in ("chat", "messages") else {"input": prompt}) | fields
         path = PATHS.get(api, f"/v1/{api}")
+        if api == "gemini":
+            method = "streamGenerateContent?alt=sse" if fields.get("stream") else "generateContent"
+            path, body = (
+                f"/v1beta/models/{model}:{method}",
+                {"contents": [{"role": "user", "parts": [{"text": prompt}]}]},
+            )
         return self.client.build_request("POST", path, json=body, headers=headers, timeout=timeout)
+
+    def get_health(self, path):
+        return self.client.get(f"/health/{path}", headers={"Authorization": f"Bearer {TOKEN}"})
 
     def ask(self, model, api="chat", **fields):
         return self.client.send(self.request(model, api, **fields))

@@ -5,7 +5,8 @@ import time
 from http.client import HTTPConnection
 
 from litellm_gateway import APIS
-from litellm_proxy import PORT, wait_for
+from litellm_proxy import PORT
+from support import wait_for
 
 
 def fallback(requested, reason, model="good-backup"):
@@ -32,8 +33,9 @@ def one_request(gateway, case):
         gateway.expect_unanswered(case.name, reason)
     else:
         gateway.expect_answers(case.name, [(model, model, None)])
-        times = "duration_ms IS NOT NULL, first_token_ms IS NOT NULL"
-        gateway.expect("decisions", times, case.name, [(1, case.stream)])
+        times = "final, request_ms >= duration_ms, first_token_ms IS NOT NULL, input_tokens > 0"
+        gateway.expect("decisions", times, case.name, [(1, 1, case.stream, 1)])
+        assert set(gateway.rows("decisions", "served_model_id", case.name)) <= {(case.name,), (None,)}
 
 
 def a_stream_that_stays_frozen_is_stuck(gateway):

@@ -9,6 +9,10 @@ its first `-`, chooses the behaviour, so `good` and `good-backup` both answer:
     tools       answers with only a tool call
     thinking    answers with only reasoning
     cached      answers a chat as the dated build of its model, with 4,000 of 5,000 input tokens cached
+    uncached    the same, with none cached
+    swapped     answers a chat as the model `cheap-mini`
+    chatonly    answers a chat, and refuses embeddings with OpenAI's 403
+    failed      200 from `/responses`, with the status `failed`
     e429, e500  that status (any from e400 to e599) with an error body that holds MARKER and the API key
     broke       400, saying that the balance is too low
     spent       429, saying that the plan's weekly limit is reached, with a Retry-After of three hours
@@ -27,6 +31,8 @@ A base URL of `/as/NAME/v1` puts NAME in place of the model's name, so that one 
 deployments that behave differently. So does a key that ends in `/as/NAME`.
 `POST /behave` with `{name: behaviour}` changes what a name does. A list of behaviours is a script for
 each turn, which a prompt names with a word such as `turn-7`: its calls take one each, and the last stays.
+
+As the service of LiteLLM's generic guardrail, it blocks every request.
 
 `GET /counts` gives `{"answered": {name: n}, "failed": {name: n}}`. A call is counted before its reply.
 
@@ -56,9 +62,9 @@ ERRORS = {
     429: ("rate_limit_error", "rate_limit_exceeded", "rate_limit_error"),
     529: ("server_error", None, "overloaded_error"),
 }
-ANSWERING = ("good", "slow", "endless", "tools", "thinking", "cached")
+ANSWERING = ("good", "slow", "endless", "tools", "thinking", "cached", "uncached", "swapped", "chatonly")
 BREAKING = ("nofinish", "diesearly", "dieslate", "errorearly", "errorevent", "freeze")
-BEHAVIOURS = (*ANSWERING, *BREAKING, "broke", "spent", "filtered", "empty", "hang")
+BEHAVIOURS = (*ANSWERING, *BREAKING, "broke", "spent", "failed", "filtered", "empty", "hang")
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
 CACHED_USAGE = {
     "prompt_tokens": 5000,
@@ -84,6 +90,10 @@ def chat_reply(behaviour: str, model: str) -> Reply:
     usage: Json = USAGE
     if behaviour == "cached":
         model, usage = f"{model}-2026-03-05", CACHED_USAGE
+    elif behaviour == "uncached":
+        model, usage = f"{model}-2026-03-05", CACHED_USAGE | {"prompt_tokens_details": {"cached_tokens": 0}}
+    elif behaviour == "swapped":
+        model = "cheap-mini"
 
     def completion(kind: str, choice: Json) -> Json:
         choices = [{"index": 0} | choice]
@@ -101,7 +111,12 @@ def chat_reply(behaviour: str, model: str) -> Reply:
     }.get(behaviour, ({"content": "pong"}, "stop"))
     message = {"role": "assistant", **content}
     whole = completion("chat.completion", {"message": message, "finish_reason": finish}) | {"usage": usage}
-    return Reply(whole, [], [chunk(message)], [chunk({}, finish) | {"usage": usage}, "[DONE]"])
+    return Reply(
+        whole,
+        [],
+        [chunk(message)],
+        [chunk({}, finish), chunk({}) | {"choices": [], "usage": usage}, "[DONE]"],
+    )
 
 
 def messages_reply(behaviour: str, model: str) -> Reply:
@@ -175,6 +190,8 @@ class MockProvider(ThreadingHTTPServer):
                 prompt = json.dumps([name, request.get("messages")])
                 behaviour = "good" if prompt in self._seen else "e500"
                 self._seen.add(prompt)
+            elif behaviour == "chatonly" and "messages" not in request:
+                behaviour = "e403"
             elif not re.fullmatch(r"e[45]\d\d", behaviour) and behaviour not in BEHAVIOURS:
                 behaviour = "e404"
             self._counts["answered" if behaviour in ANSWERING else "failed"][name] += 1
@@ -209,6 +226,9 @@ class Handler(BaseHTTPRequestHandler):
             self.server.behave(request)
             self.reply(200, {})
             return
+        if self.path.endswith("guardrail_api"):
+            self.reply(200, {"action": "BLOCKED", "blocked_reason": MARKER})
+            return
         model, renamed = request["model"], re.match(r"/as/([^/]+)/", self.path)
         renamed = renamed or re.search(r"/as/(.+)", self.headers.get("Authorization", ""))
         behaviour = self.server.admit(renamed[1] if renamed else model, request)
@@ -221,6 +241,11 @@ class Handler(BaseHTTPRequestHandler):
         elif behaviour == "spent":
             error = {"type": "rate_limit_error", "message": f"Weekly usage limit reached. {MARKER}"}
             self.reply(429, {"type": "error", "error": error}, {"Retry-After": "10800"})
+        elif behaviour == "failed":
+            failed = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": []}
+            self.reply(
+                200, failed | {"status": "failed", "error": {"code": "server_error", "message": MARKER}}
+            )
         elif behaviour == "hang":
             self.stay_silent()
         elif request.get("stream"):

@@ -18,9 +18,10 @@ from pathlib import Path
 import pytest
 
 from litellm_gateway import CASES, PAGE, Gateway, Receiver, config
-from litellm_proxy import MASTER_KEY, TOKEN, wait_for
+from litellm_proxy import MASTER_KEY, TOKEN
 from litellm_scenarios import SCENARIOS, TIMED_SCENARIOS, a_stream_that_stays_frozen_is_stuck, one_request
 from mock_provider import MockProvider
+from support import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,10 @@ def gateway(tmp_path_factory):
     with MockProvider() as mock, ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as receiver:
         receiver.messages = []
         threading.Thread(target=receiver.serve_forever, daemon=True).start()
-        with Gateway(tmp_path_factory.mktemp("litellm"), mock, receiver) as gateway:
+        notify = f"webhook=http://127.0.0.1:{receiver.server_port}/MARKER-hook"
+        folder = tmp_path_factory.mktemp("litellm")
+        with Gateway(folder, mock, config(mock), workers=2, GWHEALTH_NOTIFY=notify) as gateway:
+            gateway.messages = receiver.messages
             yield gateway
 
 
@@ -66,7 +70,15 @@ def test_a_route_admits_local_callers_and_the_token(gateway, path):
     def get(**headers):
         return gateway.client.get(f"/health/{path}", headers=headers)
 
-    assert get().status_code == 200
+    local = [
+        "curl",
+        "--silent",
+        "--fail",
+        "--noproxy",
+        "*",
+        str(gateway.client.base_url.join(f"/health/{path}")),
+    ]
+    assert subprocess.check_output(local)
     assert (get(Via="proxy").status_code, get(Via="proxy").content) == (401, b"")
     assert get(Via="proxy", Authorization=f"Bearer {TOKEN}").status_code == 200
 
@@ -123,9 +135,7 @@ def test_all_counts_equal_the_mocks(gateway, running):
 
 
 def test_workers_stop_cleanly_and_nothing_has_leaked(gateway):
-    served = "".join(
-        gateway.client.get(f"/health/{path}").text for path in ("deep", "models", "ui", "metrics")
-    )
+    served = "".join(gateway.get_health(path).text for path in ("deep", "models", "ui", "metrics"))
     # Older versions go on waiting for a hanging call whose client has left, and would not stop.
     gateway.mock.behave({"hang": "good", "hang-stream": "good"})
     gateway.mock.is_hanging_up = True

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from litellm_proxy import Proxy
+from litellm_proxy import MASTER_KEY, TOKEN, Proxy
 from mock_provider import MockProvider
 
 ROUNDS, REQUESTS, PROBES = 5, 30, 300
@@ -68,7 +68,7 @@ def compare_probes(proxy: Proxy) -> None:
 
     def write() -> None:
         while not is_done.wait(0.05):
-            proxy.ask("good-1")
+            proxy.ask("good-1", headers={"Authorization": f"Bearer {MASTER_KEY}"})
 
     writer = threading.Thread(target=write)
     writer.start()
@@ -98,6 +98,7 @@ def compare(folder: Path) -> None:
         [stored] = proxy.health.query("SELECT (SELECT count(*) FROM decisions) + count(*) AS n FROM errors")
         if stored["n"] != len(ROWS) * ROUNDS * REQUESTS:
             sys.exit(f"{stored['n']} of {len(ROWS) * ROUNDS * REQUESTS} calls were stored")
+        proxy.client.headers["Authorization"] = f"Bearer {TOKEN}"
         compare_probes(proxy)
 
 

@@ -14,9 +14,9 @@ from litellm.integrations.custom_logger import CustomLogger
 from litellm.integrations.prometheus import PrometheusLogger
 from litellm.proxy.proxy_server import app
 
-from gwhealth import _log
+from gwhealth import _litellm, _log
 from gwhealth._litellm.exchange import Exchange
-from gwhealth._litellm.hooks import Callback
+from gwhealth._litellm.worker import Worker
 
 nanoseconds = {"gwhealth": 0, "prometheus": 0}
 callback = CustomLogger()
@@ -55,11 +55,17 @@ def timed_hook(owner: str, hook: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-for owner, kind in (("gwhealth", Callback), ("prometheus", PrometheusLogger)):
+for owner, kind in (("gwhealth", type(_litellm.callback)), ("prometheus", PrometheusLogger)):
     for name, hook in list(vars(kind).items()):
         if hasattr(CustomLogger, name) and inspect.iscoroutinefunction(hook):
             setattr(kind, name, timed_hook(owner, hook))
-for holder, name in ((Exchange, "__init__"), (Exchange, "_note_sent"), (Exchange, "close"), (_log, "_emit")):
+for holder, name in (
+    (Exchange, "__init__"),
+    (Exchange, "_note_sent"),
+    (Exchange, "close"),
+    (Worker, "beat"),
+    (_log, "_emit"),
+):
     setattr(holder, name, timed("gwhealth", getattr(holder, name)))
 
 app.add_api_route("/stopwatch", lambda: nanoseconds)

@@ -1,15 +1,14 @@
-"""The callback for the LiteLLM proxy. LiteLLM imports it in each worker, while that reads the config."""
+"""The callback for the LiteLLM proxy. LiteLLM imports it in each worker, while that reads the config.
 
-import importlib.metadata
+No module here imports LiteLLM as it loads, so the proxy starts whatever a new version has removed.
+"""
+
 import logging
-import re
 
-from litellm.integrations.custom_logger import CustomLogger
-
-from .._log import log, logger
-
-# Earlier versions do not report each failed attempt.
-OLDEST_VERSION = (1, 100)
+from .._log import logger
+from . import host
+from .hooks import make_callback, make_idle_callback
+from .proxy import Proxy
 
 
 def _show_log() -> None:
@@ -22,19 +21,15 @@ def _show_log() -> None:
         logger.setLevel(logging.INFO)
 
 
-def _start() -> CustomLogger:
+def _start() -> object:
     _show_log()
-    version = importlib.metadata.version("litellm")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_VERSION:
-        # The gateway matters more than its health check, so it still starts.
-        needed = ".".join(map(str, OLDEST_VERSION))
-        log("ERROR", f"gwhealth is off, since it needs LiteLLM {needed} or later", version=version)
-        return CustomLogger()
-
-    from .hooks import Callback
-    from .proxy import Proxy
-
-    return Callback(Proxy())
+    callback = None
+    with host.guard:
+        callback = make_callback()
+    with host.guard:
+        Proxy(has_hooks=callback is not None).join()
+    host.guard.make_lasting()
+    return callback or make_idle_callback()
 
 
 callback = _start()

@@ -1,61 +1,110 @@
-"""Watches one HTTP request from outside LiteLLM, since no hook says what the client really got.
-
-LiteLLM logs a stream that is frozen, cut, empty or ends in an error event as a success.
-"""
+"""Watches one HTTP request from outside LiteLLM, since no hook says what the client really got."""
 
 import sys
+import time
 from collections.abc import Mapping
 from typing import Any
 
 from .._asgi import Message, Receive, Send
 from .._diagnostic import Evidence
-from .._exception import is_any
-from .._native import StreamScanner
-from .._recorder import Recorder
-from .disconnect import DisconnectListener
-from .failure import EMPTY, FILTERED, PROXY_ERRORS, REQUEST_FAULTS, evidence_of, fault_of_reply
-from .guard import guard
-from .request import Attempt, RoutedRequest, key_of, model_info, router_metadata
-from .routing import Routes, is_clients_own
+from . import turnaway
+from .answer import usage_of
+from .attempt import PASS_THROUGH, Attempt, Key, key_of, model_info, router_metadata
+from .client import Client
+from .failure import FILTERED, TRUNCATED, evidence_of, fault_of_reply, model_of_reply
+from .host import guard, seconds_until_budget_resets
+from .request import Caller, Fallback, RoutedRequest
+from .response import Response
+from .routing import Deployment, Group, is_copy
+from .worker import Worker
+
+# A client that leaves sooner has changed its mind, and has not given up.
+GIVEN_UP_AFTER_MS = 2000
 
 
 class Exchange:
-    """The router's calls for one HTTP request, with what was sent to its client."""
+    """The calls that are made for one HTTP request, and what its client got."""
 
-    def __init__(self, receive: Receive, send: Send) -> None:
-        self._listener = DisconnectListener(receive, self._note_disconnect)
-        self.receive, self._send = self._listener.receive, send
+    def __init__(self, worker: Worker, scope: Message, receive: Receive, send: Send) -> None:
+        self._worker, self._send = worker, send
+        self.client, self._response = Client(scope, receive, self._note_disconnect), Response()
+        self._caller = Caller()
+        # The proxy checks a request again for each fallback that its own rate limit sends it to.
+        self._asked: list[object] = []
+        self._call_id: object = None
+        self._credentials: tuple[object, object] = None, None
         # By call id. Beside the client's own, a guardrail or a cache may make calls.
         self._requests: dict[object, RoutedRequest] = {}
-        self._stream: tuple[RoutedRequest, Attempt] | None = None
-        self._scanner: StreamScanner | None = None
-        self._asked: list[object] = []
-        self._status = 0
-        self._has_own_key = self._has_ended = self._has_left = self._is_sending_content = False
-        # A request that the proxy failed before the router saw it.
-        self._turned_away: RoutedRequest | None = None
+        self._stream: Attempt | None = None
+        self._error: BaseException | None = None
+        self._is_counted = self._has_ended = self._has_left = self._is_sending_content = False
 
     # What LiteLLM's hooks report.
 
-    def note_asked(self, name: object) -> None:
-        """The proxy checks a request again for each fallback that its own rate limit sends it to."""
-        if not self._requests:
-            self._asked.append(name)
-
-    def begin(
-        self, recorder: Recorder, routes: Routes, arguments: Mapping[str, Any], call_type: str | None
-    ) -> None:
-        metadata = router_metadata(arguments)
-        key = key_of(metadata, info := model_info(arguments, metadata))
-        self._has_own_key = self._has_own_key or is_clients_own(info)
-        if not (metadata and (deployment := routes.deployments.get(key[2]))) or is_clients_own(info):
+    def admit(self, key: object, data: Mapping[str, Any], call_type: object) -> None:
+        if self._requests:
             return
-        request = self._request(recorder, routes, arguments, metadata)
+        self._caller, self._call_id = _caller_of(key), data.get("litellm_call_id")
+        self._credentials = data.get("api_key"), data.get("api_base")
+        self._asked.append(data.get("model"))
+        if call_type == PASS_THROUGH:
+            # The route's pattern is the operator's text, and the rest of the path is the client's.
+            path = self.client.scope["route"].path.partition("/{")[0] or "/"
+            target = Deployment(path, None, path, path)
+            request = RoutedRequest(self._worker, self._caller, path, Group(path, path, {path: target}))
+            self._requests[self._call_id] = request
+            request.begin(Key(0, 0, path), target, {}, PASS_THROUGH, None)
+
+    def begin(self, arguments: Mapping[str, Any], call_type: str) -> None:
+        if not (metadata := router_metadata(arguments)):
+            return
+        self._worker.has_seen_call = True
+        key = key_of(metadata, info := model_info(arguments, metadata))
+        call_id = arguments.get("litellm_call_id")
+        for request in list(self._requests.values()):
+            # A call that is bridged to another API comes by again, at times under a new call id.
+            if (outer := request.open.get(key)) and outer.call_type != call_type:
+                self._requests.setdefault(call_id, request)
+                return
         # A stream that runs on after the response, as a background job's does, cannot be followed.
-        if key not in request.open and not (self._has_ended and arguments.get("stream")):
-            attempt = request.begin(key, deployment, arguments, call_type, sys.exc_info()[1])
-            if attempt.is_stream:
-                self._stream = request, attempt
+        if self._has_ended and arguments.get("stream"):
+            return
+        if deployment := self._deployment(key, arguments, info):
+            request = self._requests.get(call_id) or self._new_request(call_id, metadata)
+            if key not in request.open:
+                attempt = request.begin(key, deployment, arguments, call_type, sys.exc_info()[1])
+                self._stream, self._error = attempt if attempt.is_stream else self._stream, None
+
+    def _deployment(
+        self, key: Key, arguments: Mapping[str, Any], info: Mapping[str, Any]
+    ) -> Deployment | None:
+        """Other credentials than the deployment's own get a name, so that they are judged apart."""
+        deployments = self._worker.routes_with(info).deployments
+        if not is_copy(info):
+            return deployments.get(key.deployment_id)
+        original = deployments.get(info["original_model_id"])
+        credentials = arguments.get("api_key"), arguments.get("api_base")
+        is_callers = any(
+            given and given == used for given, used in zip(self._credentials, credentials, strict=True)
+        )
+        is_clients = any(isinstance(text, str) and self.client.has_sent(text) for text in credentials)
+        if is_clients or not original or not (is_callers or key.hop):
+            # What a client's own key or address does says nothing about the gateway.
+            self._is_counted = True
+            return None
+        owner = (self._caller.name or "caller") if is_callers else "fallback"
+        return original._replace(name=f"{original.name}:{owner}")
+
+    def _new_request(self, call_id: object, metadata: Mapping[str, Any]) -> RoutedRequest:
+        name, asked, team_id = metadata["original_model_group"], self._asked, self._caller.team_id
+        limited = self._worker.group(asked[0], team_id) if asked and asked[0] != asked[-1] == name else None
+        request = RoutedRequest(
+            self._worker, self._caller, name, limited or self._worker.group(name, team_id)
+        )
+        if limited:
+            request.standing_fallback = Fallback(limited.model, "gateway_rate_limit")
+        self._requests[call_id] = request
+        return request
 
     def end_with_reply(self, arguments: Mapping[str, Any], reply: object) -> None:
         if found := self._attempt(arguments):
@@ -63,53 +112,54 @@ class Exchange:
             fault = fault_of_reply(reply)
             if fault is FILTERED and not self._has_ended:
                 attempt.is_filtered = True
-            elif fault is EMPTY:
-                request.fail(attempt, EMPTY)
-                request.end_unanswered()
+            elif fault and fault is not FILTERED:
+                request.fail(attempt, fault)
             else:
-                self._answer(request, attempt)
+                request.answer(attempt, model_of_reply(reply))
+                if self._has_ended:
+                    request.release(None)
 
     def end_with_error(self, arguments: Mapping[str, Any], error: BaseException) -> None:
         if found := self._attempt(arguments):
             request, attempt = found
-            request.fail(attempt, evidence_of(error, attempt.earlier, in_stream=False))
-
-    def note_no_finish_reason(self) -> None:
-        # LiteLLM's own mock streams have none.
-        if self._stream and not self._stream[1].arguments.get("mock_response"):
-            self._stream[1].lacks_finish_reason = True
-
-    def fail_request(
-        self, recorder: Recorder, routes: Routes, arguments: Mapping[str, Any], error: BaseException
-    ) -> None:
-        metadata = router_metadata(arguments)
-        if not metadata and arguments.get("litellm_call_id") not in self._requests:
-            asked = {"original_model_group": arguments.get("model")}
-            self._turned_away = RoutedRequest(recorder, routes, asked, None)
-            return
-        request = self._request(recorder, routes, arguments, metadata)
-        for attempt in list(request.open.values()):
-            request.fail_with(attempt, error)
-        if not (is_any(error, PROXY_ERRORS) or self._has_own_key):
-            status = getattr(error, "status_code", None)
-            is_refused = type(error).__name__ in REQUEST_FAULTS or status in (400, 422)
-            request.end_unanswered("invalid_request" if is_refused else "unavailable")
-
-    def _request(
-        self, recorder: Recorder, routes: Routes, arguments: Mapping[str, Any], metadata: Mapping[str, Any]
-    ) -> RoutedRequest:
-        call_id, asked = arguments.get("litellm_call_id"), self._asked
-        if call_id not in self._requests:
-            was_limited = asked and asked[0] != asked[-1] == metadata["original_model_group"]
-            self._requests[call_id] = RoutedRequest(
-                recorder, routes, metadata, asked[0] if was_limited else None
-            )
-        return self._requests[call_id]
+            if turnaway.is_from_check(error):
+                request.cancel(attempt)
+            else:
+                request.fail(attempt, evidence_of(error, attempt.earlier, in_stream=False))
 
     def _attempt(self, arguments: Mapping[str, Any]) -> tuple[RoutedRequest, Attempt] | None:
         request, metadata = self._requests.get(arguments.get("litellm_call_id")), router_metadata(arguments)
         attempt = request.open.get(key_of(metadata, model_info(arguments, metadata))) if request else None
         return (request, attempt) if request and attempt else None
+
+    def note_usage(self, arguments: Mapping[str, Any], reply: object) -> None:
+        request = self._requests.get(arguments.get("litellm_call_id")) or self._own
+        if request and (logged := arguments.get("standard_logging_object")):
+            request.add_usage(logged.get("model_id"), usage_of(logged, reply))
+
+    def note_no_finish_reason(self) -> None:
+        # LiteLLM's own mock streams have none.
+        if self._stream and not self._stream.arguments.get("mock_response"):
+            self._stream.lacks_finish_reason = True
+
+    def fail(self, key: object, error: BaseException) -> None:
+        """The proxy has ended the request with an error."""
+        self._error = error
+        if not self._asked:
+            self._caller = _caller_of(key)
+        # A pass-through's failure is reported in an exception that was never raised. The response says more.
+        if (request := self._own) and error.__traceback__:
+            for attempt in list(request.open.values()):
+                request.fail_with(attempt, error)
+
+    @property
+    def _own(self) -> RoutedRequest | None:
+        """The client's own request, as opposed to one that a guardrail or a cache made beside it."""
+        if request := self._requests.get(self._call_id):
+            return request
+        # Some routes give the call another id than the one that they checked.
+        names = self._asked or [self.client.model_asked() if self._requests else None]
+        return next((request for request in self._requests.values() if request.asked in names), None)
 
     # What passes between LiteLLM and the client.
 
@@ -122,94 +172,160 @@ class Exchange:
             self._is_sending_content = False
 
     def _note_sent(self, message: Message) -> None:
+        response = self._response
         if message["type"] == "http.response.start":
-            self._status = message["status"]
+            response.start(message)
+            for attempt in self._own.open.values() if self._own else ():
+                if attempt.call_type == PASS_THROUGH and response.is_event_stream:
+                    self._stream, attempt.is_stream = attempt, True
         elif message["type"] == "http.response.body":
-            if self._stream and self._status < 400:
-                self._read_chunk(self._stream[1], message.get("body", b""))
+            if response.status >= 400:
+                response.read_error(message.get("body", b""))
+            elif self._stream and response.read_stream(message.get("body", b"")):
+                self._stream.note_token()
+                self._is_sending_content = True
             if not message.get("more_body"):
-                self._end(is_complete=True)
-
-    def _read_chunk(self, attempt: Attempt, chunk: bytes) -> None:
-        if attempt.endpoint == "unrecognized":
-            has_content = bool(chunk)
-        else:
-            self._scanner = self._scanner or StreamScanner()
-            has_content = self._scanner.feed(bytes(chunk))
-        if has_content:
-            attempt.call.token()
-            self._is_sending_content = True
+                self._end(is_complete=not self._has_left)
 
     def check_client(self) -> None:
         """Called every second, so most requests end before anything listens for their disconnect."""
         if self._is_sending_content and self._stream:
             # The wait is for a slow client, and not for the provider.
-            self._stream[1].call.token()
-        if self._requests:
-            self._listener.listen()
+            self._stream.call.token()
+        if self._asked or self.client.asks_a_model:
+            self.client.listen()
 
     def _note_disconnect(self) -> None:
         # Servers also report one when the response is over.
-        if not (self._has_ended or self._has_left):
+        if self._has_ended or self._has_left:
+            return
+        with guard:
+            if self._response.has_whole_stream:
+                self._end(is_complete=True)
+                return
             self._has_left = True
-            with guard:
-                for request in self._requests.values():
-                    for attempt in [attempt for attempt in request.open.values() if attempt.call.is_silent]:
-                        self._give_up(request, attempt)
+            self._give_up()
 
-    def _give_up(self, request: RoutedRequest, attempt: Attempt) -> None:
-        if attempt.is_filtered or attempt.is_cache_hit or self._has_whole_stream(attempt):
-            self._end_attempt(request, attempt, is_complete=True)
-        else:
-            failure = Evidence(failure="stream" if self._scanner else "transport")
-            request.fail(attempt, failure | Evidence(reason="transport", error_code="timeout"))
-            request.end_unanswered()
+    def _give_up(self) -> None:
+        """Blames the calls if the client waited mostly for them, and otherwise the gateway."""
+        request, response, now = self._own, self._response, time.monotonic()
+        started = request.first_started if request else None
+        waited_for_calls = started and (
+            response.has_content or now - started >= started - self.client.arrived
+        )
+        if request and waited_for_calls and not request.is_answered:
+            timeout = Evidence(failure="stream" if response.has_begun_stream else "transport")
+            for attempt in list(request.open.values()):
+                if attempt.call.is_silent and not (attempt.is_filtered or attempt.is_cache_hit):
+                    request.fail(attempt, timeout | Evidence(reason="transport", error_code="timeout"))
+            # One that leaves while content flows has been served so far.
+            if request.failure_reason and not (response.has_content and request.open):
+                self._count_unanswered(request.failure_reason)
+        elif self.client.waited_ms >= GIVEN_UP_AFTER_MS and not response.has_content and self._group():
+            self._count_unanswered("abandoned")
+
+    def close(self) -> None:
+        try:
+            self._end(is_complete=False)
+        finally:
+            self.client.close()
+            # Its traceback holds the request's frames.
+            self._error = None
 
     def _end(self, *, is_complete: bool) -> None:
-        """Ends the attempts that are still open, once the response is over."""
+        """Ends the attempts that are still open, and counts the request, once the response is over."""
         if self._has_ended:
             return
         self._has_ended = True
-        if self._turned_away and self._status >= 500:
-            self._turned_away.end_unanswered()
-        is_complete = is_complete and self._status < 400 and not self._has_left
-        for request in self._requests.values():
-            for attempt in list(request.open.values()):
-                # Other calls were made beside the client's, or lost a race, and nothing says how they end.
-                is_clients = attempt.is_stream or attempt.is_filtered or len(self._requests) == 1
-                self._end_attempt(
-                    request, attempt, is_complete=is_complete and is_clients and not request.has_ended
-                )
-
-    def close(self) -> None:
-        self._end(is_complete=False)
-        self._listener.close()
-
-    def _has_whole_stream(self, attempt: Attempt) -> bool:
-        """SDKs hang up as soon as they have read the closing event."""
-        return bool(
-            self._stream and self._stream[1] is attempt and self._scanner and self._scanner.is_finished
-        )
+        own, status = self._own, self._response.status
+        try:
+            if own:
+                for attempt in list(own.open.values()):
+                    self._end_attempt(own, attempt, is_complete=is_complete)
+            if own and own.is_answered and is_complete and status < 400 and not self._error:
+                own.release(None if self._is_counted else self.client.waited_ms)
+            elif not self._is_counted and (reason := self._reason()):
+                self._count_unanswered(reason)
+        finally:
+            # Other calls were made beside the client's, or lost a race, and nothing says how they end.
+            for request in self._requests.values():
+                for attempt in list(request.open.values()):
+                    request.cancel(attempt)
+                request.release(None)
 
     def _end_attempt(self, request: RoutedRequest, attempt: Attempt, *, is_complete: bool) -> None:
-        scanner = self._scanner if self._stream and self._stream[1] is attempt else None
-        code = scanner.finish() if scanner else None
-        error = scanner.error if scanner else None
-        # In a chat stream a provider's error reaches a hook, so an error event here is a guardrail's.
-        is_blocked = error and attempt.endpoint == "chat_completions"
-        is_abandoned = not (error or is_complete or self._has_whole_stream(attempt))
-        if attempt.is_cache_hit or is_blocked or is_abandoned:
+        response = self._response
+        fault = response.stream_fault() if attempt is self._stream else None
+        has_error_event = bool(fault and fault["body"])
+        if response.status >= 400 and attempt.call_type == PASS_THROUGH and not self._has_left:
+            request.fail(attempt, response.error())
+        elif attempt.is_cache_hit or response.status >= 400 or not (is_complete or has_error_event):
             request.cancel(attempt)
-        elif error or code or attempt.lacks_finish_reason:
-            code = code or (None if error else "truncated")
-            request.fail(attempt, Evidence(failure="stream", body=error, error_code=code))
-            request.end_unanswered()
-        else:
-            self._answer(request, attempt)
-
-    def _answer(self, request: RoutedRequest, attempt: Attempt) -> None:
-        # A client that gave up has been counted already.
-        if self._has_left and request.has_ended:
+        elif has_error_event and attempt.endpoint == "chat_completions":
+            # In a chat stream a provider's error reaches a hook, so an error event here is a guardrail's.
             request.cancel(attempt)
-        else:
+            self._count_unanswered("refused")
+        elif fault or attempt.lacks_finish_reason:
+            request.fail(attempt, fault or TRUNCATED)
+        elif not request.is_answered:
             request.answer(attempt)
+
+    def _reason(self) -> str | None:
+        """Why the request went unanswered, or `None` if it is not to be counted."""
+        own, error, status = self._own, self._error, self._response.status
+        has_failed = error or status >= 400
+        if own and own.failure_reason and not own.is_answered and not turnaway.is_from_check(error):
+            # A cache hit may follow a failure, and a client may leave while the retry's content flows.
+            return own.failure_reason if has_failed or own.ends_in_failure else None
+        if self._has_left or not (own or any(self._asked) or self.client.asks_a_model):
+            return None
+        if not has_failed:
+            if not own and self.client.asks_a_model and self._response.header(b"x-litellm-model-id"):
+                self._worker.note_unseen_answer()
+            return None
+        group = self._group()
+        reason = turnaway.reason_for(
+            error,
+            status,
+            bears_key=self.client.bears_key,
+            is_admitted=bool(self._asked),
+            has_route=bool(group),
+        )
+        if reason == "invalid_request" and group and not self._worker.serves(group):
+            return "unknown_route"
+        return reason
+
+    def _group(self) -> Group | None:
+        if own := self._own:
+            return own.group
+        if not (self._asked or self.client.asks_a_model):
+            return None
+        name = self._asked[0] if self._asked else self.client.model_asked()
+        return self._worker.group(name, self._caller.team_id)
+
+    def _count_unanswered(self, reason: str) -> None:
+        if self._is_counted:
+            return
+        self._is_counted = True
+        own, group = self._own, self._group()
+        if not (group or reason == "gateway"):
+            return
+        retry_after_ms = self._response.retry_after_ms if reason == "unavailable" else None
+        if reason == "budget" and group:
+            with guard:
+                providers = [member.provider for member in group.members.values()]
+                seconds = seconds_until_budget_resets(group.members, providers)
+                retry_after_ms = seconds and seconds * 1000
+        self._worker.recorder.record_unanswered(
+            route=group.route if group else None,
+            requested_model_id=own.meant if own else group.model if group else None,
+            reason=reason,
+            request_ms=self.client.waited_ms,
+            client=self._caller.name,
+            retry_after_ms=retry_after_ms,
+        )
+
+
+def _caller_of(key: object) -> Caller:
+    name = getattr(key, "team_alias", None) or getattr(key, "key_alias", None)
+    return Caller(name, getattr(key, "team_id", None))

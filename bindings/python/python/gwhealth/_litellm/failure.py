@@ -6,18 +6,6 @@ from typing import Any
 from .. import _exception
 from .._diagnostic import Evidence
 
-# The proxy ends a request with one of these for reasons of its own: a guardrail, a budget, a disconnect.
-PROXY_ERRORS = frozenset(
-    {
-        "BlockedPiiEntityError",
-        "BudgetExceededError",
-        "GuardrailRaisedException",
-        "HTTPException",
-        "ModifyResponseException",
-        "ProxyException",
-        "RejectedRequestError",
-    }
-)
 FILTERED = Evidence(reason="invalid_request", error_code="content_policy")
 EMPTY = Evidence(status=200, error_code="empty_response")
 TRUNCATED = Evidence(failure="stream", error_code="truncated")
@@ -80,7 +68,9 @@ def evidence_in_note(note: Mapping[str, Any], in_stream: bool) -> Evidence:
 
 
 def fault_of_reply(reply: Any) -> Evidence | None:
-    """`FILTERED` or `EMPTY`, for a whole reply of chat completions or of Anthropic's messages."""
+    """What is wrong with a whole reply of chat completions, Responses or Anthropic's messages."""
+    if getattr(reply, "object", None) == "response" and getattr(reply, "status", None) == "failed":
+        return Evidence(status=200, body={"error": reply.error or {"code": "server_error"}})
     if isinstance(reply, dict):
         stop, has_content = reply.get("stop_reason"), bool(reply.get("content"))
     elif choices := getattr(reply, "choices", None):
@@ -95,3 +85,8 @@ def fault_of_reply(reply: Any) -> Evidence | None:
     if stop in ("content_filter", "refusal"):
         return FILTERED
     return EMPTY if stop in ("stop", "end_turn") and not has_content else None
+
+
+def model_of_reply(reply: object) -> object:
+    """The provider's own name for the model, which the proxy later overwrites."""
+    return reply.get("model") if isinstance(reply, dict) else getattr(reply, "model", None)

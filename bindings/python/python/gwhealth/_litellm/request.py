@@ -1,115 +1,142 @@
 """Follows one request through the router, so that each attempt is counted once whichever hooks report it."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._diagnostic import Evidence
-from .._exception import is_any
 from .._log import log
-from .._native import Call, reason_of, stored_name
-from .._recorder import Recorder
-from .failure import FILTERED, PROXY_ERRORS, REQUEST_FAULTS, evidence_in_note, evidence_of, last_failure
-from .routing import Deployment, Group, Routes
+from .._native import reason_of, stored_name
+from .answer import Answer
+from .attempt import KINDS, Attempt, Key, router_metadata
+from .failure import FILTERED, REQUEST_FAULTS, evidence_in_note, evidence_of, last_failure
+from .host import guard, mode_of
+from .routing import Deployment, Group
+from .turnaway import BUDGET_SPENT, is_proxys_own
+from .worker import Worker
 
-ENDPOINTS = {"acompletion": "chat_completions", "aresponses": "responses", "anthropic_messages": "messages"}
 SHAPE = ("messages", "input", "tools", "functions", "tool_choice")
-# The requested model and the reason, for a name that only a client supplied.
-UNKNOWN_MODEL = "other", "unknown_model"
-
-# The fallback's number, the retry's, and the deployment's id. A call that LiteLLM bridges to another API
-# passes the hooks twice, with the same key.
-Key = tuple[int, int, str]
 
 
-def router_metadata(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The router removes `original_model_group` from the field that it leaves to the client."""
-    for name in ("litellm_metadata", "metadata"):
-        if isinstance(metadata := arguments.get(name), dict) and "original_model_group" in metadata:
-            return metadata
-    return {}
+class Caller(NamedTuple):
+    """Whose key a request bears."""
+
+    name: str | None = None
+    team_id: str | None = None
 
 
-def model_info(arguments: Mapping[str, Any], metadata: Mapping[str, Any]) -> Mapping[str, Any]:
-    return arguments.get("model_info") or metadata.get("model_info") or {}
+class Fallback(NamedTuple):
+    """The model that was meant to answer, and why it did not."""
+
+    meant: str
+    reason: str
 
 
-def key_of(metadata: Mapping[str, Any], info: Mapping[str, Any]) -> Key:
-    return (
-        metadata.get("attempted_fallbacks") or 0,
-        metadata.get("attempted_retries") or 0,
-        str(info.get("id")),
-    )
-
-
-@dataclass(slots=True)
-class Attempt:
-    """One call to a deployment."""
-
+class Failure(NamedTuple):
     key: Key
-    deployment: Deployment
-    call: Call
-    arguments: Mapping[str, Any]
-    endpoint: str
-    is_stream: bool
-    # The exception that LiteLLM was handling when it made the call.
-    earlier: BaseException | None
-    # A filtered reply is an answer, unless the router goes on to a fallback.
-    is_filtered: bool = False
-    lacks_finish_reason: bool = False
+    model: str
+    reason: str
 
-    @property
-    def is_cache_hit(self) -> bool:
-        details = getattr(self.arguments.get("litellm_logging_obj"), "caching_details", None)
-        return bool(details and details.get("cache_hit"))
+
+UNKNOWN_MODEL = Fallback("other", "unknown_model")
 
 
 class RoutedRequest:
-    """A request's open attempts, and how the others failed."""
+    """A request's open attempts, and how the others ended."""
 
-    def __init__(
-        self, recorder: Recorder, routes: Routes, metadata: Mapping[str, Any], limited_name: object
-    ) -> None:
-        """`limited_name` is what the client asked for, if the proxy's own rate limit has replaced that."""
-        team_id = metadata.get("user_api_key_team_id")
-        self._recorder, self._routes = recorder, routes
-        self._asked = metadata["original_model_group"]
-        self._group = routes.group(self._asked, team_id)
-        self._limited = routes.group(limited_name, team_id)
-        self._is_unknown = False
-        self._failures: list[tuple[Key, str, str]] = []
+    def __init__(self, worker: Worker, caller: Caller, asked: object, group: Group | None) -> None:
+        self._worker, self._caller, self.asked = worker, caller, asked
+        self.group = group
+        # Why every call is a fallback, if that is so.
+        self.standing_fallback: Fallback | None = None
         self.open: dict[Key, Attempt] = {}
-        # Whether the client has had its answer, or has been counted as having none.
-        self.has_ended = False
+        self.first_started: float | None = None
+        self._failures: list[Failure] = []
+        self._answer: Answer | None = None
+        self._answered_id: str | None = None
+        self.ends_in_failure = False
+
+    @property
+    def is_answered(self) -> bool:
+        return self._answer is not None
+
+    @property
+    def failure_reason(self) -> str | None:
+        """A request that any provider failed is not the client's fault."""
+        reasons = [failure.reason for failure in self._failures]
+        first = reasons[0] if reasons else None
+        return next((reason for reason in reasons if reason != "invalid_request"), first)
+
+    @property
+    def meant(self) -> str | None:
+        """The model that was meant to answer: in a pool, the one that was tried first."""
+        if self.group and self._failures and self._failures[0].key.hop == 0 and not self.standing_fallback:
+            return self._failures[0].model
+        return self.group.model if self.group else None
 
     def begin(
         self,
         key: Key,
         deployment: Deployment,
         arguments: Mapping[str, Any],
-        call_type: str | None,
+        call_type: str,
         earlier: BaseException | None,
     ) -> Attempt:
         if self.open:
             self._end_passed_attempts(key, router_metadata(arguments), earlier)
-        requested, reason = self._fallback(key[0], deployment, arguments) or (deployment.model, None)
-        call = self._recorder.call(
-            deployment.model,
-            route=self._route,
-            deployment=deployment.name,
-            provider=deployment.provider,
-            requested_model_id=requested,
-            fallback_reason=reason,
-        )
-        endpoint = ENDPOINTS.get(call_type or "", "unrecognized")
-        is_stream = arguments.get("stream") is True or (call_type or "").endswith("_stream")
-        attempt = self.open[key] = Attempt(key, deployment, call, arguments, endpoint, is_stream, earlier)
+        # An answer that another call follows did not reach the client.
+        self.release(None)
+        self._answer, self.ends_in_failure = None, False
+        fallback = self._fallback(key.hop, deployment, arguments)
+        names: dict[str, Any] = {
+            "model_id": deployment.model,
+            "route": self.group.route if self.group else None,
+            "deployment": deployment.name,
+            "provider": deployment.provider,
+            "requested_model_id": fallback.meant if fallback else deployment.model,
+            "fallback_reason": fallback.reason if fallback else None,
+            "client": self._caller.name,
+        }
+        call = self._worker.recorder.call(**names)
+        is_stream = arguments.get("stream") is True or call_type.endswith("_stream")
+        attempt = Attempt(key, deployment, call, names, arguments, call_type, is_stream, earlier)
+        self.open[key] = attempt
+        self.first_started = self.first_started or attempt.started
         return attempt
 
-    def answer(self, attempt: Attempt) -> None:
-        if self.open.pop(attempt.key, None):
-            attempt.call.answered()
-            self.has_ended = True
+    def answer(self, attempt: Attempt, served: object = None) -> None:
+        if not self.open.pop(attempt.key, None):
+            return
+        # The call's timing ends here, and the answer is recorded once its request has ended too.
+        attempt.call.cancel()
+        deployment, first_token = attempt.deployment, attempt.first_token
+        fields = attempt.names | {
+            "duration_ms": (time.monotonic() - attempt.started) * 1000,
+            "first_token_ms": first_token and (first_token - attempt.started) * 1000,
+        }
+        if attempt.lets_client_choose:
+            fields["served_model_id"] = None
+        elif isinstance(served, str):
+            fields["served_model_id"] = served.removeprefix(f"{deployment.provider}/")
+        if kind := KINDS.get(attempt.call_type):
+            self._worker.answered_kinds.setdefault(deployment.id, set()).add(kind)
+        self.release(None)
+        self._answer = Answer(self._worker.recorder, fields, attempt.usage)
+        self._answered_id = attempt.key.deployment_id
+
+    def add_usage(self, deployment_id: object, usage: dict[str, Any]) -> None:
+        """A stream's may come before its end, and any other's comes after the answer."""
+        for attempt in self.open.values():
+            if deployment_id in (attempt.key.deployment_id, None, ""):
+                attempt.usage = usage
+        if self._answer and deployment_id in (self._answered_id, None, ""):
+            self._answer.add_usage(usage)
+
+    def release(self, request_ms: float | None) -> None:
+        if self._answer and not self._answer.is_released:
+            self._answer.release(request_ms)
+            if not self._answer.is_recorded:
+                self._worker.hold(self._answer)
 
     def cancel(self, attempt: Attempt) -> None:
         if self.open.pop(attempt.key, None):
@@ -121,17 +148,19 @@ class RoutedRequest:
         deployment, arguments = attempt.deployment, attempt.arguments
         shape = {name: arguments[name] for name in SHAPE if arguments.get(name) is not None}
         evidence = Evidence(endpoint=attempt.endpoint, stream=attempt.is_stream, request=shape) | evidence
-        # Under a wildcard the client chose the model, so one that the provider lacks is the client's mistake.
-        if "*" in deployment.model and reason_of(**evidence) == "model_access":
+        if self._is_wrong_kind(attempt) or (
+            attempt.lets_client_choose and reason_of(**evidence) == "model_access"
+        ):
             evidence["reason"] = "invalid_request"
         diagnostic = attempt.call.failed(**evidence)
-        self._failures.append((attempt.key, deployment.model, diagnostic["reason"]))
+        self._failures.append(Failure(attempt.key, deployment.model, diagnostic["reason"]))
+        self.ends_in_failure = True
         log(
             "WARN",
             "call failed",
-            route=stored_name(self._route or deployment.group),
+            route=stored_name(attempt.names["route"] or deployment.group),
             modelId=stored_name(deployment.model),
-            deployment=stored_name(deployment.name),
+            deployment=deployment.name and stored_name(deployment.name),
             reason=diagnostic["reason"],
             status=diagnostic["status"],
             errorCode=diagnostic["errorCode"],
@@ -139,64 +168,58 @@ class RoutedRequest:
 
     def fail_with(self, attempt: Attempt, error: BaseException) -> None:
         """For an attempt whose failure no hook reported, such as a stream that broke."""
-        if is_any(error, PROXY_ERRORS):
+        if is_proxys_own(error):
             self.cancel(attempt)
         else:
             self.fail(attempt, evidence_of(error, attempt.earlier, attempt.is_stream))
 
-    def end_unanswered(self, reason_without_attempt: str = "unavailable") -> None:
-        group = self._limited or self._group
-        if group and not self.has_ended:
-            self.has_ended = True
-            # A request that any provider failed is not the client's fault.
-            reasons = [reason for _, _, reason in self._failures] or [reason_without_attempt]
-            reason = next((reason for reason in reasons if reason != "invalid_request"), reasons[0])
-            self._recorder.record_unanswered(
-                route=group.route, requested_model_id=self._meant(group), reason=reason
-            )
+    def _is_wrong_kind(self, attempt: Attempt) -> bool:
+        """Whether embeddings were asked of a chat model, or the reverse."""
+        deployment, asked = attempt.deployment, KINDS.get(attempt.call_type)
+        if not asked or attempt.lets_client_choose:
+            return False
+        kinds = self._worker.answered_kinds.get(deployment.id, set())
+        with guard:
+            kinds = kinds | {KINDS.get(deployment.mode or mode_of(deployment.model) or "", "")} - {""}
+        return bool(kinds) and asked not in kinds
 
-    @property
-    def _route(self) -> str | None:
-        group = self._limited or self._group
-        return group.route if group else None
-
-    def _meant(self, group: Group) -> str:
-        """The model that was meant to answer: in a pool, the one that was tried first."""
-        if self._failures and (key := self._failures[0][0])[0] == 0 and key[2] in group.members:
-            return self._failures[0][1]
-        return group.first.model
-
-    def _fallback(
-        self, hop: int, deployment: Deployment, arguments: Mapping[str, Any]
-    ) -> tuple[str, str] | None:
-        """The model that was meant to answer and why it did not, unless this is one that was meant to."""
-        group = self._group
-        if self._is_unknown:
-            return UNKNOWN_MODEL
-        if self._limited:
-            return self._limited.first.model, "gateway_rate_limit"
-        if group and deployment.id in group.members:
-            if deployment.order == group.first.order:
+    def _fallback(self, hop: int, deployment: Deployment, arguments: Mapping[str, Any]) -> Fallback | None:
+        group = self.group
+        if self.standing_fallback:
+            return self.standing_fallback
+        if group and not group.members:
+            self.standing_fallback = Fallback(group.model, "unknown_route")
+            return self.standing_fallback
+        if group and (member := group.members.get(deployment.id)):
+            has_fallbacks_key = hop > 0 and deployment.name == f"{member.name}:fallback"
+            if deployment.order == group.first.order and not has_fallbacks_key:
                 return None
         elif hop == 0:
             # The client named a deployment, or an auto-router chose a group, or the name is unknown.
-            is_known = group or self._asked in (deployment.id, deployment.model)
-            team_id = router_metadata(arguments).get("user_api_key_team_id")
-            self._group = self._routes.group(deployment.group, team_id)
-            self._is_unknown = not is_known and self._routes.is_default_fallback(deployment)
-            return UNKNOWN_MODEL if self._is_unknown else None
+            routes = self._worker.routes
+            is_known = group or self.asked in (deployment.id, deployment.model)
+            self.group = routes.group(deployment.group, self._caller.team_id)
+            if not is_known and routes.is_default_fallback(deployment):
+                self.standing_fallback = UNKNOWN_MODEL
+            return self.standing_fallback
         if not group:
             return UNKNOWN_MODEL
-        if self._failures and self._failures[0][0][0] == 0:
-            return self._meant(group), self._failures[0][2]
-        was_refused = last_failure(router_metadata(arguments)).get("exception_type") in REQUEST_FAULTS
-        return group.first.model, "invalid_request" if was_refused else "unavailable"
+        if self._failures and (first := self._failures[0]).key.hop == 0:
+            return Fallback(first.model, first.reason)
+        note = last_failure(router_metadata(arguments))
+        if note.get("exception_type") in REQUEST_FAULTS:
+            return Fallback(group.model, "invalid_request")
+        is_spent = BUDGET_SPENT in str(note.get("exception_string"))
+        return Fallback(group.model, "budget" if is_spent else "unavailable")
 
     def _end_passed_attempts(
         self, key: Key, metadata: Mapping[str, Any], error: BaseException | None
     ) -> None:
         """No hook tells of a stream that died before its content. The next attempt does."""
-        for attempt in [attempt for attempt in self.open.values() if attempt.key[:2] != key[:2]]:
+        passed = [
+            each for each in self.open.values() if (each.key.hop, each.key.retry) != (key.hop, key.retry)
+        ]
+        for attempt in passed:
             if attempt.is_filtered:
                 self.fail(attempt, FILTERED)
             elif error and error is not attempt.earlier:

@@ -3,15 +3,13 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-import litellm
-from litellm.router_utils.fallback_event_handlers import get_fallback_model_group
-
 from .._native import stored_name
 from .._recorder import Route
+from .host import RouterView, guard, provider_of
 
 # Under a wildcard, clients choose the names.
 MAX_CACHED_GROUPS, MAX_CACHED_NAME = 4096, 256
@@ -23,20 +21,26 @@ class Deployment(NamedTuple):
     """One entry of `model_list`. A wildcard's group and model are its patterns."""
 
     id: str
-    name: str
+    name: str | None
     group: str
     model: str
-    provider: str | None
-    order: float
+    provider: str | None = None
+    order: float = math.inf
+    mode: str | None = None
 
 
 class Group(NamedTuple):
     """What serves the name that a client asked for."""
 
     route: str
+    # The model that is meant to answer.
+    model: str
     # By id, with those that are meant to answer first.
     members: dict[str, Deployment]
-    first: Deployment
+
+    @property
+    def first(self) -> Deployment:
+        return next(iter(self.members.values()))
 
 
 class Routes:
@@ -44,24 +48,30 @@ class Routes:
 
     def __init__(self, router: Any) -> None:
         self.router = router
-        self.deployments = _deployments(router.model_list if router else [])
-        self._aliases = dict(router.model_group_alias or {}) if router else {}
-        self._fallbacks = repr(router.fallbacks) if router else ""
-        self._members: dict[str, list[Deployment]] = {}
-        for deployment in self.deployments.values():
-            self._members.setdefault(deployment.group, []).append(deployment)
+        self.view = RouterView(router) if router else None
+        self.deployments = _deployments(self.view.entries() if self.view else [])
+        self._aliases: dict[str, object] = {}
+        self._fallbacks: list[object] = []
+        if self.view:
+            with guard:
+                self._aliases, self._fallbacks = self.view.aliases(), self.view.fallbacks()
+        # The router changes its lists in place.
+        self._settings = repr((self._aliases, self._fallbacks))
         self._groups: dict[tuple[str, str | None], Group | None] = {}
 
     def is_same_as(self, other: "Routes") -> bool:
-        parts = ("router", "deployments", "_aliases", "_fallbacks")
+        parts = ("router", "deployments", "_settings")
         return all(getattr(self, part) == getattr(other, part) for part in parts)
 
     def group(self, name: object, team_id: str | None = None) -> Group | None:
-        if not (self.router and isinstance(name, str)):
+        if not (self.view and isinstance(name, str)):
             return None
         if (name, team_id) in self._groups:
             return self._groups[name, team_id]
-        group = self._find_group(name, team_id)
+        # A wildcard's entries come back with the client's text in them, so only their ids are used.
+        ids = (entry["model_info"]["id"] for entry in self.view.entries_of(name, team_id))
+        members = [self.deployments[id_] for id_ in ids if id_ in self.deployments]
+        group = _group(name if name in self._aliases else None, members)
         if len(self._groups) >= MAX_CACHED_GROUPS:
             self._groups.clear()
         if len(name) <= MAX_CACHED_NAME:
@@ -69,60 +79,69 @@ class Routes:
         return group
 
     def is_default_fallback(self, deployment: Deployment) -> bool:
-        return deployment in self._fallbacks_of("*")
+        return any(member.id == deployment.id for member in self._fallbacks_of("*"))
 
+    @functools.cached_property
     def chains(self) -> dict[str, Route]:
         """For each group and alias, in the config's order: its own models, and then its fallbacks'."""
+        by_group: dict[str, list[Deployment]] = {}
+        for deployment in self.deployments.values():
+            by_group.setdefault(deployment.group, []).append(deployment)
         chains = {}
-        for name in dict.fromkeys([*self._members, *self._aliases]):
+        for name in dict.fromkeys([*by_group, *self._aliases]):
             # A team's group is found only with the team's id.
-            if group := self.group(name) or _group(name, self._members.get(name, [])):
+            if group := self.group(name) or _group(name, by_group.get(name, [])):
                 chain = [*group.members.values(), *self._fallbacks_of(name)]
                 model, *fallbacks = dict.fromkeys(deployment.model for deployment in chain)
                 chains[name] = Route(model, fallbacks, group.first.provider)
         return chains
 
-    def _find_group(self, name: str, team_id: str | None) -> Group | None:
-        # A wildcard's entries come back with the client's text in them, so only their ids are used.
-        entries = self.router.get_model_list(model_name=name, team_id=team_id) or []
-        members = [member for entry in entries if (member := self.deployments.get(entry["model_info"]["id"]))]
-        return _group(name if name in self._aliases else None, members)
-
     def _fallbacks_of(self, name: str) -> list[Deployment]:
-        targets, _ = get_fallback_model_group(list(self.router.fallbacks or []), name)
-        names = (target.get("model") if isinstance(target, Mapping) else target for target in targets or [])
-        return [
-            member for target in names if (group := self.group(target)) for member in group.members.values()
-        ]
+        targets = []
+        with guard:
+            targets = self.view.targets(self._fallbacks, name) if self.view else []
+        return [member for group in map(self.group, targets) if group for member in group.members.values()]
+
+
+def is_copy(model_info: Mapping[str, Any]) -> bool:
+    """LiteLLM copies a deployment for a call that brings other credentials."""
+    return bool(model_info.get("original_model_id"))
 
 
 def _group(route: str | None, members: list[Deployment]) -> Group | None:
-    members = sorted(members, key=lambda member: member.order)
+    """The router picks among equals by its strategy, so their place in its list means nothing."""
+    members = sorted(members, key=lambda member: (member.order, member.model, member.provider or ""))
     by_id = {member.id: member for member in members}
-    return Group(route or members[0].group, by_id, members[0]) if members else None
+    return Group(route or members[0].group, members[0].model, by_id) if members else None
 
 
-def _deployments(entries: Iterable[Mapping[str, Any]]) -> dict[str, Deployment]:
+def _position(entry: Mapping[str, Any]) -> tuple[str, ...]:
+    """The config file's entries keep their order. A database gives its own in another on each worker."""
+    info = entry["model_info"]
+    return (entry["model_name"], str(info["id"])) if info.get("db_model") else ()
+
+
+def _deployments(entries: Sequence[Mapping[str, Any]]) -> dict[str, Deployment]:
+    entries = sorted((entry for entry in entries if not is_copy(entry["model_info"])), key=_position)
+    in_group = Counter((entry["litellm_params"]["model"], entry["model_name"]) for entry in entries)
+    groups_with = Counter(model for model, _ in in_group)
     deployments, seen = {}, Counter[tuple[str, str]]()
     for entry in entries:
         params, info, group = entry["litellm_params"], entry["model_info"], entry["model_name"]
-        if is_clients_own(info):
-            continue
         id_, model = str(info["id"]), params["model"]
         name = id_
         if len(id_) == GENERATED_ID_LENGTH or stored_name(id_) != id_:
-            name = _place(params) or group
+            # Groups such as `eu` and `us` may be all that sets a model's deployments apart.
+            is_told_by_group = groups_with[model] > 1 and in_group[model, group] == 1
+            name = group if is_told_by_group else _place(params) or group
             seen[model, name] += 1
             name += f"#{seen[model, name]}" if seen[model, name] > 1 else ""
-        provider = params.get("custom_llm_provider") or _provider_of(model)
+        provider = params.get("custom_llm_provider")
+        with guard:
+            provider = provider or provider_of(model)
         order = next((at for at in (params.get("order"), info.get("order")) if isinstance(at, int)), math.inf)
-        deployments[id_] = Deployment(id_, name, group, model, provider, order)
+        deployments[id_] = Deployment(id_, name, group, model, provider, order, info.get("mode"))
     return deployments
-
-
-def is_clients_own(model_info: Mapping[str, Any]) -> bool:
-    """LiteLLM copies a deployment for a client that sends its own provider key."""
-    return bool(model_info.get("original_model_id"))
 
 
 def _place(params: Mapping[str, Any]) -> str | None:
@@ -134,15 +153,3 @@ def _place(params: Mapping[str, Any]) -> str | None:
     regions = (params.get(key) for key in ("region_name", "aws_region_name", "vertex_location"))
     place = next(filter(None, regions), host)
     return place if isinstance(place, str) and stored_name(place) == place else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _provider_of(model: str) -> str | None:
-    prefix, slash, _ = model.partition("/")
-    if slash:
-        return prefix
-    try:
-        provider: str = litellm.get_llm_provider(model)[1]
-    except litellm.BadRequestError:
-        return None
-    return provider
