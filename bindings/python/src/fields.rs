@@ -29,7 +29,8 @@ impl<'py> Fields<'py> {
         let Some(keywords) = keywords else { return Ok(Self::default()) };
         let mut fields = Vec::new();
         if let Some(headers) = keywords.get_item("headers")? {
-            let wait = keywords.py().import("gwhealth._exception")?.call_method1("retry_after_ms", (headers,));
+            let wait =
+                keywords.py().import("gwhealth._exception")?.call_method1("retry_after_ms", (headers,));
             fields.extend(wait.ok().map(|wait| (Field::RetryAfterMs, wait)));
         }
         for (key, given) in keywords.copy()? {

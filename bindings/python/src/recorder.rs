@@ -71,7 +71,8 @@ impl Recorder {
             deployment: deployment.as_deref(),
             ..Decision::new(name(Some(model_id)).unwrap_or_default())
         };
-        let call = Call::new(self.record(model_id.py(), |recorder| recorder.call(decision))?, model_id, provider);
+        let call =
+            Call::new(self.record(model_id.py(), |recorder| recorder.call(decision))?, model_id, provider);
         call.add(&fields);
         Ok(call)
     }
@@ -204,7 +205,12 @@ impl Recorder {
             _ => builder.clone().start(),
         });
         let path = recorder.path().to_owned();
-        *self.state() = State { builder: builder.db(&path), recorder: Some(recorder), closed: false, is_relay: start == "relay" };
+        *self.state() = State {
+            builder: builder.db(&path),
+            recorder: Some(recorder),
+            closed: false,
+            is_relay: start == "relay",
+        };
         Ok(path)
     }
 
