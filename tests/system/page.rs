@@ -74,13 +74,14 @@ fn the_route_is_guarded_and_honest() {
             && !page.body.contains(store.folder.path().to_str().unwrap())
     );
 
-    let bad = served.get("/health/ui?since=%22%3E%3Cscript%3E");
+    let get = |path: &str| remote(path, "Bearer sesame");
+    let bad = get("/health/ui?since=%22%3E%3Cscript%3E");
     assert!(
         bad.status == 400 && bad.body.contains("2h ago") && bad.body.matches("<script").count() == 1,
         "{bad:?}"
     );
     assert_eq!(
-        ["ui", "models"].map(|path| served.get(&format!("/health/{path}?host=pod-a")).status),
+        ["ui", "models"].map(|path| get(&format!("/health/{path}?host=pod-a")).status),
         [400; 2]
     );
     // However the range is put, there is a page.
@@ -99,13 +100,13 @@ fn the_route_is_guarded_and_honest() {
         "route=nobody&before=soon",
         "since=2026-04-22+05:03&until=2026-04-22+05:03",
     ] {
-        assert_eq!(served.get(&format!("/health/ui?{range}")).status, 200, "{range}");
+        assert_eq!(get(&format!("/health/ui?{range}")).status, 200, "{range}");
     }
 
     eventually("a folder in the store's place", || {
         fs::remove_file(&store.db).and_then(|()| fs::create_dir(&store.db)).is_ok()
     });
-    let (page, models) = (served.get("/health/ui"), served.get("/health/models"));
+    let (page, models) = (get("/health/ui"), get("/health/models"));
     assert!(
         page.status == 503
             && page.body.contains("store_unavailable")
