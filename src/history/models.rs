@@ -15,7 +15,7 @@ use crate::clock::{HOUR, Micros};
 use crate::event::name::provider_of;
 use crate::event::{ModelChain, Routing};
 use crate::health::Answer;
-use crate::store::Reader;
+use crate::store::{Reader, Reading};
 use crate::text::time::{self, Asked};
 
 #[derive(Serialize)]
@@ -41,6 +41,8 @@ pub(crate) struct ModelRow {
     pub role: Option<&'static str>,
     #[serde(flatten)]
     pub figures: Figures,
+    /// `speed` and `cache`, where it reports them but has too little history to be judged by.
+    pub not_judged: Vec<&'static str>,
     pub deployments: Vec<ModelRow>,
 }
 
@@ -77,13 +79,14 @@ pub(crate) struct Figures {
 
 /// States are as of the probe's answer. Figures are by default those of the hour before it.
 pub(crate) fn overview(reader: &Reader, answer: &Answer, asked: Asked) -> Result<Overview> {
-    let (report, now) = (&answer.report, answer.reading.as_ref().map_err(Clone::clone)?.now);
+    let reading = answer.reading.as_ref().map_err(Clone::clone)?;
+    let (report, now) = (&answer.report, reading.now);
     let span = asked.minutes(HOUR, now);
     let scan = Scan::new(reader, &span, answer.routing.as_deref())?;
     let mut table = Table::new(&scan);
     scan.totals(&span, HOUR, |_, source, tally| table.add(source, tally))?;
     let states = States::new(&scan, report, span.start.min(now - HOUR), now);
-    let rows = Rows { sources: table.subjects(|_| true), table, states };
+    let rows = Rows { sources: table.subjects(|_| true), table, states, reading };
     Ok(Overview {
         models: rows.models(&scan.routing),
         routes: rows.routes(&scan.routing),
@@ -96,6 +99,7 @@ struct Rows<'a> {
     table: Table<'a>,
     sources: BTreeMap<Subject<'a>, Vec<usize>>,
     states: States<'a>,
+    reading: &'a Reading,
 }
 
 impl<'a> Rows<'a> {
@@ -125,12 +129,19 @@ impl<'a> Rows<'a> {
             let provider =
                 self.states.latest.get(&subject).and_then(|latest| latest.provider).or(provider_of(model));
             let place = chain.iter().position(|&configured| configured == model);
+            let figures = self.figures(subject);
+            let judged = self.reading.judgement.judged_models.get(model).copied().unwrap_or_default();
+            let waiting = [
+                ("speed", !judged.speed && figures.duration_ms.or(figures.first_token_ms).is_some()),
+                ("cache", !judged.cache && figures.usage.cached_tokens.n > 0),
+            ];
             ModelRow {
                 model_id: model.into(),
                 deployment: deployment.map(Into::into),
                 provider: provider.map(Into::into),
                 role: place.map(|place| if place == 0 { "default" } else { "fallback" }),
-                figures: self.figures(subject),
+                figures,
+                not_judged: waiting.into_iter().filter_map(|(what, waits)| waits.then_some(what)).collect(),
                 deployments: Vec::new(),
             }
         };

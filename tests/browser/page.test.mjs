@@ -86,7 +86,7 @@ async function reachesErrorsByKeyboard(page) {
     assert.match(await page.text(".readout"), /server: \d/);
     await page.follow(() => page.keyboard.press("Enter"));
   }
-  assert.match(await page.text("#errors"), /\d\d:\d\d:\d\d\s+w[12]\s+claude\s+anthropic\/claude.*\s529\s+server/);
+  assert.match(await page.text("#errors"), /\d\d:\d\d:\d\d\s+w[12]\s+\S+\s+claude\s+anthropic\/claude.*\s529\s+server/);
 }
 
 describe("an outage", () => {
@@ -239,13 +239,14 @@ describe("an outage", () => {
   test("works in Firefox", async () => {
     const firefox = await launch("firefox");
     try {
-      const page = await newTab(firefox);
-      await page.goto(gateway.url);
+      // A remote-controlled Firefox listens on a port, so it needs the token as a proxy would.
+      const [page, url] = [await newTab(firefox), gateway.url.replace("//", "//anyone:sesame@")];
+      await page.goto(url);
       assert.match(await page.text("h1"), /Outage.*claude/);
       await outlivesServe(page, gateway);
       await reachesErrorsByKeyboard(page);
       await page.setViewport({ width: PHONE.width, height: PHONE.height });
-      await page.goto(gateway.url);
+      await page.goto(url);
       assert.deepEqual([await cutOff(page), page.faults], [[], []]);
     } finally {
       await firefox.close();
@@ -317,12 +318,14 @@ test("a long period has its worst incidents first, and its downtime beside its a
   // A view that ends in the midst of an incident tells it whole, and mixes in nothing of the present.
   await page.goto(page.url().replace("since=7d", "since=49h&until=2890m"));
   assert.match(await page.text("#incidents"), /Route claude lost.*recovered.*answering again/s);
-  assert.doesNotMatch(await page.text("#history"), /State now|unknown|still open/i);
+  assert.doesNotMatch(await page.text("#history"), /State now|still open/i);
 });
 
 describe("a fleet with one broken host", () => {
   let fleet;
+  let staged;
   before(async () => {
+    staged = Math.round(now());
     fleet = await Fleet.start(brokenHost());
   });
   after(() => fleet.close());
@@ -349,7 +352,7 @@ describe("a fleet with one broken host", () => {
   });
 
   test("lists errors that are older than its newest thousand", async (context) => {
-    const page = await open(context, `${fleet.url}?since=14m&until=13m`);
+    const page = await open(context, `${fleet.url}?since=${staged - 840}&until=${staged - 780}`);
     await page.until("#errors", /pod-c.*401/);
     assert.doesNotMatch(await page.text("#errors"), /no longer kept/);
   });

@@ -223,6 +223,7 @@ fn routes_are_measured_by_requests_and_models_by_calls() {
         );
     }
     assert_eq!(pick(&model["deployments"][1], "deployment costUsd"), json!(["plan", null]));
+    assert!(model["notJudged"].as_array().unwrap().contains(&json!("cache")), "{model}");
     assert!(store.run(&["routes"]).ok().contains("≥$0.25"));
     let report: Value = serde_json::from_str(&store.run(&["report", "--json"]).ok()).unwrap();
     assert_eq!(pick(&report, "answers fallbacks"), json!([10, 1]));

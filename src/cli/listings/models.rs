@@ -1,10 +1,8 @@
 //! `gwhealth models` and `routes`.
 
-use std::io;
 use std::num::NonZeroUsize;
 
 use clap::Args;
-use serde::Serialize;
 
 use super::filter::{NameFilter, passes};
 use crate::cli::options::ConfigOptions;
@@ -92,26 +90,20 @@ const FIGURES: [Column; 23] = [
 impl Models {
     pub(crate) fn run(self, db: &Source) -> Outcome {
         let overview = self.options.read(db)?;
-        let columns = joined::<_, { 3 + FIGURES.len() }>(
-            [("modelId", "MODEL"), ("provider", ""), ("role", "ROLE")],
-            FIGURES,
-        );
-        let mut printer = self.options.output.printer(columns)?;
-        let wanted = overview
-            .models
-            .iter()
-            .filter(|row| self.names.passes(Some(&row.model_id), row.provider.as_deref()));
+        let names = [("modelId", "MODEL"), ("provider", ""), ("role", "ROLE")];
+        let columns = names.into_iter().chain(FIGURES).chain([("notJudged", "?NOT YET JUDGED FOR")]);
+        let mut printer = self.options.output.printer(array::<_, { 4 + FIGURES.len() }>(columns))?;
+        let wanted =
+            overview.models.iter().filter(|row| self.names.passes(Some(&row.model_id), row.provider.as_deref()));
         for row in wanted.take(self.options.limit()) {
-            print(
-                &mut printer,
-                row,
-                [row.model_id.as_str().into(), (&row.provider).into(), Cell::Text(row.role)],
-                &row.figures,
-            )?;
+            let names = [row.model_id.as_str().into(), (&row.provider).into(), Cell::Text(row.role)];
+            let not_judged = Cell::List(row.not_judged.clone());
+            printer.nested_row(row, array(names.into_iter().chain(cells(&row.figures)).chain([not_judged])))?;
             // In CSV they would be counted twice.
             for row in row.deployments.iter().filter(|_| self.options.output.is_table()) {
                 let name = format!("  {}", row.deployment.as_deref().unwrap_or_default());
-                print(&mut printer, row, [name.as_str().into(), "".into(), "".into()], &row.figures)?;
+                let names = [name.as_str().into(), "".into(), "".into()];
+                printer.row(array(names.into_iter().chain(cells(&row.figures)).chain([Cell::Text(None)])))?;
             }
         }
         self.options.finish(printer, "models", &overview)
@@ -121,12 +113,12 @@ impl Models {
 impl Routes {
     pub(crate) fn run(self, db: &Source) -> Outcome {
         let overview = self.options.read(db)?;
-        let columns =
-            joined::<_, { 2 + FIGURES.len() }>([("route", "ROUTE"), ("modelId", "FIRST CHOICE")], FIGURES);
-        let mut printer = self.options.output.printer(columns)?;
+        let columns = [("route", "ROUTE"), ("modelId", "FIRST CHOICE")].into_iter().chain(FIGURES);
+        let mut printer = self.options.output.printer(array::<_, { 2 + FIGURES.len() }>(columns))?;
         let wanted = overview.routes.iter().filter(|row| passes(&self.route, Some(&row.route)));
         for row in wanted.take(self.options.limit()) {
-            print(&mut printer, row, [row.route.as_str().into(), (&row.model_id).into()], &row.figures)?;
+            let names = [row.route.as_str().into(), (&row.model_id).into()];
+            printer.nested_row(row, array(names.into_iter().chain(cells(&row.figures))))?;
         }
         self.options.finish(printer, "routes", &overview)
     }
@@ -162,13 +154,8 @@ impl OverviewOptions {
     }
 }
 
-/// JSON gets the row itself, in the shape that `/health/models` gives it.
-fn print<'a, const N: usize>(
-    printer: &mut Printer<N>,
-    row: &impl Serialize,
-    names: impl IntoIterator<Item = Cell<'a>>,
-    figures: &'a Figures,
-) -> io::Result<()> {
+/// One for each of [`FIGURES`].
+fn cells(figures: &Figures) -> impl Iterator<Item = Cell<'_>> {
     let style = match figures.state {
         SubjectState::Failing => BAD,
         SubjectState::Ok => GOOD,
@@ -200,13 +187,9 @@ fn print<'a, const N: usize>(
         Cell::Rate(usage.tokens_per_second()),
         Cell::List(ranking(&usage.served).into_keys().collect()),
     ];
-    printer.nested_row(row, joined(names, counts.into_iter().chain(times.map(Cell::Millis)).chain(used)))
+    counts.into_iter().chain(times.map(Cell::Millis)).chain(used)
 }
 
-fn joined<T, const N: usize>(
-    first: impl IntoIterator<Item = T>,
-    rest: impl IntoIterator<Item = T>,
-) -> [T; N] {
-    let mut all = first.into_iter().chain(rest);
-    std::array::from_fn(|_| all.next().expect("a cell for each column"))
+fn array<T, const N: usize>(mut items: impl Iterator<Item = T>) -> [T; N] {
+    std::array::from_fn(|_| items.next().expect("a cell for each column"))
 }
