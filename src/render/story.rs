@@ -45,7 +45,7 @@ impl Incident {
     /// Leads with the requests that were lost, if any were.
     pub(crate) fn headline(&self) -> String {
         let who = match &self.routes[..] {
-            [] => "The gateway".into(),
+            [] => "Clients".into(),
             [route] => format!("Route {}", visible(route)),
             routes => counted(routes.len() as i64, "route"),
         };
@@ -61,7 +61,7 @@ impl Incident {
 
 impl Story<'_> {
     pub(crate) fn facts(&self) -> Vec<Fact> {
-        let Incident { clients, causes, counts, .. } = self.incident;
+        let Incident { causes, counts, .. } = self.incident;
         let cost = counts.fallback_cost.map(|cost| format!("{} for the fallbacks' answers", dollars(cost)));
         let facts = [
             ("When", vec![self.when()]),
@@ -72,7 +72,7 @@ impl Story<'_> {
                 1 => ("Cause", self.causes()),
                 _ => ("Causes", self.causes()),
             },
-            ("Clients", Vec::from_iter((!clients.is_empty()).then(|| requests_by_client(clients)))),
+            ("Clients", Vec::from_iter(self.clients())),
             ("Cost", Vec::from_iter(cost)),
             ("Recovery", Vec::from_iter(self.recovery())),
             ("Workers", self.workers()),
@@ -173,7 +173,8 @@ impl Story<'_> {
         let status = cause.status.map(|status| format!(", HTTP {status}")).unwrap_or_default();
         let why = match cause.errors_by_reason.len() {
             ..=1 => format!("{}{status}", cause.word),
-            _ => format!("mostly {}{status}", cause.word),
+            _ if cause.errors_by_reason.contains_key(&cause.word) => reasons(&cause.errors_by_reason),
+            _ => format!("{}; mostly {}", reasons(&cause.errors_by_reason), cause.word),
         };
         line +=
             &if cause.errors > 0 { format!("{} ({why})", counted(cause.errors, "failed call")) } else { why };
@@ -181,6 +182,15 @@ impl Story<'_> {
             line += &format!(", told to wait until {}", self.zone.beside(at, self.incident.start, "%R"));
         }
         line
+    }
+
+    /// Clients are named only in the details, which may cover just a part of the requests.
+    fn clients(&self) -> Option<String> {
+        let Incident { clients, counts, .. } = self.incident;
+        let hit = |(name, n)| format!("{} ({})", visible(name), counted(n, "request"));
+        let unknown = self.incident.lost() + counts.fallbacks - clients.values().sum::<i64>();
+        let rest = if unknown > 0 { format!("; not known for {}", counted(unknown, "request")) } else { String::new() };
+        (!clients.is_empty()).then(|| listed(ranking(clients).into_iter().map(hit)) + &rest)
     }
 
     /// An incident that is open now has none to tell of.
@@ -242,10 +252,4 @@ fn reasons(counts: &BTreeMap<String, i64>) -> String {
         let reason = visible(if reason == DRIFT { "no reason given" } else { reason });
         if counts.len() == 1 { reason.into() } else { format!("{} {reason}", number(n)) }
     }))
-}
-
-fn requests_by_client(counts: &BTreeMap<String, i64>) -> String {
-    listed(
-        ranking(counts).into_iter().map(|(name, n)| format!("{} ({})", visible(name), counted(n, "request"))),
-    )
 }

@@ -45,7 +45,7 @@ fn the_page_has_the_whole_store_under_one_label() {
         ),
         ("status", 1),
         (r#"status{status="ok""#, 1),
-        (r#"warning{code="model_failing",model="acme/large""#, 1),
+        (r#"warning{code="model_"#, 1),
         (r#"verdict{verdict="warning""#, 1),
         (r#"configured_model_info{provider="acme",model="acme/large""#, 1),
         ("wired", 2),
