@@ -116,7 +116,8 @@ impl<'a> Output<'a, '_> {
                 ("model", model),
                 ("route", route),
                 ("deployment", deployment),
-                ("worker", worker), ("host", one.host.as_deref()),
+                ("worker", worker),
+                ("host", one.host.as_deref()),
             ]
         });
         let warnings = warnings.collect::<BTreeSet<_>>().into_iter().map(|labels| (labels, 1));

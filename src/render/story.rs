@@ -189,7 +189,11 @@ impl Story<'_> {
         let Incident { clients, counts, .. } = self.incident;
         let hit = |(name, n)| format!("{} ({})", visible(name), counted(n, "request"));
         let unknown = self.incident.lost() + counts.fallbacks - clients.values().sum::<i64>();
-        let rest = if unknown > 0 { format!("; not known for {}", counted(unknown, "request")) } else { String::new() };
+        let rest = if unknown > 0 {
+            format!("; not known for {}", counted(unknown, "request"))
+        } else {
+            String::new()
+        };
         (!clients.is_empty()).then(|| listed(ranking(clients).into_iter().map(hit)) + &rest)
     }
 

@@ -27,17 +27,23 @@ export class Fleet extends Gateway {
       fleet.hosts.push(host);
       Object.assign(host.env, { GWHEALTH_FLEET: urlAt(port), GWHEALTH_HOST: name });
       await host.startWorkers(events[0].timestamp);
-      host.record(events);
     }
     Object.assign(fleet.env, { GWHEALTH_FLEET: urlAt(await fleet.relayTo(port)), XDG_STATE_HOME: fleet.folder });
     await fleet.serve();
-    const all = Object.values(traffic).flat();
-    const errors = all.filter((event) => event.type === "error").length;
-    await eventually("every host's events", async () => {
-      const { models } = await (await fetch(`${fleet.origin}/health/models?since=30d`)).json();
-      return models.reduce((sum, model) => sum + model.errors, 0) === errors;
-    });
+    // One shipment holds only a thousand single errors, so the last minutes go in a second one.
+    const [split, all] = [Date.now() / 1000 - 8 * 60, Object.values(traffic)];
+    let errors = 0;
+    for (const isInPart of [(event) => event.timestamp < split, (event) => event.timestamp >= split]) {
+      for (const [place, host] of fleet.hosts.entries()) host.record(all[place].filter(isInPart));
+      errors += all.flat().filter((event) => isInPart(event) && event.type === "error").length;
+      await eventually("every host's events", async () => (await fleet.countErrors()) === errors);
+    }
     return fleet;
+  }
+
+  async countErrors() {
+    const { models } = await (await fetch(`${this.origin}/health/models?since=3h`)).json();
+    return models.reduce((sum, model) => sum + model.errors, 0);
   }
 
   async startPostgres() {

@@ -354,7 +354,7 @@ describe("a fleet with one broken host", () => {
   test("lists errors that are older than its newest thousand", async (context) => {
     const page = await open(context, `${fleet.url}?since=${staged - 840}&until=${staged - 780}`);
     await page.until("#errors", /pod-c.*401/);
-    assert.doesNotMatch(await page.text("#errors"), /no longer kept/);
+    assert.doesNotMatch(await page.text("#errors"), /not kept/);
   });
 
   test("says so when PostgreSQL hangs or stops, and never shows the first steps", async (context) => {
@@ -390,12 +390,20 @@ test("a gateway whose workers are all dead is red, with the last answer and the 
   await page.until("h1", /The gateway is down/);
 });
 
-test("a brown-out is one story", async (context) => {
-  const page = await open(context, (await start(context, brownOut())).url);
+test("a brown-out is one story, and is not called well when it is muted", async (context) => {
+  const gateway = await start(context, brownOut());
+  const page = await open(context, gateway.url);
   assert.equal(await tone(page), "doubtful");
   assert.equal((await page.$$("article")).length, 1);
   assert.match(await page.text("#verdict article"), /azure\/gpt-4.1[\s\S]*requests to google\/gemini-3-pro/);
   assert.doesNotMatch(await page.text(), /healthy|all is well/i);
+
+  gateway.run(["mute", "--all", "--for", "2h", "--note", MARKUP]);
+  await page.until("h1", /muted warning/);
+  assert.equal(await tone(page), "neutral");
+  assert.match(await page.text("#verdict"), /muted until .*\d\d:\d\d/);
+  assert.ok((await texts(page, "#mutes li"))[0].includes(MARKUP));
+  assert.notEqual((await texts(page, "#routes td.state"))[0], "ok");
 });
 
 test("among 300 models the failing one comes first, and any other can be found", async (context) => {

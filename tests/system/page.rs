@@ -80,10 +80,7 @@ fn the_route_is_guarded_and_honest() {
         bad.status == 400 && bad.body.contains("2h ago") && bad.body.matches("<script").count() == 1,
         "{bad:?}"
     );
-    assert_eq!(
-        ["ui", "models"].map(|path| get(&format!("/health/{path}?host=pod-a")).status),
-        [400; 2]
-    );
+    assert_eq!(["ui", "models"].map(|path| get(&format!("/health/{path}?host=pod-a")).status), [400; 2]);
     // However the range is put, there is a page.
     for range in [
         "since=1970-01-01",

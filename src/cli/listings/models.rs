@@ -93,12 +93,15 @@ impl Models {
         let names = [("modelId", "MODEL"), ("provider", ""), ("role", "ROLE")];
         let columns = names.into_iter().chain(FIGURES).chain([("notJudged", "?NOT YET JUDGED FOR")]);
         let mut printer = self.options.output.printer(array::<_, { 4 + FIGURES.len() }>(columns))?;
-        let wanted =
-            overview.models.iter().filter(|row| self.names.passes(Some(&row.model_id), row.provider.as_deref()));
+        let wanted = overview
+            .models
+            .iter()
+            .filter(|row| self.names.passes(Some(&row.model_id), row.provider.as_deref()));
         for row in wanted.take(self.options.limit()) {
             let names = [row.model_id.as_str().into(), (&row.provider).into(), Cell::Text(row.role)];
             let not_judged = Cell::List(row.not_judged.clone());
-            printer.nested_row(row, array(names.into_iter().chain(cells(&row.figures)).chain([not_judged])))?;
+            printer
+                .nested_row(row, array(names.into_iter().chain(cells(&row.figures)).chain([not_judged])))?;
             // In CSV they would be counted twice.
             for row in row.deployments.iter().filter(|_| self.options.output.is_table()) {
                 let name = format!("  {}", row.deployment.as_deref().unwrap_or_default());

@@ -111,7 +111,9 @@ impl Hosts {
         for row in &mut rows {
             let in_incident = bars_of(incidents_of(&row.name).into_iter(), axis, report);
             let totals = |bar| hosts[&row.name].bars.get(&bar).copied().unwrap_or_default().totals();
-            row.strip = (0..axis.bars).map(|bar| Cell::new(&totals(bar), in_incident[bar])).collect();
+            row.strip = (0..axis.bars)
+                .map(|bar| Cell::new(&totals(bar), in_incident[bar] && totals(bar).failures > 0))
+                .collect();
         }
         Ok(Self { rows, left_out, counted_from })
     }

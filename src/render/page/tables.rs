@@ -183,7 +183,7 @@ pub(super) fn errors(page: Page<'_>) -> Markup {
                     div.card.rows { (folded("errors", &errors.rows, shown, |rows| error_table(page, rows))) }
                 }
                 @if errors.older.is_none() && is_first_page && missing > 0 {
-                    p.small.quiet { "The details of " (counted(missing, "error")) " are no longer kept. The counts are exact." }
+                    p.small.quiet { "The details of " (counted(missing, "error")) " were not kept. The counts are exact." }
                 }
                 p.moves {
                     @if let Some(href) = href(None).filter(|_| !is_first_page) { a href=(href) { "Newest errors" } }
