@@ -216,8 +216,8 @@ impl Subjects {
 
 /// How the deployments of one model compare.
 struct Siblings {
-    /// Whether one has answered, and has had no error since.
-    has_answering: bool,
+    /// Of those that have answered and had no error since, the earliest time of a last error.
+    faultless_since: Option<Micros>,
     /// Since when one has surely not failed most of its calls.
     working_since: Option<Micros>,
     /// Since when at least half of them have had no share of failures.
@@ -235,9 +235,10 @@ impl Siblings {
         well.sort_unstable();
         let working = called.filter(|calls| calls.most.recent.share() < MOST_CALLS.tolerated / 2.0);
         Self {
-            has_answering: all
-                .into_iter()
-                .any(|calls| calls.most.last_good > 0 && calls.most.streak.is_none()),
+            faultless_since: all
+                .filter(|calls| calls.most.last_good > 0 && calls.most.streak.is_none())
+                .map(|calls| calls.last_error)
+                .min(),
             working_since: working.filter_map(|calls| well_since(&calls.most)).min(),
             mostly_well_since: well.get(well.len().saturating_sub(1) / 2).copied(),
         }
@@ -246,15 +247,19 @@ impl Siblings {
     /// Whether a deployment fails by itself, rather than with its whole model.
     fn let_fail(&self, model: &Model, deployment: &Deployment, trouble: &Trouble) -> bool {
         let (whole, stretch) = (&model.calls.most, trouble.stretch);
-        let others_answer =
-            whole.last_good >= stretch.since || deployment.calls.most.is_refused() && self.has_answering;
+        let is_refused_alone = deployment.calls.most.is_refused() && self.faultless_since.is_some();
+        let others_answer = whole.last_good >= stretch.since || is_refused_alone;
         // A dead one stands out even among flaky ones.
         let is_dead = (trouble.is_total || stretch.is_total()) && whole.share.fault().is_none();
         let fine_since =
             is_dead.then(|| whole.share.faulty_until()).into_iter().chain(self.working_since).min();
+        // The deployments of a model that was down do not all recover in the same second.
+        let was_model_down = stretch.end <= model.outage_until + LASTING
+            && self.faultless_since.is_none_or(|since| since >= stretch.since - LASTING);
         others_answer
+            && !was_model_down
             && model.deployments.len() > 1
-            && fine_since.is_some_and(|since| since.max(model.outage_until) + LASTING < stretch.end)
+            && fine_since.is_some_and(|since| since + LASTING < stretch.end)
     }
 
     fn are_mostly_well(&self, trouble: &Trouble) -> bool {

@@ -106,10 +106,13 @@ impl<'a> Second<'a> {
         let Some((model, deployment)) = series.called else { return };
         let n = all - self.excuse(model, all);
         for subject in [Subject::Model(model), Subject::Deployment { model, deployment }] {
-            let Some(Calls { most, some, why }) = self.subjects.calls_mut(subject).filter(|_| n > 0) else {
+            let Some(Calls { most, some, why, last_error }) =
+                self.subjects.calls_mut(subject).filter(|_| n > 0)
+            else {
                 return;
             };
             explain(why, most, series, n);
+            *last_error = at;
             let is_new = most.streak.as_ref().is_none_or(|streak| streak.tries == 0);
             most.add_bad(
                 if subject == Subject::Model(model) { &MOST_CALLS } else { &MOST_DEPLOYMENT_CALLS },

@@ -135,6 +135,13 @@ impl Detector {
         std::mem::replace(&mut self.weighed, found) != found
     }
 
+    /// Forgets its bad events, if none came before this time.
+    pub(super) fn forget_since(&mut self, since: Micros) {
+        if self.earliest().is_some_and(|earliest| earliest >= since) {
+            *self = Self { recent: self.recent, last_good: self.last_good, ..Self::default() };
+        }
+    }
+
     /// When its streak or its fault is over if nothing more happens.
     pub(super) fn ends_at(&self) -> Option<Micros> {
         match &self.streak {

@@ -1,6 +1,6 @@
 //! A route's exact counts by the minute, kept until an incident takes them or none can need them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -89,16 +89,26 @@ impl Harm {
         IncidentCounts { errors: counts.errors_by_reason.values().sum(), ..counts }
     }
 
-    /// The places that were `warned` of, and with `blames_models` the other models that failed much.
-    pub(super) fn causes(&self, warned: &BTreeSet<Place>, blames_models: bool) -> Vec<Cause> {
+    /// The places that were `warned` of, and with `blames_models` the others that failed much.
+    pub(super) fn causes(&self, warned: &BTreeMap<Place, Micros>, blames_models: bool) -> Vec<Cause> {
+        let mut words = BTreeMap::<&str, BTreeMap<String, i64>>::new();
+        self.failures.iter().for_each(|(place, failures)| {
+            add_counts(words.entry(&place.model).or_default(), &failures.by_word)
+        });
         let mut by_place = BTreeMap::<Place, Failures>::new();
         for (place, failures) in &self.failures {
-            let deployment = if warned.contains(place) { place.deployment.clone() } else { String::new() };
+            // A deployment is a cause of its own if it fails in another way than the rest of its model.
+            let is_own = warned.contains_key(place)
+                || commonest(&failures.by_word) != commonest(&words[&*place.model]);
+            let deployment = if is_own { place.deployment.clone() } else { String::new() };
             by_place.entry(Place { model: place.model.clone(), deployment }).or_default().merge(failures);
         }
         let all: i64 = by_place.values().map(Failures::total).sum();
         by_place.retain(|place, failures| {
-            warned.contains(place)
+            // Stray errors before its fault began do not date it.
+            failures.start =
+                warned.get(place).map_or(failures.start, |&since| since.clamp(failures.start, failures.end));
+            warned.contains_key(place)
                 || (blames_models || place.model.is_empty()) && failures.total() * ONE_IN >= all
         });
         let mut causes: Vec<_> =

@@ -28,7 +28,8 @@ struct OpenIncident {
     /// The keys of its routes, and the counts that it has taken from their ledgers.
     routes: BTreeSet<String>,
     harm: Harm,
-    warned_of: BTreeSet<Place>,
+    /// The models and deployments that warnings have named, and since when they failed.
+    warned_of: BTreeMap<Place, Micros>,
     workers: BTreeMap<String, Cause>,
 }
 
@@ -59,7 +60,13 @@ impl OpenIncidents {
                 open.extend(stretch, true);
             }
         }
-        self.hand_to_worker(alarms, subjects);
+        for alarm in
+            alarms.iter().filter(|alarm| alarm.code == Code::WorkerFailing && alarm.weight == Weight::Warning)
+        {
+            if subjects.incident(alarm.subject).is_none() {
+                self.hand_to_worker(alarm.trouble.seen_since, alarms, subjects);
+            }
+        }
         let (mut warned, mut unobserved) = (BTreeSet::new(), BTreeSet::new());
         for alarm in alarms {
             match alarm.weight {
@@ -91,26 +98,33 @@ impl OpenIncidents {
         }
     }
 
-    /// A route may show a worker's failures before the worker stands out. Its incident is then no longer the model's.
-    fn hand_to_worker(&mut self, alarms: &[Alarm], subjects: &mut Subjects) {
-        if self.open.contains_key(&Owner::Gateway) || subjects.failing_worker().is_none() {
-            return;
-        }
-        let explains = |owner: &Owner| {
-            let mut own = alarms
-                .iter()
-                .filter(|alarm| {
-                    alarm.weight == Weight::Warning && subjects.incident(alarm.subject) == Some(owner)
-                })
-                .peekable();
-            own.peek().is_some()
-                && own.all(|alarm| matches!(alarm.subject, Subject::Route(route) if subjects.owner_of(route, alarm.code) == Owner::Gateway))
+    /// Routes may show a worker's failures before the worker stands out. Their incidents then become the gateway's.
+    fn hand_to_worker(&mut self, since: Micros, alarms: &[Alarm], subjects: &mut Subjects) {
+        let is_of_model = |alarm: &&Alarm| match alarm.subject {
+            Subject::Route(route) => subjects.owner_of(route, alarm.code) != Owner::Gateway,
+            subject => !matches!(subject, Subject::Worker(_)),
         };
-        let Some(owner) = self.open.keys().find(|owner| explains(owner)).cloned() else { return };
-        let Some(mut open) = self.open.remove(&owner) else { return };
-        (open.incident.model_id, open.warned_of) = (None, BTreeSet::new());
-        self.open.insert(Owner::Gateway, open);
-        reassign(subjects, &owner, Some(&Owner::Gateway));
+        let others = alarms.iter().filter(|alarm| alarm.weight == Weight::Warning).filter(is_of_model);
+        let others: BTreeSet<_> =
+            others.filter_map(|alarm| subjects.incident(alarm.subject).cloned()).collect();
+        let is_explained = |owner: &Owner, open: &mut OpenIncident| {
+            *owner != Owner::Gateway
+                && open.opened >= since
+                && open.incident.state == State::Open
+                && !others.contains(owner)
+        };
+        for (owner, mut open) in self.open.extract_if(.., is_explained).collect::<Vec<_>>() {
+            let (harm, routes) = (std::mem::take(&mut open.harm), std::mem::take(&mut open.routes));
+            let incident = Incident { model_id: None, codes: Vec::new(), ..open.incident };
+            let own = self.open.entry(Owner::Gateway).or_insert(OpenIncident {
+                incident,
+                warned_of: BTreeMap::new(),
+                ..open
+            });
+            own.harm.merge(&harm);
+            own.routes.extend(routes);
+            reassign(subjects, &owner, Some(&Owner::Gateway));
+        }
     }
 
     /// Finds or opens the incident of a warning, and returns its owner.
@@ -209,7 +223,7 @@ impl OpenIncidents {
         incident.causes.sort_by_key(|cause| cause.start);
         incident.hosts = open.workers.values().filter_map(|cause| cause.host.clone()).collect();
         let deployments =
-            open.warned_of.iter().map(|place| &place.deployment).filter(|name| !name.is_empty());
+            open.warned_of.keys().map(|place| &place.deployment).filter(|name| !name.is_empty());
         let failing = harm.failures.keys().filter(|place| {
             incident.codes.contains(&Code::ModelFailing) && Some(&place.model) == incident.model_id.as_ref()
         });
@@ -272,20 +286,23 @@ impl OpenIncident {
     /// Notes a warning's code, and what it blames.
     fn name(&mut self, alarm: &Alarm, subjects: &Subjects) {
         self.incident.raise(alarm.code);
-        let place = |model: usize, deployment: &str| Place {
-            model: name_of(&subjects.models, model).into(),
-            deployment: deployment.into(),
+        let mut blame = |model: usize, deployment: &str| {
+            let place =
+                Place { model: name_of(&subjects.models, model).into(), deployment: deployment.into() };
+            self.warned_of.entry(place).or_insert(alarm.trouble.stretch.since);
         };
         match alarm.subject {
             Subject::Route(_) => {}
             Subject::Model(model) => {
                 let stuck = subjects.models[model].stuck.calls().filter(|_| alarm.code == Code::CallsStuck);
                 self.routes.extend(stuck.clone().filter_map(|calls| calls.route.clone()));
-                let deployments = stuck.filter_map(|calls| calls.deployment.as_deref());
-                self.warned_of.extend(deployments.chain([""]).map(|deployment| place(model, deployment)));
+                stuck
+                    .filter_map(|calls| calls.deployment.as_deref())
+                    .chain([""])
+                    .for_each(|name| blame(model, name));
             }
             Subject::Deployment { model, deployment } => {
-                self.warned_of.insert(place(model, name_of(&subjects.models[model].deployments, deployment)));
+                blame(model, name_of(&subjects.models[model].deployments, deployment));
             }
             Subject::Worker(index) => {
                 let (name, worker) =
@@ -316,7 +333,8 @@ impl OpenIncident {
 fn reassign(subjects: &mut Subjects, from: &Owner, to: Option<&Owner>) {
     for subject in subjects.unsettled.clone() {
         if subjects.incident(subject) == Some(from) {
-            *subjects.incident_mut(subject) = to.cloned();
+            // A model that was excused belongs to no incident.
+            *subjects.incident_mut(subject) = to.filter(|_| matches!(subject, Subject::Route(_))).cloned();
             if let (Subject::Route(route), None) = (subject, to) {
                 subjects.routes[route].was_warned_of = false;
             }

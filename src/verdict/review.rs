@@ -3,7 +3,7 @@
 use super::defaults::Defaults;
 use super::detector::Detector;
 use super::stretch::Stretch;
-use super::subjects::{ANY_ROUTE, Model, Route, Subject, Subjects, route_name};
+use super::subjects::{ANY_ROUTE, Calls, Model, Route, Subject, Subjects, route_name};
 use super::thresholds::{HISTORY, IDLE, IDLE_WHEN_UNUSED, LASTING, RELAPSE};
 use super::why::is_of_the_gateway;
 use crate::clock::Micros;
@@ -52,7 +52,11 @@ impl Subjects {
         }
         match subject {
             Subject::Worker(index) => {
+                let was_failing = self.peers.workers[index].trouble().is_some();
                 review.has_news |= self.peers.weigh(index, at);
+                if let Some(trouble) = self.peers.workers[index].trouble().filter(|_| !was_failing) {
+                    self.excuse_models(trouble.stretch.since, at);
+                }
                 review.collect(subject, &mut self.peers.workers[index].detector);
             }
             Subject::Route(index) => {
@@ -78,6 +82,24 @@ impl Subjects {
                     review.weigh(subject, &mut usual.detector, |_| true);
                     review.has_news |= usual.adapt();
                 }
+            }
+        }
+    }
+
+    /// Forgets the failed calls that began with those of a worker, unless a requested model answers no worker at all.
+    fn excuse_models(&mut self, since: Micros, at: Micros) {
+        for &subject in &self.unsettled {
+            let Subject::Model(index) = subject else { continue };
+            let model = &mut self.models[index];
+            if model.outage_until > since
+                && model.calls.most.last_good < since
+                && model.first_choice(at).is_none()
+            {
+                continue;
+            }
+            let deployments = model.deployments.values_mut().map(|deployment| &mut deployment.calls);
+            for Calls { most, some, .. } in deployments.chain([&mut model.calls]) {
+                [most, some].into_iter().for_each(|detector| detector.forget_since(since - LASTING));
             }
         }
     }

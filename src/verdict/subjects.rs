@@ -100,6 +100,7 @@ pub(super) struct Calls {
     pub most: Detector,
     pub some: Detector,
     pub why: Why,
+    pub last_error: Micros,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

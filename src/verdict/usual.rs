@@ -112,14 +112,16 @@ impl Usual {
     pub(super) fn add(&mut self, sample: Sample<'_>, first: Micros, last: Micros) {
         let (bad, all) = self.count(sample);
         if self.is_judged() {
+            // Their order is not known, so the minute ends as most of its answers were.
+            let last_bad = i64::from(2 * bad > all && bad > 1);
             if bad > 0 {
-                self.detector.add_bad(&UNUSUAL, first, 1);
-            }
-            if bad > 1 {
-                self.detector.add_bad(&UNUSUAL, last, bad - 1);
+                self.detector.add_bad(&UNUSUAL, first, bad - last_bad);
             }
             if all > bad {
                 self.detector.add_good(&UNUSUAL, last, all - bad, 0);
+            }
+            if last_bad > 0 {
+                self.detector.add_bad(&UNUSUAL, last, last_bad);
             }
         }
         // A fault must not become the usual.

@@ -83,6 +83,20 @@ fn a_flaky_region_that_retries_hide_is_only_a_notice() {
 }
 
 #[test]
+fn a_region_whose_fallback_answers_is_the_one_that_fails() {
+    let us = event(Kind::Decision, Some(MAIN), Some("server")).on("us");
+    let expected = "deployment_failing acme/large eu, routing_drift acme/large";
+    for step in [0.01, 0.5, 3.0] {
+        let scene = Scene::new().every(step, 0.0, 7.5 * step, |_| {
+            [vec![error(MAIN, "server").on("eu"); 3], vec![us.clone()]].concat()
+        });
+        assert_eq!(scene.warned(30.0), expected, "{step}");
+    }
+    let at_once = Scene::new().at(0.0, vec![error(MAIN, "server").on("eu"); 24]).at(2.0, vec![us; 8]);
+    assert_eq!(at_once.warned(3.0), expected);
+}
+
+#[test]
 fn regions_that_recover_together_are_not_blamed_afterwards() {
     let well = |number: usize| vec![answer(MAIN).on(["east", "west"][number % 2])];
     let down =
@@ -152,6 +166,35 @@ fn one_failing_worker_is_named_and_no_model_is() {
         };
         let [Cause { worker: Some(worker), .. }] = &causes[..] else { panic!("{causes:?}") };
         assert_eq!((&**worker, counts.unanswered), ("1", 1600 / workers as i64));
+    }
+}
+
+#[test]
+fn a_fallback_that_only_a_failing_worker_calls_is_not_blamed() {
+    for seed in 0..10 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let request = |number| {
+            let (worker, [route, first, second]) = (
+                random.usize(..4),
+                random.choice([["claude", "c/big", "c/small"], ["chat", MAIN, SPARE]]).unwrap(),
+            );
+            let events = match worker {
+                2 if number > 600 => vec![
+                    error(first, "authentication"),
+                    error(second, "authentication"),
+                    unanswered("authentication"),
+                ],
+                _ => vec![answer(first)],
+            };
+            events.into_iter().map(|event| event.route(route).meant(first).by(worker)).collect()
+        };
+        let Findings { warnings, incidents, .. } =
+            Scene::new().every(1.0, 0.0, 1200.0, request).judge(1200.0);
+        assert!(warnings.iter().all(|warning| warning.model_id.is_none()), "{seed} {warnings:?}");
+        assert!(
+            matches!(&incidents[..], [Incident { model_id: None, routes, .. }] if routes.len() == 2),
+            "{seed} {incidents:?}"
+        );
     }
 }
 

@@ -81,6 +81,17 @@ fn a_cache_is_missed_only_where_it_usually_hits() {
 }
 
 #[test]
+fn a_fault_may_begin_in_the_midst_of_a_minute() {
+    let prompt =
+        |cached| vec![answer(MAIN).with(Field::InputTokens, 50_000).with(Field::CachedTokens, cached)];
+    let scene =
+        Scene::new()
+            .every(60.0, 28.0 - HOURS, 30.0, |_| prompt(40_000))
+            .every(0.2, 31.0, 39.0, |_| prompt(0));
+    scene.steady(40.0, 900.0, "cache_missed acme/large");
+}
+
+#[test]
 fn another_served_model_is_a_warning_and_a_new_build_a_notice() {
     for (served, warned, noticed) in [
         ("mini-2026-01-01", "model_substituted acme/large", ""),

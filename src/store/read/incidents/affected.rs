@@ -1,6 +1,6 @@
 //! Finds in the details which clients, and which hosts of a fleet, an incident hit.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::clock::MINUTE;
 use crate::event::OwnedKey;
@@ -19,7 +19,7 @@ impl View<'_> {
         if !has_names || incident.counts.unanswered + incident.counts.fallbacks == 0 {
             return Ok(());
         }
-        let mut hosts = BTreeSet::new();
+        let mut hosts = BTreeMap::<String, i64>::new();
         for table in [EventTable::Unanswered, EventTable::Fallbacks] {
             let mut query = self.sql.prepare_cached(&format!(
                 "SELECT series, (SELECT name FROM _client_names WHERE id = client),
@@ -43,12 +43,17 @@ impl View<'_> {
                     *incident.clients.entry(client).or_default() += row.get::<_, i64>(3)?;
                 }
                 // A mirror names each worker as host/worker.
-                let worker: Option<String> = row.get(2)?;
-                hosts.extend(worker.and_then(|name| name.split('/').next().map(String::from)));
+                if let Some(host) =
+                    row.get::<_, Option<String>>(2)?.as_deref().and_then(|name| name.split('/').next())
+                {
+                    *hosts.entry(host.into()).or_default() += row.get::<_, i64>(3)?;
+                }
             }
         }
         if incident.hosts.is_empty() {
-            incident.hosts.extend(hosts);
+            // A stray fallback on another host does not make that host part of it.
+            let most = hosts.values().copied().max().unwrap_or(0);
+            incident.hosts.extend(hosts.into_iter().filter(|&(_, n)| 10 * n >= most).map(|(host, _)| host));
         }
         Ok(())
     }
