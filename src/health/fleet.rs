@@ -1,6 +1,6 @@
 //! What a fleet adds to the deep report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use tempfile::TempDir;
 use super::Health;
 use super::report::{DeepReport, Hosts, Scope, Status};
 use super::source::ModelSource;
-use crate::clock::{Clock, HOUR, MINUTE, Micros};
-use crate::event::{OwnedKey, Routing};
+use crate::clock::{Clock, HOUR, Micros};
+use crate::event::Routing;
 use crate::fleet::{FleetError, Follower};
 use crate::store::{
-    EventTable, Gap, LIVE_FOR, Listing, Reader, Reading, STALLED_AFTER, Series, StoreError, WorkerState,
+    Gap, LIVE_FOR, Listing, Reader, Reading, STALLED_AFTER, StoreError, WorkerState,
 };
 use crate::sync::lock;
 use crate::verdict::{Verdict, Warning, WarningCode as Code};
@@ -82,11 +82,9 @@ pub(super) struct Stores {
 #[derive(Clone)]
 pub(super) enum Coverage {
     Host,
-    Fleet { gaps: Vec<Gap>, troubles: [Vec<(Micros, i64, String)>; 3], series: Vec<Series> },
+    Fleet { gaps: Vec<Gap> },
     Unreachable(FleetError, Micros),
 }
-
-const TROUBLES: [EventTable; 3] = [EventTable::Errors, EventTable::Unanswered, EventTable::Fallbacks];
 
 impl Stores {
     pub(super) fn new(host: Reader, follower: Option<Arc<Follower>>) -> Self {
@@ -119,12 +117,7 @@ impl Stores {
             }
             let coverage = mirror.view(|view| -> Result<_, StoreError> {
                 let gaps = view.gaps(&(reading.now - HOUR..Micros::MAX))?;
-                if reading.judgement.warnings.is_empty() {
-                    return Ok(Coverage::Fleet { gaps, troubles: Default::default(), series: Vec::new() });
-                }
-                let [errors, unanswered, fallbacks] = TROUBLES.map(|table| view.newest_by_host(table));
-                let series = view.series()?.into_values().collect();
-                Ok(Coverage::Fleet { gaps, troubles: [errors?, unanswered?, fallbacks?], series })
+                Ok(Coverage::Fleet { gaps })
             })?;
             Ok((Ok(reading), coverage))
         });
@@ -177,7 +170,7 @@ impl Coverage {
                 let message = format!("This report is of this host alone: {error}.");
                 report.warn(Warning::new(Code::FleetUnreachable, *since, message));
             }
-            (Self::Fleet { gaps, troubles, series }, Some(reading)) => {
+            (Self::Fleet { gaps }, Some(reading)) => {
                 (report.scope, report.timestamp) = (Scope::Fleet, crate::clock::utc(reading.now));
                 if let Some((first, others)) = gaps.split_first() {
                     let more = if others.is_empty() {
@@ -187,15 +180,9 @@ impl Coverage {
                     };
                     report.warn(Warning::new(Code::FleetGap, first.at, first.sentence() + &more));
                 }
-                let (lost, has_others) =
-                    (lost.unwrap_or_default(), report.hosts.live + report.hosts.lost > 1);
-                let keys: BTreeMap<_, _> = series.iter().map(|series| (series.id, &series.key)).collect();
-                for warning in &mut report.warnings {
-                    if warning.code == Code::WorkerLost {
-                        name_lost(warning, &lost);
-                    } else if has_others {
-                        name_host(warning, troubles, &keys);
-                    }
+                let lost = lost.unwrap_or_default();
+                for warning in report.warnings.iter_mut().filter(|warning| warning.code == Code::WorkerLost) {
+                    name_lost(warning, &lost);
                 }
             }
             _ => {}
@@ -223,63 +210,4 @@ fn name_lost(warning: &mut Warning, lost: &BTreeSet<&str>) {
         hosts => format!(" The hosts are {named} and {} more.", hosts - MAX_NAMED),
     };
     warning.host = (lost.len() == 1).then_some(named);
-}
-
-fn name_host(
-    warning: &mut Warning,
-    troubles: &[Vec<(Micros, i64, String)>; 3],
-    keys: &BTreeMap<i64, &OwnedKey>,
-) {
-    let is_same = |wanted: &Option<String>, found: &Option<String>| {
-        wanted.is_none() || found.is_none() || wanted == found
-    };
-    let concerns = |key: &OwnedKey, table: EventTable| {
-        let model = if table == EventTable::Errors { &key.model_id } else { &key.requested_model_id };
-        (is_same(&warning.model_id, model) || warning.code == Code::Outage)
-            && is_same(&warning.route, &key.route)
-            && (warning.deployment.is_none() || warning.deployment == key.deployment)
-    };
-    let tables: &[_] = match warning.code {
-        Code::Outage => &[EventTable::Errors, EventTable::Unanswered],
-        Code::ModelFailing | Code::ModelDegraded | Code::RequestsRejected => &TROUBLES,
-        Code::DeploymentFailing => &[EventTable::Errors],
-        Code::RoutingDrift => &[EventTable::Fallbacks],
-        _ => return,
-    };
-    let (since, mut by_host) =
-        (warning.since.timestamp_micros() / MINUTE * MINUTE, BTreeMap::<&str, usize>::new());
-    for (&table, events) in TROUBLES.iter().zip(troubles).filter(|(table, _)| tables.contains(table)) {
-        for (_, series, host) in events.iter().take_while(|event| event.0 >= since) {
-            if keys.get(series).is_some_and(|key| concerns(key, table)) {
-                *by_host.entry(host).or_default() += 1;
-            }
-        }
-    }
-    if let Some((host, is_only)) = sole_host(&by_host) {
-        warning.message += &format!(" {} of it is on host {host}.", if is_only { "All" } else { "Most" });
-        warning.host = Some(host.into());
-    }
-}
-
-/// The host that has most of some failures, and five times as many as any other. Says whether it has all.
-fn sole_host<'a>(by_host: &BTreeMap<&'a str, usize>) -> Option<(&'a str, bool)> {
-    let (&host, &most) = by_host.iter().max_by_key(|(_, failures)| **failures)?;
-    let others = by_host.iter().filter(|(other, _)| **other != host).map(|(_, &failures)| failures);
-    let (rest, next) = (others.clone().sum::<usize>(), others.max().unwrap_or(0));
-    (most >= 3 && most > rest && most >= 5 * next).then_some((host, rest == 0))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_host_is_named_only_when_it_stands_out() {
-        let judge = |failures: &[usize]| {
-            sole_host(&["a", "b", "c", "d"].into_iter().zip(failures.iter().copied()).collect())
-        };
-        assert_eq!(judge(&[30]), Some(("a", true)));
-        assert_eq!(judge(&[2, 100, 3, 1]), Some(("b", false)));
-        assert_eq!([judge(&[]), judge(&[1]), judge(&[50, 40]), judge(&[100, 30, 1])], [None; 4]);
-    }
 }

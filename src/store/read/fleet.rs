@@ -3,8 +3,6 @@
 use super::view::View;
 use crate::clock::{Micros, Span};
 use crate::store::Result;
-use crate::store::schema::policy::CAP;
-use crate::store::schema::tables::EventTable;
 
 /// Events of a host before `at` may be missing from the fleet.
 #[derive(Clone)]
@@ -50,15 +48,5 @@ impl View<'_> {
             Ok(Gap { at: row.get(0)?, host: row.get(1)?, reason: row.get(2)? })
         })?;
         Ok(gaps.collect::<rusqlite::Result<_>>()?)
-    }
-
-    /// The time, series and host of a table's newest events.
-    pub(crate) fn newest_by_host(&self, table: EventTable) -> Result<Vec<(Micros, i64, String)>> {
-        let mut query = self.sql.prepare_cached(&format!(
-            "SELECT at_us, series, substr(name, 1, instr(name || '/', '/') - 1)
-             FROM {} CROSS JOIN _worker_names ON id = worker ORDER BY at_us DESC LIMIT {CAP}",
-            table.name()
-        ))?;
-        Ok(query.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?)
     }
 }
