@@ -90,17 +90,17 @@ impl Mirror {
                     ..MirrorState::default()
                 });
                 let mut new = MirrorState { epoch, shipment: head, pulled: now, notify_fault, ..old };
+                let asked = active.map_or(0, &asked_from);
+                // Never less than before, since someone may be reading that.
+                let needed = asked.min(at_least.counts).min(old.ready).max(0);
                 // It starts from the fleet's judges again once its own are undone, or once hosts have caught up.
                 let is_outdated = match old.is_judged {
                     true => late > old.shipment,
-                    false => held.is_some() && fleet.last_judge(old.ready - HOUR)? >= old.from.max(1),
+                    false => old.ready < NEVER && starting_judge(fleet, needed)?.is_some(),
                 };
                 if is_outdated {
                     new.rules = 0;
                 }
-                let asked = active.map_or(0, &asked_from);
-                // Never less than before, since someone may be reading that.
-                let needed = asked.min(at_least.counts).min(old.ready).max(0);
                 let judges = if is_ready(&new, needed) { None } else { reach_back(fleet, &mut new, needed)? };
                 new.records_from = old.records_from.min(new.from - LEAD_IN).min(at_least.records);
                 let mut update = Update::for_mirror(fleet, &old, &new)?;
@@ -166,25 +166,34 @@ fn is_ready(state: &MirrorState, needed: Micros) -> bool {
     state.ready <= needed && state.rules >= RULES_VERSION
 }
 
+/// The time of the saved judge to start from, in order to answer from `needed` on. It is 0 for a short history
+/// that has none, and `None` if hosts are far behind with judging, such as after an import.
+fn starting_judge(fleet: &Snapshot<'_>, needed: Micros) -> Result<Option<Micros>> {
+    // The deep report counts the hour before.
+    let (judge, lead_in) = (fleet.last_judge(needed - HOUR)?, lead_in(needed));
+    Ok((judge >= lead_in || judge >= fleet.chunk_start(lead_in)?).then_some(judge))
+}
+
+fn lead_in(needed: Micros) -> Micros {
+    minute_of(needed - LEAD_IN).max(0)
+}
+
 /// Takes `state` one chunk further back, on the way to answering from `needed` on.
 /// Once it is there, returns the judges to go on from.
 fn reach_back(fleet: &Snapshot<'_>, state: &mut MirrorState, needed: Micros) -> Result<Option<SavedJudges>> {
-    // The deep report counts the hour before.
-    let (judge, lead_in) = (fleet.last_judge(needed - HOUR)?, minute_of(needed - LEAD_IN).max(0));
-    // Hosts may be far behind with judging, such as after an import.
-    let is_judged = judge >= lead_in || judge >= fleet.chunk_start(lead_in)?;
-    let start = if is_judged { judge } else { lead_in };
+    let judge = starting_judge(fleet, needed)?;
+    let start = judge.unwrap_or_else(|| lead_in(needed));
     if start < state.from {
         state.from = fleet.chunk_start(state.from)?.max(start);
     }
     if start < state.from {
         return Ok(None);
     }
-    (state.is_judged, state.rules) = (is_judged, state.rules.max(RULES_VERSION));
-    if !is_judged {
+    (state.is_judged, state.rules) = (judge.is_some(), state.rules.max(RULES_VERSION));
+    let Some(judge) = judge else {
         state.ready = needed;
         return Ok(Some(SavedJudges::default()));
-    }
+    };
     state.ready = if judge > 0 { judge + HOUR } else { 0 };
     // The deep report lists the last day's incidents.
     fleet.judges(&(judge..fleet.last_judge(NEVER)?), judge.min(state.pulled - DAY)).map(Some)

@@ -82,7 +82,7 @@ pub(super) struct Stores {
 #[derive(Clone)]
 pub(super) enum Coverage {
     Host,
-    Fleet { gaps: Vec<Gap> },
+    Fleet { gaps: Vec<Gap>, lacks_history: bool },
     Unreachable(FleetError, Micros),
 }
 
@@ -117,7 +117,8 @@ impl Stores {
             }
             let coverage = mirror.view(|view| -> Result<_, StoreError> {
                 let gaps = view.gaps(&(reading.now - HOUR..Micros::MAX))?;
-                Ok(Coverage::Fleet { gaps })
+                let lacks_history = !follower.is_of_one_host() && view.lacks_earlier_history()?;
+                Ok(Coverage::Fleet { gaps, lacks_history })
             })?;
             Ok((Ok(reading), coverage))
         });
@@ -170,8 +171,12 @@ impl Coverage {
                 let message = format!("This report is of this host alone: {error}.");
                 report.warn(Warning::new(Code::FleetUnreachable, *since, message));
             }
-            (Self::Fleet { gaps }, Some(reading)) => {
+            (Self::Fleet { gaps, lacks_history }, Some(reading)) => {
                 (report.scope, report.timestamp) = (Scope::Fleet, crate::clock::utc(reading.now));
+                if *lacks_history && report.warnings.iter().all(|warning| warning.code != Code::HistoryIncomplete) {
+                    let message = "The fleet's hosts have yet to judge its earlier history, so a fault that began then may be missing.";
+                    report.warn(Warning::new(Code::HistoryIncomplete, reading.now, message));
+                }
                 if let Some((first, others)) = gaps.split_first() {
                     let more = if others.is_empty() {
                         String::new()

@@ -35,6 +35,11 @@ impl View<'_> {
         Ok(self.sql.prepare_cached("SELECT fleet FROM _store")?.query_one([], |row| row.get(0))?)
     }
 
+    /// Whether this mirror's verdict starts from nothing, though the fleet has a history before it.
+    pub(crate) fn lacks_earlier_history(&self) -> Result<bool> {
+        Ok(self.number("SELECT 1 FROM _mirror WHERE NOT is_judged AND from_us > 0")?.is_some())
+    }
+
     pub(crate) fn ships(&self) -> Result<bool> {
         Ok(self.number("SELECT 1 FROM _shipping")?.is_some())
     }

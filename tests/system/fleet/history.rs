@@ -226,6 +226,29 @@ fn a_busy_history_is_read_to_its_end() {
 }
 
 #[test]
+fn a_verdict_that_lacks_earlier_history_says_so_until_hosts_have_judged_it() {
+    let (postgres, minute) = (Postgres::start(), (now() / 60.0).floor() * 60.0 - 8.0 * 3600.0);
+    let host = Host::new(&postgres.url(), "a");
+    host.record([answer(PRIMARY, minute), answer(PRIMARY, now())]);
+    merge(&host);
+    // Padding that readers pass over makes three old minutes too much to read at once.
+    postgres.sql(
+        "INSERT INTO gwhealth._minutes SELECT gateway, minute - age * interval '1 minute', version, counts,
+           decode(repeat('00', 1000000), 'hex'), times
+         FROM gwhealth._minutes, generate_series(1, 3) AS age WHERE minute < now() - interval '7 hours';
+         DELETE FROM gwhealth._judges",
+    );
+    let reader = Host::new(&postgres.url(), "reader");
+    let is_incomplete = || codes(&reader.json(&["probe"])).contains(&"history_incomplete");
+    assert!(is_incomplete());
+    eventually("the hosts' judges", || {
+        postgres.sql("UPDATE gwhealth._gateways SET merge_due = now()");
+        host.record(answers(1));
+        !is_incomplete()
+    });
+}
+
+#[test]
 fn the_views_are_those_of_a_store() {
     let (postgres, end) = (Postgres::start(), now().floor());
     let host = Host::new(&postgres.url(), "a");
