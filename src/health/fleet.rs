@@ -12,9 +12,7 @@ use super::source::ModelSource;
 use crate::clock::{Clock, HOUR, Micros};
 use crate::event::Routing;
 use crate::fleet::{FleetError, Follower};
-use crate::store::{
-    Gap, LIVE_FOR, Listing, Reader, Reading, STALLED_AFTER, StoreError, WorkerState,
-};
+use crate::store::{Gap, LIVE_FOR, Listing, Reader, Reading, STALLED_AFTER, StoreError, WorkerState};
 use crate::sync::lock;
 use crate::verdict::{Verdict, Warning, WarningCode as Code};
 
@@ -173,7 +171,9 @@ impl Coverage {
             }
             (Self::Fleet { gaps, lacks_history }, Some(reading)) => {
                 (report.scope, report.timestamp) = (Scope::Fleet, crate::clock::utc(reading.now));
-                if *lacks_history && report.warnings.iter().all(|warning| warning.code != Code::HistoryIncomplete) {
+                if *lacks_history
+                    && report.warnings.iter().all(|warning| warning.code != Code::HistoryIncomplete)
+                {
                     let message = "The fleet's hosts have yet to judge its earlier history, so a fault that began then may be missing.";
                     report.warn(Warning::new(Code::HistoryIncomplete, reading.now, message));
                 }

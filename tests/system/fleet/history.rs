@@ -56,10 +56,18 @@ fn started(at: f64) -> Value {
     json!({ "type": "started", "worker": "pid-1", "modelId": PRIMARY, "routes": routes, "timestamp": at })
 }
 
-/// These fields of each row that a command prints.
+/// These fields of each row that a command prints, without the hosts of incidents, which only a fleet has.
 fn rows(mut command: std::process::Command, fields: &[&str]) -> Vec<Vec<Value>> {
     let output = run(command.arg("--json"), "").stdout;
-    let rows = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let rows = output.lines().map(|line| {
+        let mut row: Value = serde_json::from_str(line).unwrap();
+        row["incidents"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|incident| incident["hosts"] = Value::Null);
+        row
+    });
     rows.map(|row| fields.iter().map(|field| row[field].clone()).collect()).collect()
 }
 
@@ -75,7 +83,8 @@ fn six_hosts_whose_clocks_disagree_tell_what_one_would() {
             (Store::new(), Fleet::new(&postgres.url()).name("default").host(&format!("host-{number}")));
         let recorder =
             store.recorder().fleet(fleet).clock(Clock::new(move || time(now() + skew))).start_relay();
-        for mut event in [&start].into_iter().chain(events.iter().skip(number).step_by(6)).cloned() {
+        let requests = events.chunk_by(|one, other| one["timestamp"] == other["timestamp"]);
+        for mut event in [&start].into_iter().chain(requests.skip(number).step_by(6).flatten()).cloned() {
             event["timestamp"] = json!(event["timestamp"].as_f64().unwrap() + skew);
             recorder.record_waiting(Event::parse(&event.to_string()).unwrap()).unwrap();
         }

@@ -30,11 +30,12 @@ fn any_host_answers_for_all_and_for_itself_when_postgres_hangs() {
         served.deep()["scope"] == "fleet" && postgres.number(connections) == 3
     });
 
-    b.send(
-        (0..60).map(|_| json!({ "type": "error", "modelId": PRIMARY, "deployment": "west", "status": 401 })),
-    );
+    let refused = json!({ "type": "error", "modelId": PRIMARY, "deployment": "west", "status": 401 });
+    let lost = json!({ "type": "unanswered", "requestedModelId": PRIMARY, "reason": "authentication" });
+    b.send([refused, lost].iter().cycle().take(120).cloned());
     eventually("the host with the dead key", || {
-        served.deep()["warnings"].as_array().unwrap().iter().any(|warning| warning["host"] == "b")
+        [&mut a, &mut c].into_iter().for_each(|worker| worker.send(answers(5)));
+        warning(&served.deep(), "worker_failing").is_some_and(|failing| failing["host"] == "b")
     });
     eventually("all its errors", || served.get("/health/models").json()["models"][0]["errors"] == 60);
     assert_eq!(served.get("/health/models?scope=host").json()["models"][0]["errors"], 0);
