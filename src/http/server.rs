@@ -32,6 +32,8 @@ use crate::store::StoreError;
 
 const MAX_CONNECTIONS: u32 = 4096;
 const MAX_HEAD_BYTES: usize = 32 << 10;
+/// A connection's buffer grows to this only while a large body arrives.
+const MAX_READ_BYTES: usize = 256 << 10;
 /// For a request's head, and so also for an idle connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this a connection gets time to finish its request and is closed, however slowly the client reads.
@@ -153,8 +155,8 @@ async fn serve_requests(
         }
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
-    http.half_close(true);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_header_size(MAX_HEAD_BYTES);
+    http.max_buf_size(MAX_READ_BYTES).half_close(true);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = connection.as_mut() => return,

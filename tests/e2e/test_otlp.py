@@ -10,12 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from support import require_only_loopback, wait_for
 
 from mock_provider import MockProvider
 from otlp.stage import Sender, Serve
-from support import require_only_loopback, wait_for
 
-LITELLM_OFFLINE = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+LITELLM_OFFLINE = (
+    "MODEL_COST_MAP",
+    "ANTHROPIC_BETA_HEADERS",
+    "AUTOROUTER_PRESETS",
+    "BLOG_POSTS",
+    "POLICY_TEMPLATES",
+)
 ERRORS = "SELECT reason, status, count(*) FROM errors GROUP BY 1, 2"
 UNANSWERED = "SELECT route, reason, count(*) FROM unanswered GROUP BY 1, 2"
 FALLBACKS = """SELECT route, requested_model_id, model_id, fallback_reason, count(*) FROM decisions
@@ -50,7 +56,9 @@ def test_an_sdk(name: str, provider: MockProvider, tmp_path: Path) -> None:
     check_counts_and_privacy(serve, provider)
     assert serve.rows(ERRORS) == [("authentication", 401, 2), ("rate_limit", 429, 2), ("server", 500, 2)]
     route = "support" if name == "pydantic" else "large"
-    assert serve.rows(UNANSWERED) == [(route, reason, 2) for reason in ("authentication", "rate_limit", "server")]
+    assert serve.rows(UNANSWERED) == [
+        (route, reason, 2) for reason in ("authentication", "rate_limit", "server")
+    ]
     answers = "SELECT route, final, served_model_id, input_tokens, output_tokens, request_ms >= duration_ms"
     assert serve.rows(f"{answers} FROM decisions") == [(route, 1, "large-2026-03-05", 5000, 100, 1)] * 2
 
@@ -79,7 +87,9 @@ def ask_litellm(key: str, model: str, stream: bool = False) -> int | None:
     """The status, or `None` while the proxy does not listen."""
     body = {"model": model, "stream": stream, "messages": [{"role": "user", "content": "MARKER-prompt"}]}
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
-    request = urllib.request.Request("http://127.0.0.1:4000/v1/chat/completions", json.dumps(body).encode(), headers)
+    request = urllib.request.Request(
+        "http://127.0.0.1:4000/v1/chat/completions", json.dumps(body).encode(), headers
+    )
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             reply.read()
@@ -104,7 +114,11 @@ def test_the_litellm_proxy(variables: dict[str, str], provider: MockProvider, tm
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     key = f"sk-{secrets.token_hex(24)}"
     variables = variables | {f"LITELLM_LOCAL_{name}": "True" for name in LITELLM_OFFLINE}
-    variables |= {"LITELLM_MASTER_KEY": key, "LITELLM_MODE": "PRODUCTION", "LITELLM_TELEMETRY_DISABLED": "true"}
+    variables |= {
+        "LITELLM_MASTER_KEY": key,
+        "LITELLM_MODE": "PRODUCTION",
+        "LITELLM_TELEMETRY_DISABLED": "true",
+    }
     litellm = Path(os.environ["LITELLM_PYTHON"]).with_name("litellm")
     with Serve(tmp_path) as serve, (tmp_path / "litellm.log").open("w") as log:
         proxy = subprocess.Popen(
@@ -129,5 +143,7 @@ def test_the_litellm_proxy(variables: dict[str, str], provider: MockProvider, tm
             proxy.wait()
     check_counts_and_privacy(serve, provider)
     assert serve.rows(FALLBACKS) == [("chat", "openai/large", "openai/small", "server", 1)]
-    assert serve.rows("SELECT route, reason FROM unanswered WHERE reason != 'invalid_request'") == [("chat", "server")]
+    assert serve.rows("SELECT route, reason FROM unanswered WHERE reason != 'invalid_request'") == [
+        ("chat", "server")
+    ]
     assert serve.rows("SELECT * FROM decisions WHERE served_model_id IN ('chat', 'backup')") == []

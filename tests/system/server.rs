@@ -65,7 +65,7 @@ fn oversized_and_malformed_heads_are_refused() {
     let served = store.serve(&[]);
     let padded =
         |size| request(served.address, "GET /health", &[&format!("X: {}", "x".repeat(size))], "").status;
-    assert_eq!((padded(30 << 10), padded(1 << 20)), (200, 431));
+    assert_eq!([30 << 10, 40 << 10, 1 << 20].map(padded), [200, 431, 431]);
     assert_eq!(request(served.address, "GET /health", &["X: x"; 200], "").status, 431);
     assert!(rest(connect(&served, "\u{16}\u{3}\u{1}nonsense\r\n\r\n")).starts_with("HTTP/1.1 400"));
     assert_eq!((served.get("/nowhere").status, served.get("/health").status), (404, 200));

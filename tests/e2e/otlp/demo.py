@@ -49,7 +49,9 @@ def main() -> None:
         play(serve, provider, agent)
         print(flush=True)
         subprocess.run([*serve.command, "report"], env=serve.environment, check=True)
-        print("\nBoth models answer again, and the page shows the recovery. Ctrl-C ends the demo.", flush=True)
+        print(
+            "\nBoth models answer again, and the page shows the recovery. Ctrl-C ends the demo.", flush=True
+        )
         provider.behave(dict.fromkeys(MODELS, "good"))
         while True:
             agent.ask(*MODELS)

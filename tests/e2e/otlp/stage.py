@@ -63,9 +63,15 @@ class Sender:
     """`vercel`, or one of the senders in `send.py`."""
 
     def __init__(self, name: str, provider_url: str, environment: dict[str, str]) -> None:
-        program = ["node", HERE / "send.mjs"] if name == "vercel" else [sys.executable, HERE / "send.py", name]
+        program = (
+            ["node", HERE / "send.mjs"] if name == "vercel" else [sys.executable, HERE / "send.py", name]
+        )
         self.process = subprocess.Popen(
-            [*program, provider_url], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            [*program, provider_url],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
         )
 
     def __enter__(self) -> Self:

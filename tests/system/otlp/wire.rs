@@ -99,6 +99,7 @@ fn a_bad_post_is_refused_whole_with_a_status_that_is_not_retried() {
         (&[PROTOBUF], json_export(&good), 400, "ExportTraceServiceRequest"),
         (&[PROTOBUF, GZIP], cut(gzip(&protobuf_export(&good))), 400, "not valid gzip"),
         (&[JSON], json_export(&nested), 400, "nests"),
+        (&[PROTOBUF], protobuf_export(&nested), 400, "nests"),
         (&[JSON], endless.into(), 400, "nests"),
         (&[PROTOBUF], empty_spans, 413, "100000 spans"),
         (&[PROTOBUF, GZIP], bomb, 413, "64 MiB"),
