@@ -34,7 +34,6 @@ pub mod cli;
 mod clock;
 mod config;
 mod counts;
-pub mod diagnostic;
 mod event;
 mod fleet;
 mod health;
@@ -61,6 +60,8 @@ pub use event::{
     Unanswered, Usage, host,
 };
 pub use fleet::Fleet;
+#[doc(inline)]
+pub use gwhealth_diagnostic as diagnostic;
 pub use health::{
     Access, DeepReport, Health, HealthBuilder, Hosts, LastDecision, LastError, Mute, MuteError, MuteSelector,
     Peer, Scope, Status, Verdict, Warning, WarningCode, Workers,

@@ -8,7 +8,6 @@ use serde_json::error::Category;
 use serde_json::value::RawValue;
 
 use super::chain::{MAX_FALLBACKS, ModelChain};
-use super::evidence::LineEvidence;
 use super::field::{Field, Form};
 use super::key::{Key, Kind};
 use super::name::{OTHER, word};
@@ -19,6 +18,7 @@ use super::types::{Change, Details, Event, What, unanswered_reason};
 use super::value::{Parsed, collection, millis, name_or_number, read, reason, strings, text, timestamp};
 use super::waiting::Waiting;
 use crate::clock::Clock;
+use crate::diagnostic::JsonEvidence;
 
 pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) -> Parsed<Event<'a>> {
     let mut fields = Fields::default();
@@ -169,10 +169,10 @@ fn evidence<'a>(
     fields: &Fields<'a>,
     model_id: Option<&'a str>,
     provider: Option<&'a str>,
-) -> LineEvidence<'a> {
+) -> JsonEvidence<'a> {
     let Fields { failure, status, body, message, headers, request, stage, endpoint, stream, reason, .. } =
         *fields;
-    LineEvidence {
+    JsonEvidence {
         model_id,
         provider,
         failure,

@@ -1,7 +1,6 @@
 //! What workers report: decisions, errors, unanswered requests and announcements.
 
 mod chain;
-mod evidence;
 mod field;
 pub mod host;
 mod key;

@@ -182,14 +182,12 @@ impl Drop for Call {
         }
         self.shared.open_calls.remove(&self.open);
         if !self.has_ended && self.is_silent() {
-            let stream = self.open.first_token.get().is_some();
-            self.record_error(Diagnostic {
-                stream,
-                failure: if stream { Failure::Stream } else { Failure::Transport },
-                error_code: ErrorCode::Timeout,
-                reason: Reason::Transport,
-                ..Diagnostic::default()
-            });
+            let mut timeout = Diagnostic::default();
+            timeout.stream = self.open.first_token.get().is_some();
+            timeout.failure = if timeout.stream { Failure::Stream } else { Failure::Transport };
+            timeout.error_code = ErrorCode::Timeout;
+            timeout.reason = Reason::Transport;
+            self.record_error(timeout);
         }
     }
 }

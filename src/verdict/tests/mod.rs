@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::*;
 use crate::clock::{DAY, MINUTE, Micros, SECOND};
 use crate::counts::{Tally, WorkerTally};
-use crate::diagnostic::{Diagnostic, ErrorCode};
+use crate::diagnostic::{ErrorCode, Evidence};
 use crate::event::{Details, Field, Kind, ModelChain, OwnedKey, Routing, Waiting};
 
 /// A midnight. Scenes count seconds from here.
@@ -100,7 +100,7 @@ impl Event {
     }
 
     fn coded(mut self, error_code: ErrorCode) -> Self {
-        self.details.diagnostic = Some(Diagnostic { error_code, ..Diagnostic::default() });
+        self.details.diagnostic = Some(Evidence::new().error_code(error_code).diagnose());
         self
     }
 }

@@ -1,4 +1,4 @@
-use gwhealth::diagnostic::{ErrorCode, StreamScanner};
+use gwhealth_diagnostic::{ErrorCode, StreamScanner};
 
 fn scan(stream: &str, chunk_size: usize) -> Vec<String> {
     let text = |data: &[u8]| String::from_utf8_lossy(data).into_owned();

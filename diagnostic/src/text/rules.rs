@@ -4,10 +4,8 @@
 
 use super::pattern::{Pattern, Rule, about, near, sequence, word};
 use super::terms::*;
-use crate::diagnostic::Reason::{
-    Authentication, Billing, InvalidRequest, ModelAccess, RateLimit, Server, Unrecognized,
-};
-use crate::diagnostic::cause::*;
+use crate::Reason::{Authentication, Billing, InvalidRequest, ModelAccess, RateLimit, Server, Unrecognized};
+use crate::cause::*;
 
 const ANY_MODEL: Terms = MODEL | FOR_MODEL;
 const SETTING: Terms = FIELD | FEATURE | MAX_OUTPUT;

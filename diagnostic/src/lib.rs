@@ -1,7 +1,4 @@
-//! Reduces a provider's failure to a closed set of words and numbers that cannot hold its text.
-//!
-//! Gather what is known in an [`Evidence`] and call [`Evidence::diagnose`]. It only observes: it makes no
-//! request, changes none, and logs nothing. [`ProviderError`] carries the result and logs it once.
+#![doc = include_str!("../README.md")]
 
 #[cfg(feature = "body")]
 mod body;
@@ -10,7 +7,8 @@ mod codes;
 mod envelope;
 mod error;
 mod evidence;
-pub(crate) mod json;
+mod json;
+mod json_evidence;
 #[cfg(feature = "log-filter")]
 mod log_filter;
 mod parameter;
@@ -22,12 +20,10 @@ mod vocabulary;
 mod wrapped;
 
 #[cfg(feature = "body")]
-pub(crate) use body::StreamEvent;
-#[cfg(feature = "body")]
-pub use body::WatchedBody;
+pub use body::{StreamEvent, WatchedBody};
 pub use error::{LOG_TARGET, ProviderError};
 pub use evidence::Evidence;
-pub(crate) use evidence::is_type_header;
+pub use json_evidence::JsonEvidence;
 #[cfg(feature = "log-filter")]
 pub use log_filter::PrivateOutput;
 pub use request::RequestShape;
@@ -42,7 +38,7 @@ const MAX_DEPTH: usize = 8;
 /// How many entries of a list in a body are inspected.
 const MAX_ENTRIES: usize = 3;
 /// The longest type, code or parameter that is inspected, in UTF-16 units.
-pub(crate) const MAX_WORD_UNITS: usize = 128;
+const MAX_WORD_UNITS: usize = 128;
 /// The longest message that is inspected, in UTF-16 units.
 const MAX_MESSAGE_UNITS: usize = 1024;
 
@@ -93,7 +89,7 @@ pub fn warm_up() {
 }
 
 /// The status that an error's text states, as in `Error code: 429`.
-pub(crate) fn stated_status(message: &str) -> Option<u16> {
+pub fn stated_status(message: &str) -> Option<u16> {
     text::Message::new(message).status
 }
 

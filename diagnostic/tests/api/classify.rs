@@ -1,4 +1,4 @@
-use gwhealth::diagnostic::*;
+use gwhealth_diagnostic::*;
 use serde_json::{Value, json};
 
 #[test]

@@ -1,8 +1,8 @@
 //! How a rule is written, and how it is matched against a sentence's terms.
 
 use super::terms::{STOP, SUBJECTS, Terms};
-use crate::diagnostic::Reason;
-use crate::diagnostic::cause::Cause;
+use crate::Reason;
+use crate::cause::Cause;
 
 /// Rules in order of precedence, indexed so that a message is tried against only a few.
 pub(super) struct Rules {

@@ -43,11 +43,7 @@ impl Evidence<'_> {
     }
 
     /// Like [`Self::watch`], and also tells of content and of a good end.
-    pub(crate) fn watch_with<B>(
-        self,
-        body: B,
-        on: impl FnMut(StreamEvent) + Send + 'static,
-    ) -> WatchedBody<B> {
+    pub fn watch_with<B>(self, body: B, on: impl FnMut(StreamEvent) + Send + 'static) -> WatchedBody<B> {
         WatchedBody {
             upstream: Some(Box::pin(body)),
             scanner: StreamScanner::new(),
@@ -58,10 +54,13 @@ impl Evidence<'_> {
 }
 
 /// What happens to a watched stream. It ends once at most, and not at all if it is dropped unfinished.
-pub(crate) enum StreamEvent {
+#[derive(Clone, Copy, Debug)]
+pub enum StreamEvent {
     /// A chunk held part of the answer.
     Content,
+    /// The stream ended well.
     Complete,
+    /// The stream sent an error, was cut or was empty.
     Failed(Diagnostic),
 }
 

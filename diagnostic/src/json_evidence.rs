@@ -1,17 +1,19 @@
-//! The evidence in an `error` event line, in whatever JSON types its sender chose.
+//! Evidence that another program sent as JSON, in whatever types it chose.
 
 use std::str::FromStr;
 
 use serde::de::{IgnoredAny, MapAccess, SeqAccess};
 use serde_json::value::RawValue;
 
-use crate::diagnostic::is_type_header;
-use crate::diagnostic::json::{Json, Lenient, Reader};
-use crate::diagnostic::{Diagnostic, Endpoint, Evidence, Failure, MAX_WORD_UNITS, Stage};
+use crate::evidence::is_type_header;
+use crate::json::{Json, Lenient, Reader};
+use crate::{Diagnostic, Endpoint, Evidence, Failure, MAX_WORD_UNITS, Stage};
 
-/// The fields of an `error` event line, still raw.
+/// The parts of an [`Evidence`] as raw JSON values. Each is read in any usual type or spelling, such as `"429"` for a
+/// status, and none can fail.
 #[derive(Default)]
-pub(crate) struct LineEvidence<'a> {
+#[allow(missing_docs, reason = "each field is named after a method of `Evidence`")]
+pub struct JsonEvidence<'a> {
     pub model_id: Option<&'a str>,
     pub provider: Option<&'a str>,
     pub failure: Option<&'a RawValue>,
@@ -27,8 +29,9 @@ pub(crate) struct LineEvidence<'a> {
     pub error_code: Option<&'a RawValue>,
 }
 
-impl LineEvidence<'_> {
-    pub(crate) fn diagnose(&self) -> Diagnostic {
+impl JsonEvidence<'_> {
+    /// Classifies the failure, like [`Evidence::diagnose`].
+    pub fn diagnose(&self) -> Diagnostic {
         let (body, message) =
             (given(self.body).map(string), given(self.message).and_then(|raw| string(raw).ok()));
         let header =
@@ -141,8 +144,8 @@ mod tests {
         let [failure, status, body, message, headers, request, stage, endpoint, stream, reason] =
             fields.each_ref().map(|field| Some(&**field));
         let named =
-            LineEvidence { failure, status, body, message, headers, request, ..LineEvidence::default() };
-        json!(LineEvidence { stage, endpoint, stream, reason, ..named }.diagnose())
+            JsonEvidence { failure, status, body, message, headers, request, ..JsonEvidence::default() };
+        json!(JsonEvidence { stage, endpoint, stream, reason, ..named }.diagnose())
     }
 
     #[test]

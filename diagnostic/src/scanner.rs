@@ -15,7 +15,7 @@ const MAX_LINE_BYTES: usize = MAX_BODY_BYTES + "data: ".len() + 1;
 /// It also tells when the answer begins, and whether the stream was cut or empty.
 ///
 /// ```
-/// use gwhealth::diagnostic::{ErrorCode, Evidence, StreamScanner};
+/// use gwhealth_diagnostic::{ErrorCode, Evidence, StreamScanner};
 ///
 /// let mut scanner = StreamScanner::new();
 /// assert!(scanner.feed(b"data: {\"delta\":\"Hello\"}\n\nevent: error\nda").is_none());

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use gwhealth::diagnostic::{self, Evidence, RequestShape};
+use gwhealth_diagnostic::{self as diagnostic, Evidence, RequestShape};
 use serde_json::{Value, json};
 
 const REQUEST_BYTES: usize = 4 << 20;

@@ -144,10 +144,6 @@ impl ItemTypes {
     pub fn iter(self) -> impl Iterator<Item = ItemType> {
         ItemType::iter().filter(move |kind| self.0 & (1 << *kind as u8) != 0)
     }
-
-    pub(crate) fn bits(self) -> u8 {
-        self.0
-    }
 }
 
 impl Serialize for ItemTypes {

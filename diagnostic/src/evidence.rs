@@ -27,7 +27,7 @@ const MODEL_TAGS: &[(ModelTag, &[&str])] = &[
 /// What is known of one failed request. Every part is optional, and the order does not matter.
 ///
 /// ```
-/// use gwhealth::diagnostic::{ErrorCode, Evidence, Reason};
+/// use gwhealth_diagnostic::{ErrorCode, Evidence, Reason};
 ///
 /// let body = br#"{"error":{"type":"invalid_request_error","message":"Your credit balance is too low."}}"#;
 /// let diagnostic = Evidence::new().status(400).body(body).diagnose();
@@ -121,7 +121,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The error's type or code, where it is given apart from the body.
-    pub(crate) fn error_type(mut self, name: &'a str) -> Self {
+    pub fn error_type(mut self, name: &'a str) -> Self {
         self.error_type = within(name.trim(), MAX_WORD_UNITS);
         self
     }

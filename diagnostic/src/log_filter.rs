@@ -13,7 +13,7 @@ use super::LOG_TARGET;
 /// A switch after which only the diagnostic's target and one audit target are logged.
 ///
 /// ```
-/// use gwhealth::diagnostic::PrivateOutput;
+/// use gwhealth_diagnostic::PrivateOutput;
 /// use tracing_subscriber::prelude::*;
 ///
 /// let output = PrivateOutput::new("gateway::audit");
