@@ -85,11 +85,8 @@ impl Subjects {
             Some(outage) => (Code::Outage, Some(outage)),
             None => (Code::RequestsLost, lost),
         };
-        let found = [
-            lost,
-            (Code::RoutingDrift, route.fallen_back.trouble()),
-            (Code::RequestsRejected, route.rejected.trouble()),
-        ];
+        let found =
+            [lost, (Code::RoutingDrift, route.drift()), (Code::RequestsRejected, route.rejected.trouble())];
         found
             .into_iter()
             .filter_map(move |(code, trouble)| Some(Alarm::new(code, Subject::Route(index), trouble?)))

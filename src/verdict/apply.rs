@@ -3,11 +3,11 @@
 use super::detector::Detector;
 use super::subjects::{ANY_ROUTE, Calls, Fallback, Model, Subject, Subjects, index_of, name_of};
 use super::thresholds::{
-    FALLEN_BACK, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, REJECTED, RELAPSE, SOME_CALLS,
+    FALLEN_BACK, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, RELAPSE, SOME_CALLS,
 };
 use super::traffic::{Action, Effect, MAX_ROUTES, Series, SilentCalls, Step, Traffic};
 use super::usual::{Measure, Sample, milliseconds};
-use super::why::{Why, is_refusal};
+use super::why::{PINNED_REASON, Why, is_refusal};
 use crate::clock::Micros;
 use crate::event::Kind;
 use crate::event::name::OTHER;
@@ -168,6 +168,9 @@ impl<'a> Second<'a> {
                 Effect::FallenBack if index == series.route => {
                     explain(&mut route.why_fallen_back, &route.fallen_back, series, n);
                     route.fallen_back.add_bad(&FALLEN_BACK, at, n);
+                    if series.word == PINNED_REASON {
+                        route.pinned.add_bad(&PINNED, at, n);
+                    }
                     let (model, deployment) =
                         (series.key.model_id.unwrap_or_default(), series.key.deployment);
                     route.last_fallback = Some(Box::new(Fallback {
@@ -176,7 +179,10 @@ impl<'a> Second<'a> {
                         deployment: deployment.map(Into::into),
                     }));
                 }
-                Effect::Answered => route.fallen_back.add_good(&FALLEN_BACK, at, n, series.longest),
+                Effect::Answered => {
+                    route.fallen_back.add_good(&FALLEN_BACK, at, n, series.longest);
+                    route.pinned.add_good(&PINNED, at, n, 0);
+                }
                 _ => {}
             }
             self.touched.push(Subject::Route(index));

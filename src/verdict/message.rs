@@ -11,7 +11,7 @@ use super::subjects::{Calls, Owner, Route, Subject, Subjects, name_of, route_nam
 use super::traffic::MAX_ROUTES;
 use super::usual::{Measure, Usual, milliseconds};
 use super::warning::Warning;
-use super::why::{Why, is_of_the_gateway, is_telling, is_vague};
+use super::why::{PINNED_REASON, Why, is_of_the_gateway, is_telling, is_vague};
 use crate::clock::{HOUR, MINUTE, Micros, utc};
 use crate::text::words::{counted, latency, length, percent};
 
@@ -56,7 +56,7 @@ fn explanation(word: &str) -> &'static str {
         "unknown_route" => " The route was removed, but clients still ask for it.",
         "unavailable" => " No deployment was available, so no call was made.",
         "budget" => " The budget of every deployment is spent, so no call was made.",
-        "pinned" => " Their conversations are pinned there, and stay so until /new is sent in each.",
+        PINNED_REASON => " Their conversations are pinned there, and stay so until /new is sent in each.",
         _ => "",
     }
 }

@@ -51,7 +51,7 @@ impl Subjects {
 
 fn last_fallback(route: &Route, is_announced: impl Fn() -> bool, now: Micros) -> Option<Warning> {
     let at = route.last_fallback.as_ref()?.at;
-    let is_last = at > route.fallen_back.last_good && route.fallen_back.trouble().is_none();
+    let is_last = at > route.fallen_back.last_good && route.drift().is_none();
     (is_last && (now - at < IDLE || is_announced())).then(|| {
         let who = named(&route.model).unwrap_or("the default model");
         let reason =

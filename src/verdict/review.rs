@@ -61,9 +61,10 @@ impl Subjects {
             }
             Subject::Route(index) => {
                 let Some((key, route)) = self.routes.get_index_mut(index) else { return };
-                let Route { lost, fallen_back, rejected, answers, model, .. } = route;
+                let Route { lost, fallen_back, pinned, rejected, answers, model, .. } = route;
                 review.weigh(subject, lost, |_| true);
                 review.weigh(subject, fallen_back, |_| true);
+                review.weigh(subject, pinned, |_| true);
                 // Rejections count where there were few before. A name that nobody knows is a client's typing error.
                 review.weigh(subject, rejected, |run| {
                     *answers - run.good - run.good_after >= HISTORY as i64 / 2
@@ -133,6 +134,7 @@ impl Subjects {
         let idle = (!is_announced).then_some(if is_removed { LASTING } else { IDLE });
         review.expire(&mut route.lost, idle);
         review.expire(&mut route.fallen_back, idle);
+        review.expire(&mut route.pinned, idle);
         review.expire(&mut route.rejected, Some(IDLE));
     }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::defaults::Defaults;
-use super::detector::Detector;
+use super::detector::{Detector, Trouble};
 use super::ledger::Ledger;
 use super::peers::Peers;
 use super::stuck::Stuck;
@@ -64,6 +64,7 @@ pub(super) enum Owner {
 pub(super) struct Route {
     pub lost: Detector,
     pub fallen_back: Detector,
+    pub pinned: Detector,
     pub rejected: Detector,
     /// The model that its requests are meant for.
     pub model: String,
@@ -155,9 +156,16 @@ impl Route {
         self.lost.recent.last.max(self.rejected.recent.last)
     }
 
+    pub(super) fn drift(&self) -> Option<Trouble> {
+        self.fallen_back.trouble().or_else(|| self.pinned.trouble())
+    }
+
     /// The first bad event that may still matter.
     pub(super) fn earliest(&self) -> Option<Micros> {
-        [&self.lost, &self.fallen_back, &self.rejected].into_iter().filter_map(Detector::earliest).min()
+        [&self.lost, &self.fallen_back, &self.pinned, &self.rejected]
+            .into_iter()
+            .filter_map(Detector::earliest)
+            .min()
     }
 }
 

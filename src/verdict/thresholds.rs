@@ -29,6 +29,8 @@ const fn rule(tolerated: f32, suspected: [f32; 3], streak: StreakOf) -> Rule {
 pub(super) const LOST: Rule = rule(0.01, [0.025, 0.08, 0.4], StreakOf::Requests);
 /// A fallback still answers the client, so more of them are tolerated.
 pub(super) const FALLEN_BACK: Rule = rule(0.05, [0.1, 0.25, 0.7], StreakOf::Requests);
+/// A conversation that is pinned to a fallback stays there until a person acts, so hardly any are tolerated.
+pub(super) const PINNED: Rule = rule(0.001, [0.01, 0.05, 0.2], StreakOf::Nothing);
 /// Careless clients send many bad requests, so only a majority points at the gateway.
 pub(super) const REJECTED: Rule = rule(0.45, [0.65, 0.85, 0.98], StreakOf::Nothing);
 /// Retries hide this share of failed calls, so it makes only a notice.

@@ -8,6 +8,8 @@ use crate::diagnostic::{ErrorCode, Reason};
 
 /// The reasons of a lost request that blame no model.
 const OF_THE_GATEWAY: [&str; 3] = ["gateway", "abandoned", "unknown_route"];
+/// The reason of a fallback that no failure caused: its conversation stays where an earlier one put it.
+pub(super) const PINNED_REASON: &str = "pinned";
 /// Retrying cannot mend these.
 const REFUSALS: [Reason; 3] = [Reason::Billing, Reason::Authentication, Reason::ModelAccess];
 /// These reasons say less than the codes below.

@@ -119,6 +119,14 @@ fn a_nightly_job_is_told_by_its_third_run_and_stays_told() {
 }
 
 #[test]
+fn a_pinned_conversation_is_drift_whatever_its_share() {
+    let turn = |number| vec![if number % 4 == 3 { fallback("pinned") } else { answer(MAIN) }];
+    let scene = Scene::new().every(3.0, 0.0, 42.0, turn);
+    assert_eq!(scene.warned(42.0), "routing_drift acme/large");
+    assert!(scene.messages(42.0)[0].contains("until /new is sent"));
+}
+
+#[test]
 fn each_relapse_needs_a_longer_calm() {
     let mut scene = Scene::new().healthy(2.0, -600.0, 0.0);
     for start in [0.0, 3.0, 6.0, 9.0, 12.0].map(|hours| hours * HOURS) {
