@@ -26,7 +26,7 @@ impl ProviderError {
         _ = catch_unwind(|| {
             // Formatters print the current spans with an entry, and the host's may hold a prompt.
             let _blank = tracing::warn_span!(target: LOG_TARGET, parent: None, "provider").entered();
-            // Caught apart, since a second panic from leaving the span while unwinding would abort.
+            // This panic is caught by itself, since a second one from leaving the span while unwinding would abort.
             catch_unwind(|| warn(&diagnostic))
         });
         Self { text: text.into(), diagnostic }

@@ -111,7 +111,7 @@ pub(crate) enum Key {
     Choices,
     #[serde(alias = "Code", alias = "error_code", alias = "errorCode", alias = "err_code")]
     Code,
-    /// Read only in `errors`, because an echoed tool has one too.
+    /// A description is read only in `errors`, because an echoed tool has one too.
     Description,
     #[serde(alias = "displayMsg")]
     Detail,
@@ -165,7 +165,7 @@ pub(crate) enum Json<'a> {
     Number(f64),
     Text(Cow<'a, str>),
     List(Vec<Json<'a>>),
-    /// One bit for each key that it has, because most look-ups miss.
+    /// The number has one bit for each key in the map, because most look-ups miss.
     Map(u32, Vec<(Key, Json<'a>)>),
 }
 

@@ -49,7 +49,7 @@ pub(super) struct Items {
 
 #[derive(Deserialize)]
 #[serde(field_identifier, rename_all = "snake_case")]
-enum Key {
+enum RequestKey {
     Content,
     EncryptedContent,
     Input,
@@ -77,13 +77,15 @@ impl<'de> Reader<'de> for Request {
         let (mut input, mut messages, mut is_anthropic) = (None, None, false);
         while let Some(key) = map.next_key()? {
             match key {
-                Key::Input => input = map.next_value_seed(Lenient(ItemList))?,
-                Key::Messages => messages = map.next_value_seed(Lenient(ItemList))?,
-                Key::Stream => shape.stream = map.next_value_seed(Lenient(IsTrue))?,
-                Key::Tools => shape.tool_count = shape.tool_count.max(map.next_value_seed(Lenient(Count))?),
-                Key::ToolChoice => shape.tool_choice = map.next_value_seed(Lenient(Choice))?,
+                RequestKey::Input => input = map.next_value_seed(Lenient(ItemList))?,
+                RequestKey::Messages => messages = map.next_value_seed(Lenient(ItemList))?,
+                RequestKey::Stream => shape.stream = map.next_value_seed(Lenient(IsTrue))?,
+                RequestKey::Tools => {
+                    shape.tool_count = shape.tool_count.max(map.next_value_seed(Lenient(Count))?)
+                }
+                RequestKey::ToolChoice => shape.tool_choice = map.next_value_seed(Lenient(Choice))?,
                 key => {
-                    is_anthropic |= matches!(key, Key::System);
+                    is_anthropic |= matches!(key, RequestKey::System);
                     map.next_value::<IgnoredAny>()?;
                 }
             }
@@ -135,13 +137,14 @@ impl<'de> Reader<'de> for Item<'_> {
         let (mut by_type, mut by_role) = (None, None);
         while let Some(key) = map.next_key()? {
             match key {
-                Key::Type => by_type = map.next_value_seed(Lenient(Word(item_type)))?,
-                Key::Role => by_role = map.next_value_seed(Lenient(Word(role_type)))?,
-                Key::Content => map.next_value_seed(Lenient(Blocks(self.0)))?,
-                Key::EncryptedContent => {
-                    self.0.opaque_state |= map.next_value_seed(Lenient(Word(|text| !text.is_empty())))?;
+                RequestKey::Type => by_type = map.next_value_seed(Lenient(ShortText(item_type)))?,
+                RequestKey::Role => by_role = map.next_value_seed(Lenient(ShortText(role_type)))?,
+                RequestKey::Content => map.next_value_seed(Lenient(Blocks(self.0)))?,
+                RequestKey::EncryptedContent => {
+                    self.0.opaque_state |=
+                        map.next_value_seed(Lenient(ShortText(|text| !text.is_empty())))?;
                 }
-                Key::ToolCalls => {
+                RequestKey::ToolCalls => {
                     if map.next_value_seed(Lenient(Count))? > 0 {
                         self.0.types.insert(ItemType::FunctionCall);
                     }
@@ -232,9 +235,9 @@ impl<'de> Reader<'de> for Choice {
 }
 
 /// Reduces a string.
-struct Word<T>(fn(&str) -> T);
+struct ShortText<T>(fn(&str) -> T);
 
-impl<T: Default> Reader<'_> for Word<T> {
+impl<T: Default> Reader<'_> for ShortText<T> {
     type Output = T;
 
     fn text(self, word: &str) -> T {
@@ -252,7 +255,7 @@ impl<'de, T: Default> Reader<'de> for Typed<T> {
         let mut kind = T::default();
         while let Some(key) = map.next_key()? {
             match key {
-                Key::Type => kind = map.next_value_seed(Lenient(Word(self.0)))?,
+                RequestKey::Type => kind = map.next_value_seed(Lenient(ShortText(self.0)))?,
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
         }

@@ -71,7 +71,7 @@ impl StreamScanner {
 
     /// After [`Self::finish`] found no error event: whether the stream stopped short or held no answer.
     ///
-    /// It knows chat completions, Responses, Anthropic's messages, Gemini and Ollama. A stream in another
+    /// The scanner knows chat completions, Responses, Anthropic's messages, Gemini and Ollama. A stream in another
     /// format has a fault only when it has no event at all.
     pub fn fault(&self) -> Option<ErrorCode> {
         self.progress.fault().filter(|_| !self.found)

@@ -4,11 +4,11 @@
 
 use super::Counts;
 
-/// Buckets from one bound to its double. Every eighth bound from 10 ms on is one of OpenTelemetry's.
+/// The bounds double every so many buckets. Every eighth bound from 10 ms on is one of OpenTelemetry's.
 pub(crate) const PER_DOUBLING: u16 = 8;
 /// The upper bound of bucket 0, which leaves each whole millisecond under 10 a bucket of its own.
 const LOWEST_BOUND_MS: f64 = 10.0 / 16.0;
-/// 2^(i/8).
+/// The factor at index i is 2^(i/8).
 #[allow(clippy::approx_constant, reason = "the square root of 2 is just one of the row")]
 const FACTORS: [f64; PER_DOUBLING as usize] =
     [1.0, 1.090507733, 1.189207115, 1.296839555, 1.414213562, 1.542210825, 1.681792831, 1.834008086];
@@ -21,7 +21,7 @@ pub(crate) fn bucket(ms: u32) -> u16 {
     doublings as u16 * PER_DOUBLING + FACTORS.iter().filter(|&&factor| factor < rest).count() as u16
 }
 
-/// In milliseconds.
+/// The longest time in a bucket, in milliseconds.
 pub(crate) fn upper_bound(bucket: u16) -> f64 {
     LOWEST_BOUND_MS * f64::from(bucket / PER_DOUBLING).exp2() * FACTORS[usize::from(bucket % PER_DOUBLING)]
 }

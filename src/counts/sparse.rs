@@ -4,7 +4,7 @@
 const SURROGATES: std::ops::Range<u32> = 0xD800..0xE000;
 const MAX_PER_PAIR: i64 = char::MAX as i64 - 0x800;
 
-/// Sorted by index, with no zeros.
+/// The entries are sorted by index, and none is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counts(Vec<(u16, i64)>);
 
@@ -37,7 +37,7 @@ impl Counts {
         }
     }
 
-    /// What it has beyond a `part` of itself.
+    /// Subtracts `part`, which these counts must include.
     pub(crate) fn without(&self, part: &Self) -> Self {
         let rest: Self = self.iter().chain(part.iter().map(|(index, n)| (index, -n))).collect();
         rest.iter().filter(|&(_, n)| n > 0).collect()

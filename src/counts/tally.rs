@@ -35,13 +35,13 @@ impl Sum {
 
 macro_rules! tally {
     (buckets { $($(#[$bucket_doc:meta])* $buckets:ident,)+ } sums { $($(#[$sum_doc:meta])* $sum:ident,)+ }) => {
-        /// Of a minute that is older than the details, or from store format 1, only `n` is known for sure.
+        /// Only `n` is sure to be known for a minute that is older than the details, or that comes from store format 1.
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         pub(crate) struct Tally {
             pub n: i64,
             pub first: Option<Micros>,
             pub last: Option<Micros>,
-            /// By the second of the minute.
+            /// The events, counted by the second of the minute.
             pub seconds: Counts,
             /// The latest time at which an event said to try again.
             pub retry_at: Option<Micros>,
@@ -96,7 +96,7 @@ tally! {
         input_tokens,
         cached_tokens,
         output_tokens,
-        /// In billionths of a dollar.
+        /// The cost, in billionths of a dollar.
         cost,
         /// The input tokens of the calls that also reported their cached ones. The cache's share is a share of this.
         cacheable_tokens,
@@ -162,7 +162,7 @@ impl Tally {
         self.sums_mut().into_iter().zip(other.sums()).for_each(|(own, other)| own.merge(other));
     }
 
-    /// What it has beyond a `part` of itself.
+    /// Subtracts `part`, which this tally must include.
     pub(crate) fn without(&self, part: &Self) -> Self {
         let mut rest =
             Self { n: self.n - part.n, seconds: self.seconds.without(&part.seconds), ..self.clone() };
@@ -180,7 +180,7 @@ impl Tally {
         }
     }
 
-    /// Keeps its allocations.
+    /// Empties the tally, and keeps its allocations.
     pub(crate) fn clear(&mut self) {
         (self.n, self.first, self.last, self.retry_at) = (0, None, None, None);
         self.seconds.clear();

@@ -3,7 +3,7 @@
 use super::Counts;
 use crate::event::{Kind, SeriesKey};
 
-/// Each is counted by the second of the minute.
+/// Each outcome is counted by the second of the minute.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct WorkerTally {
     /// Answered calls, without fallbacks: a worker that must fall back is not doing well.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::name::{name, provider_of};
 
-/// Far above any real chain; it bounds what one announcement can hold.
+/// No real chain is this long. The limit bounds what one announcement can hold.
 pub(crate) const MAX_FALLBACKS: usize = 64;
 
 /// A gateway's default model and its fallbacks, in order.

@@ -22,7 +22,7 @@ pub(crate) const PER_USD: f64 = 1e9;
 pub(crate) enum Form {
     Millis,
     Tokens,
-    /// Kept as billionths of a dollar, so that sums are exact in any order.
+    /// Dollars are kept as billionths, so that sums are exact in any order.
     Usd,
     Name,
     Flag,
@@ -155,7 +155,7 @@ impl Field {
 }
 
 const UNKNOWN: u32 = u32::MAX;
-/// Cost needs more bits than this, and keeps the rest in the last place.
+/// A cost can need more bits than this. Its high bits go in the array's last place.
 const LOW_BITS: u32 = 31;
 const HIGH_PLACE: usize = Field::NUMBERS.len();
 
@@ -196,7 +196,7 @@ impl Numbers {
         self.with(field, field.integer(value))
     }
 
-    /// Without the numbers that the rest of their event contradicts.
+    /// Drops the numbers that the rest of their event contradicts.
     #[inline]
     pub(crate) fn checked(mut self, is_step: bool) -> Self {
         if self.get(Field::InputTokens).is_some_and(|input| self.get(Field::CachedTokens) > Some(input)) {

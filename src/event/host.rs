@@ -33,7 +33,7 @@ impl<'a> Value<'a> {
         matches!(self, Self::Missing | Self::Bool(false) | Self::Text(""))
     }
 
-    /// As a model or a provider. What is not text is counted as `other`.
+    /// Reads a model or a provider. A value that is not text is counted as `other`.
     #[inline]
     pub fn name(self) -> Option<&'a str> {
         match self {
@@ -43,7 +43,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// As a route or a deployment, which a config may number.
+    /// Reads a route or a deployment, which a config may number.
     #[inline]
     pub fn name_or_number(self) -> Option<Cow<'a, str>> {
         match self {
@@ -52,7 +52,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// As a reason, which may also be a status. Zero is none.
+    /// Reads a reason, which may also be a status. Zero means none.
     #[inline]
     pub fn reason(self) -> Option<Cow<'a, str>> {
         match self {
@@ -64,18 +64,18 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// As the reason of an unanswered request, which is an error's reason. Only `unavailable` gives `None`.
+    /// Reads the reason of an unanswered request as an error's reason. Only `unavailable` gives `None`.
     pub fn unanswered_reason(self) -> Option<Reason> {
         let word = self.word();
         (word != UNAVAILABLE).then(|| word.parse().unwrap_or_default())
     }
 
-    /// As the reason of an unanswered request, if it is one of the gateway's own.
+    /// Reads the reason of an unanswered request, if it is one of the gateway's own.
     pub fn gateway_reason(self) -> Option<GatewayReason> {
         self.word().parse().ok()
     }
 
-    /// As `true` or `false`, also when it is spelled as text or as 1 or 0.
+    /// Reads `true` or `false`, also when it is spelled as text or as 1 or 0.
     pub(super) fn flag(self) -> Option<bool> {
         match self {
             Self::Bool(flag) => Some(flag),
@@ -88,14 +88,14 @@ impl<'a> Value<'a> {
         self.reason().unwrap_or_default().trim().to_lowercase().replace('-', "_")
     }
 
-    /// As a number of milliseconds, from 0 up to 7 days.
+    /// Reads a number of milliseconds, from 0 up to 7 days.
     #[inline]
     pub fn millis(self) -> Option<Duration> {
         let ms = self.number().filter(|ms| (0.0..=MAX_MILLIS.into()).contains(ms))?;
         Some(Duration::from_micros((ms * 1000.0) as u64))
     }
 
-    /// As Unix seconds or RFC 3339. The error says what is wrong, and does not repeat the value.
+    /// Reads Unix seconds or RFC 3339. The error says what is wrong, and does not repeat the value.
     pub fn timestamp(self) -> Result<Option<SystemTime>, String> {
         if self.is_none() {
             return Ok(None);
@@ -155,11 +155,11 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For a decoded request, of which only the kinds of its first 256 items are read.
+    /// The limits for a decoded request, of which only the kinds of the first 256 items are read.
     pub const REQUEST: Self = Self { text: 64, entries: 256, depth: 6, values: 100_000 };
-    /// For a request as text, which may be as long as an event line.
+    /// The limits for a request as text, which may be as long as an event line.
     pub const RAW_REQUEST: Self = Self { text: 64 << 20, ..Self::REQUEST };
-    /// For all other evidence. A text may be one past the classifier's limit, so that what is too long stays so.
+    /// The limits for all other evidence. Text is cut one byte past the classifier's limit, so it stays too long.
     pub const EVIDENCE: Self = Self { text: MAX_BODY_BYTES + 1, entries: 256, depth: 12, values: 2_000 };
 }
 

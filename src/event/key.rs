@@ -21,7 +21,7 @@ const OWN_FAULTS: [&str; 8] = [
     "content_filter",
 ];
 
-/// Stores hold the numbers.
+/// Stores hold these numbers, so they must never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, strum::FromRepr)]
 #[repr(u8)]
 pub(crate) enum Kind {
@@ -64,7 +64,7 @@ key! {
     provider,
     /// The model that the request was meant for. It is unknown where no worker had announced the route.
     requested_model_id,
-    /// Of the error, of the fallback, or of the lack of an answer.
+    /// Why the call failed, why another model answered, or why no model did.
     reason,
     route,
     deployment,
@@ -136,7 +136,7 @@ impl<'a> SeriesKey<'a> {
         })
     }
 
-    /// With every name fit to store.
+    /// Replaces each name that is unfit to store.
     pub(crate) fn checked(self) -> Key<Cow<'a, str>> {
         let served_model_id = self.served_model_id.map(served_name);
         if served_model_id.as_deref() == Some(OTHER) && self.served_model_id != Some(OTHER) {
@@ -146,7 +146,7 @@ impl<'a> SeriesKey<'a> {
         Key { reason, served_model_id, ..self.map(|&text| name(text)) }
     }
 
-    /// With `other` for its served model, if it has one.
+    /// Replaces the served model with `other`, if there is one.
     pub(crate) fn with_other_served(self) -> Self {
         Self { served_model_id: self.served_model_id.and(Some(OTHER)), ..self }
     }
@@ -155,7 +155,7 @@ impl<'a> SeriesKey<'a> {
         Self { provider: self.provider.or_else(|| provider_of(self.model_id?)), ..self }
     }
 
-    /// With `other` for each name that `admit` turns away. Only a fallback's reason is not from a closed set.
+    /// Puts `other` for each name that `admit` turns away. Only a fallback's reason is not from a closed set.
     /// Served models have a limit of their own.
     pub(crate) fn admitted(self, mut admit: impl FnMut(&str) -> bool) -> Self {
         let (is_closed, reason) = (self.kind != Kind::Decision, self.reason);
@@ -164,7 +164,7 @@ impl<'a> SeriesKey<'a> {
         Self { reason: admitted.reason.or(reason), served_model_id: self.served_model_id, ..admitted }
     }
 
-    /// One of a few keys that always have room. It claims no drift, since which model answered is lost.
+    /// Reduces the key to one of a few that always have room. None shows drift, since the model's name is lost.
     pub(crate) fn nameless(self) -> Self {
         let model_id = (self.kind != Kind::Unanswered).then_some(OTHER);
         Self {

@@ -13,7 +13,7 @@ use super::types::Event;
 use crate::clock::Clock;
 use crate::log;
 
-/// Requests can hold images.
+/// The limit is high because a line's request can hold images.
 const MAX_LINE_BYTES: usize = 64 << 20;
 /// A buffer that one long line has grown past this is given back.
 const KEPT_BUFFER: usize = 1 << 20;

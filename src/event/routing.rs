@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::chain::ModelChain;
 use super::name::name;
 
-/// Far above any real config; it bounds what one announcement can hold.
+/// No real config has this many. The limit bounds what one announcement can hold.
 pub(super) const MAX_ROUTES: usize = 5000;
 
 pub(crate) type Routes = BTreeMap<String, ModelChain>;

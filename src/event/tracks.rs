@@ -1,4 +1,4 @@
-//! Which emitters a gateway has hooked up.
+//! Which kinds of event a gateway reports.
 
 use std::ops::BitOr;
 use std::str::FromStr;

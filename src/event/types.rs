@@ -16,9 +16,9 @@ use crate::clock::{Clock, Micros, SECOND, SKEW, unix_micros};
 use crate::diagnostic::{Diagnostic, Reason};
 use crate::log;
 
-/// The year 2000. An earlier time comes from a monotonic clock, and no report would ever show it.
+/// A time before the year 2000 comes from a monotonic clock, and no report would ever show it.
 pub(super) const EARLIEST: Micros = 946_684_800 * SECOND;
-/// Seven days. A longer call is more likely a timestamp in the wrong place.
+/// A call of more than seven days is more likely a timestamp in the wrong place.
 pub(super) const MAX_MILLIS: u32 = 7 * 86_400_000;
 /// The reason of a request that ended with no attempt at all.
 pub(crate) const UNAVAILABLE: &str = "unavailable";
@@ -256,7 +256,7 @@ impl<'a> Event<'a> {
         Self { at, worker: None, client, what: What::Counted(key.map(|&name| name.into()), details) }
     }
 
-    /// Its own time, unless that is missing or ahead.
+    /// The event's own time, or `now` if that is missing or in the future.
     pub(crate) fn time(&self, now: Micros) -> Micros {
         self.at.map_or(now, |at| at.min(now))
     }
@@ -285,7 +285,7 @@ impl<'a> Event<'a> {
     }
 }
 
-/// To the nearest millisecond.
+/// Rounds to the nearest millisecond.
 pub(crate) fn millis(time: Duration) -> u32 {
     ((time.as_micros() + 500) / 1000).min(MAX_MILLIS.into()) as u32
 }

@@ -10,7 +10,7 @@ use super::raw::Text;
 use super::types;
 use crate::clock::Micros;
 
-/// Parsed, a list takes many times its length.
+/// Lists and objects are limited because parsing one takes many times its length in memory.
 const MAX_COLLECTION_BYTES: usize = 1 << 20;
 
 pub(super) type Parsed<T> = Result<T, String>;
@@ -24,7 +24,7 @@ pub(super) fn text<'a>(raw: Option<&'a RawValue>, key: &str) -> Parsed<Option<Co
     }
 }
 
-/// The answer counts whatever was passed as its reason, such as a status or a whole error.
+/// Never fails, so an answer is counted even if its reason is a status or a whole error.
 pub(super) fn reason(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
     text(raw, "").unwrap_or_else(|_| literal(raw?).reason())
 }
@@ -32,7 +32,7 @@ pub(super) fn reason(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
 /// Process managers number their workers, and configs their deployments.
 pub(super) fn name_or_number<'a>(raw: Option<&'a RawValue>, key: &str) -> Parsed<Option<Cow<'a, str>>> {
     match raw.map(|raw| (raw.get(), literal(raw))) {
-        // A float would round a long one.
+        // The digits are kept as text, since a float would round a long number.
         Some((digits, Value::Number(_))) if digits.parse::<u64>().is_ok() => Ok(Some(digits.into())),
         Some((_, number @ Value::Number(_))) => Ok(number.name_or_number()),
         _ => text(raw, key),
@@ -75,7 +75,7 @@ pub(super) fn read<T>(raw: Option<&RawValue>, read: impl FnOnce(Value<'_>) -> T)
     }
 }
 
-/// Any value but a string.
+/// Reads any JSON value but a string.
 fn literal(raw: &RawValue) -> Value<'static> {
     let json = raw.get();
     json.parse().map(Value::Bool).or_else(|_| json.parse().map(Value::Number)).unwrap_or(Value::Other)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::key::SeriesKey;
 use super::name::name;
 
-/// Entries of one heartbeat.
+/// One heartbeat lists at most this many deployments.
 const MAX_ENTRIES: usize = 200;
 
 /// One worker's silent calls to one deployment.
@@ -32,7 +32,7 @@ impl Waiting {
         Self { route, model_id, deployment, calls, longest_ms }
     }
 
-    /// As many as a heartbeat holds, longest first.
+    /// Keeps as many entries as a heartbeat holds, longest silence first.
     pub(crate) fn longest(mut entries: Vec<Self>) -> Arc<[Self]> {
         entries.retain(|entry| entry.calls > 0);
         entries.sort_by_key(|entry| Reverse(entry.longest_ms));

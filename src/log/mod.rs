@@ -16,7 +16,7 @@ use std::time::Duration;
 pub(crate) use output::print;
 #[cfg(feature = "log")]
 pub use output::{collect, push, take, to_stderr};
-use queue::{PerProcess, Queue};
+use queue::{LogQueue, PerProcess};
 use tracing::dispatcher::{self, Dispatch};
 
 const DROPPED: &str = "log entries were dropped, because the log was not being read";
@@ -25,7 +25,7 @@ static LOG_THREAD: PerProcess<LogThread> = PerProcess::new();
 
 #[derive(Default)]
 struct LogThread {
-    jobs: Queue<Box<dyn FnOnce() + Send>>,
+    jobs: LogQueue<Box<dyn FnOnce() + Send>>,
     is_started: AtomicBool,
 }
 
@@ -62,7 +62,7 @@ pub(crate) fn defer(log: impl FnOnce() + Send + 'static) {
     LOG_THREAD.get().submit(move || dispatcher::with_default(&subscriber, log));
 }
 
-/// For an entry that a process logs only once.
+/// Logs an entry only once in the life of the process.
 pub(crate) struct Once(AtomicBool);
 
 impl Once {

@@ -14,14 +14,14 @@ use tracing_subscriber::filter::{LevelFilter, dynamic_filter_fn};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, fmt};
 
-use super::queue::{PerProcess, Queue};
+use super::queue::{LogQueue, PerProcess};
 use super::{DROPPED, LOG_THREAD};
 
-static COLLECTED: PerProcess<Queue<String>> = PerProcess::new();
+static COLLECTED: PerProcess<LogQueue<String>> = PerProcess::new();
 static IS_COLLECTING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// Set on the log thread, whose own entry about drops must not be dropped in turn.
+    /// Only the log thread may wait, since its own entry about drops must not be dropped in turn.
     static MAY_WAIT: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -66,33 +66,33 @@ pub(crate) fn print(mut line: String) {
     });
 }
 
-pub(super) fn collected() -> Option<&'static Queue<String>> {
+pub(super) fn collected() -> Option<&'static LogQueue<String>> {
     IS_COLLECTING.load(Ordering::Relaxed).then(|| COLLECTED.get())
 }
 
 pub(super) fn is_ours(subscriber: &Dispatch) -> bool {
-    subscriber.is::<Output>()
+    subscriber.is::<EntryWriter>()
 }
 
 /// Only the first call has an effect.
 fn subscribe() {
     let is_terminal = io::stderr().is_terminal();
-    let format = || fmt::layer().with_writer(|| Output).with_target(false).log_internal_errors(false);
+    let format = || fmt::layer().with_writer(|| EntryWriter).with_target(false).log_internal_errors(false);
     let wants_text = move || is_terminal && !IS_COLLECTING.load(Ordering::Relaxed);
     let text = format().with_filter(dynamic_filter_fn(move |_, _| wants_text()));
     let json = format().json().flatten_event(true).with_current_span(false).with_span_list(false);
     let json = json.with_filter(dynamic_filter_fn(move |_, _| !wants_text()));
     let subscriber =
-        tracing_subscriber::registry().with(text.and_then(json)).with(LevelFilter::INFO).with(Output);
+        tracing_subscriber::registry().with(text.and_then(json)).with(LevelFilter::INFO).with(EntryWriter);
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
-/// Gets one whole entry in each write. As a layer, it only marks the subscriber as ours.
-struct Output;
+/// Each write holds one whole entry. As a layer, this type only marks the subscriber as ours.
+struct EntryWriter;
 
-impl<S: tracing::Subscriber> Layer<S> for Output {}
+impl<S: tracing::Subscriber> Layer<S> for EntryWriter {}
 
-impl Write for Output {
+impl Write for EntryWriter {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
         push(String::from_utf8_lossy(entry.trim_ascii_end()).into());
         Ok(entry.len())

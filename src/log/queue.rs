@@ -7,29 +7,29 @@ use std::{mem, process};
 
 use crate::sync::{lock, wait_until};
 
-/// Enough for a burst, and a few MiB at most.
+/// This many entries are enough for a burst, and take a few MiB at most.
 const CAPACITY: usize = 10_000;
 
-pub(super) struct Queue<T> {
-    state: Mutex<State<T>>,
+pub(super) struct LogQueue<T> {
+    state: Mutex<Backlog<T>>,
     changed: Condvar,
 }
 
-struct State<T> {
+struct Backlog<T> {
     entries: VecDeque<T>,
     dropped: u64,
     /// Whether an entry that has left the queue is still being written.
     is_busy: bool,
 }
 
-impl<T> Default for Queue<T> {
+impl<T> Default for LogQueue<T> {
     fn default() -> Self {
-        let state = State { entries: VecDeque::new(), dropped: 0, is_busy: false };
+        let state = Backlog { entries: VecDeque::new(), dropped: 0, is_busy: false };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 }
 
-impl<T> Queue<T> {
+impl<T> LogQueue<T> {
     pub(super) fn push(&self, entry: T) {
         let mut state = lock(&self.state);
         match state.entries.len() {
@@ -51,8 +51,8 @@ impl<T> Queue<T> {
             drop(state);
             return consume(VecDeque::new(), 0);
         }
-        let State { entries, dropped, .. } =
-            mem::replace(&mut *state, State { entries: VecDeque::new(), dropped: 0, is_busy: true });
+        let Backlog { entries, dropped, .. } =
+            mem::replace(&mut *state, Backlog { entries: VecDeque::new(), dropped: 0, is_busy: true });
         drop(state);
         let outcome = consume(entries, dropped);
         lock(&self.state).is_busy = false;
@@ -61,7 +61,7 @@ impl<T> Queue<T> {
     }
 
     pub(super) fn wait_until_empty(&self, timeout: Duration) -> bool {
-        let is_empty = |state: &State<T>| state.entries.is_empty() && !state.is_busy;
+        let is_empty = |state: &Backlog<T>| state.entries.is_empty() && !state.is_busy;
         is_empty(&wait_until(&self.changed, lock(&self.state), timeout, is_empty))
     }
 }
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_full_queue_drops_entries_and_counts_them() {
-        let queue = Queue::default();
+        let queue = LogQueue::default();
         (0..CAPACITY + 7).for_each(|entry| queue.push(entry));
         assert!(!queue.wait_until_empty(Duration::ZERO));
         let drained = queue.drain(Duration::ZERO, |entries, dropped| (entries.back().copied(), dropped));

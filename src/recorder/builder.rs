@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::{Handle, Recorder};
-use super::shared::Shared;
+use super::shared::RecorderCore;
 use super::thread;
 use crate::clock::Clock;
 use crate::config::{ConfigFile, Gateway};
@@ -113,7 +113,7 @@ impl RecorderBuilder {
     }
 
     fn launch(self, worker: Option<Arc<str>>, first: Option<&Event<'_>>) -> Recorder {
-        let shared = Arc::new(Shared::new(locate(self.db), self.clock));
+        let shared = Arc::new(RecorderCore::new(locate(self.db), self.clock));
         first.into_iter().for_each(|event| shared.record(event));
         let fleet = self.fleet.unwrap_or_else(Fleet::from_env);
         thread::spawn(

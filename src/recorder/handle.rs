@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::call::Call;
 use super::queue::Queue;
-use super::shared::Shared;
+use super::shared::RecorderCore;
 use crate::event::{Change, Decision, ErrorEvent, Event, Routing, Unanswered};
 use crate::fleet::{FleetError, Shipper};
 use crate::notify::Notifier;
@@ -25,7 +25,7 @@ const DROP_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Recorder(pub(super) Arc<Handle>);
 
 /// Closes the queue when the last recorder goes, though the thread and open calls still share it.
-pub(super) struct Handle(pub Arc<Shared>, pub Option<Notifier>, pub Option<Shipper>);
+pub(super) struct Handle(pub Arc<RecorderCore>, pub Option<Notifier>, pub Option<Shipper>);
 
 impl Recorder {
     /// Starts timing one call to a provider. `decision` is what to record if the call is answered.
@@ -113,7 +113,7 @@ impl Recorder {
         self.close(timeout).map(|()| shipped)
     }
 
-    pub(super) fn shared(&self) -> &Shared {
+    pub(super) fn shared(&self) -> &RecorderCore {
         &self.0.0
     }
 }

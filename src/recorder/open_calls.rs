@@ -12,7 +12,7 @@ use crate::sync::lock;
 
 /// A call shows as waiting once it has received nothing for this long.
 const WAITING_AFTER: Duration = Duration::from_secs(10);
-/// Only a host that leaks its calls gets here. Further ones are still timed and recorded.
+/// Only a host that leaks its calls reaches this limit. Further calls are still timed and recorded.
 const MAX_OPEN: usize = 100_000;
 
 pub(super) struct OpenCall {
@@ -20,7 +20,7 @@ pub(super) struct OpenCall {
     names: String,
     pub started: Instant,
     pub first_token: OnceLock<Duration>,
-    /// In microseconds from the start.
+    /// When content last arrived, in microseconds from the start.
     last_token: AtomicU64,
 }
 
@@ -47,7 +47,7 @@ impl OpenCall {
     }
 }
 
-/// By address.
+/// The open calls, keyed by their address.
 #[derive(Default)]
 pub(super) struct OpenCalls(Mutex<HashMap<usize, Arc<OpenCall>>>);
 

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-/// Between two commits while events flow.
+/// The time between two commits while events flow.
 const INTERVAL: Duration = Duration::from_millis(7);
-/// The same for a busy worker, whose processor is better spent on requests. A commit costs about 0.1 ms.
+/// A busy worker commits less often, since its processor is better spent on requests. A commit costs about 0.1 ms.
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
 /// Keeps the writer out of step with a host's own timers, whose calls would meet it at the queue every time.
 const JITTER: Duration = Duration::from_millis(1);

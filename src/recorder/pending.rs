@@ -23,7 +23,7 @@ struct Uncounted {
 
 pub(super) struct Pending {
     batch: Batch,
-    /// All are newer than those in the batch.
+    /// These events are all newer than those in the batch.
     uncounted: Vec<Uncounted>,
     names: String,
 }
@@ -55,7 +55,7 @@ impl Pending {
         }
     }
 
-    /// With every event counted.
+    /// Counts the listed events into the batch, and returns the batch.
     pub(super) fn batch(&mut self) -> &mut Batch {
         for Uncounted { key, details, client, at } in self.uncounted.drain(..) {
             self.batch.push_counted(key.unpack(&self.names), &details, "", &self.names[client], at);

@@ -15,7 +15,7 @@ use crate::sync::{lock, wait_until};
 const FULL_BATCH: usize = 8192;
 
 pub(super) struct Queue {
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     /// Wakes the writer.
     work: Condvar,
     /// Wakes callers that wait for room, a commit or the end.
@@ -24,13 +24,13 @@ pub(super) struct Queue {
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     pending: Pending,
-    /// Batches that the writer has taken, and that it has committed.
+    /// How many batches the writer has taken, and how many it has committed.
     taken: u64,
     committed: u64,
     urgent: bool,
-    /// The writer sleeps until it is woken, where otherwise it comes by on its own.
+    /// Whether the writer sleeps until it is woken. Otherwise it takes the queue at its own pace.
     parked: bool,
     /// A caller waits for the writer to take the queued events.
     wants_room: bool,
@@ -49,7 +49,7 @@ pub(super) struct Closing {
 
 impl Queue {
     pub(super) fn new() -> Self {
-        let state = State { urgent: true, ..State::default() };
+        let state = QueueState { urgent: true, ..QueueState::default() };
         Self {
             state: Mutex::new(state),
             work: Condvar::new(),
@@ -74,7 +74,7 @@ impl Queue {
 
     fn add(
         &self,
-        mut state: MutexGuard<'_, State>,
+        mut state: MutexGuard<'_, QueueState>,
         push: impl FnOnce(&mut Pending),
     ) -> Result<(), StoreError> {
         if state.closing.is_some() || state.finished {
@@ -106,18 +106,19 @@ impl Queue {
     }
 
     pub(super) fn await_first_attempt(&self, timeout: Duration) {
-        let settled =
-            |state: &State| state.attempted && !state.fault.as_ref().is_some_and(StoreError::is_transient);
+        let settled = |state: &QueueState| {
+            state.attempted && !state.fault.as_ref().is_some_and(StoreError::is_transient)
+        };
         drop(wait_until(&self.progress, lock(&self.state), timeout, settled));
     }
 
     /// Sends the writer to work at once, and waits for `done` or for the writer's end.
     fn hurry<'a>(
         &self,
-        mut state: MutexGuard<'a, State>,
+        mut state: MutexGuard<'a, QueueState>,
         timeout: Duration,
-        done: impl Fn(&State) -> bool,
-    ) -> MutexGuard<'a, State> {
+        done: impl Fn(&QueueState) -> bool,
+    ) -> MutexGuard<'a, QueueState> {
         state.urgent = true;
         self.work.notify_one();
         wait_until(&self.progress, state, timeout, |state| state.finished || done(state))
@@ -139,7 +140,7 @@ impl Queue {
         }
     }
 
-    /// For the writer: waits for up to `timeout`, then swaps the empty `taken` for the queued events.
+    /// The writer calls this to wait for up to `timeout`, and then swap the empty `taken` for the queued events.
     pub(super) fn take(&self, taken: &mut Pending, timeout: Duration, park: bool) -> Option<Closing> {
         let mut state = lock(&self.state);
         state.parked = park && state.pending.is_empty();
@@ -156,7 +157,7 @@ impl Queue {
         state.closing
     }
 
-    /// For the writer: tells how an attempt went. Returns whether a host that is closing has stopped waiting.
+    /// The writer calls this after each attempt. It returns whether a host that is closing has stopped waiting.
     pub(super) fn report(&self, outcome: Result<(), StoreError>) -> bool {
         let mut state = lock(&self.state);
         if outcome.is_ok() {
@@ -169,7 +170,7 @@ impl Queue {
         is_abandoned
     }
 
-    /// For the writer: it will commit no more.
+    /// The writer calls this when it will commit no more.
     pub(super) fn finish(&self) {
         let mut state = lock(&self.state);
         (state.attempted, state.finished) = (true, true);
@@ -178,7 +179,7 @@ impl Queue {
     }
 }
 
-impl State {
+impl QueueState {
     fn outcome(&self, target: u64) -> Result<(), StoreError> {
         if self.committed >= target { Ok(()) } else { Err(self.fault.clone().unwrap_or(StoreError::Timeout)) }
     }

@@ -13,18 +13,18 @@ use crate::store::StoreError;
 /// A host that sends its own heartbeats counts as hanging after this long without one.
 const HOST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Shared {
+pub(super) struct RecorderCore {
     pub queue: Queue,
     pub open_calls: OpenCalls,
     pub path: PathBuf,
     pub clock: Clock,
     fork: forkguard::Guard,
     started: Instant,
-    /// In milliseconds from the start: when the host counts as hanging, unless it sends a heartbeat first.
+    /// When the host counts as hanging unless it sends a heartbeat first, in milliseconds from the start.
     host_deadline: AtomicU64,
 }
 
-impl Shared {
+impl RecorderCore {
     pub(super) fn new(path: PathBuf, clock: Clock) -> Self {
         Self {
             queue: Queue::new(),

@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 use super::pace::{IDLE, Pace};
 use super::pending::Pending;
 use super::queue::Queue;
-use super::shared::Shared;
+use super::shared::RecorderCore;
 use crate::clock::{duration, is_due};
 use crate::event::Change;
 use crate::log;
 use crate::store::{Heartbeat, STALLED_AFTER, Sender, StoreError, Writer};
 
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
-/// For pruning, once everything is committed.
+/// How long a closing writer may prune, once everything is committed.
 const CLOSING_TIME: Duration = Duration::from_millis(200);
 
-pub(super) fn spawn(shared: Arc<Shared>, sender: Sender, ships: bool) {
-    let owner = Owner(shared.clone());
+pub(super) fn spawn(shared: Arc<RecorderCore>, sender: Sender, ships: bool) {
+    let owner = FinishOnDrop(shared.clone());
     let spawned = thread::Builder::new().name("gwhealth-writer".into()).spawn(move || {
         let owner = owner;
         run(&owner.0, Writer::new(owner.0.path.clone(), owner.0.clock.clone(), sender).shipping(ships));
@@ -29,15 +29,15 @@ pub(super) fn spawn(shared: Arc<Shared>, sender: Sender, ships: bool) {
 }
 
 /// Releases waiting callers however the thread ends.
-struct Owner(Arc<Shared>);
+struct FinishOnDrop(Arc<RecorderCore>);
 
-impl Drop for Owner {
+impl Drop for FinishOnDrop {
     fn drop(&mut self) {
         self.0.queue.finish();
     }
 }
 
-fn run(shared: &Shared, mut writer: Writer) {
+fn run(shared: &RecorderCore, mut writer: Writer) {
     let (queue, mut was_waiting) = (&shared.queue, false);
     let is_heartbeat_due = |writer: &Writer| writer.heartbeat_is_due() && shared.is_host_running();
     let mut taken = Pending::default();
@@ -59,7 +59,7 @@ fn run(shared: &Shared, mut writer: Writer) {
             last_check = Some(Instant::now());
         }
         if is_check_due || !batch.is_empty() || closing.is_some() {
-            let is_done = persist(queue, &mut writer, |writer| {
+            let is_done = keep_trying(queue, &mut writer, |writer| {
                 if is_check_due {
                     writer.check()?;
                 }
@@ -85,7 +85,7 @@ fn run(shared: &Shared, mut writer: Writer) {
 }
 
 /// Repeats `attempt` until it works, or until a host that is closing stops waiting. Says whether it worked.
-fn persist(
+fn keep_trying(
     queue: &Queue,
     writer: &mut Writer,
     attempt: impl Fn(&mut Writer) -> Result<(), StoreError>,

@@ -128,7 +128,7 @@ impl From<rusqlite::Error> for StoreError {
             rusqlite::Error::SqliteFailure(code, _) | rusqlite::Error::SqlInputError { error: code, .. } => {
                 code
             }
-            // That says nothing about the file, which only SQLite may call corrupt.
+            // Any other error says nothing about the file, which only SQLite may call corrupt.
             _ => return Self::BadRow,
         };
         match code.code {
@@ -136,7 +136,7 @@ impl From<rusqlite::Error> for StoreError {
                 Self::Busy
             }
             ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => Self::Corrupt,
-            // A file that was cut short.
+            // The file was cut short.
             _ if code.extended_code.get() == ffi::SQLITE_IOERR_SHORT_READ => Self::Corrupt,
             // The WAL's index needs rebuilding, which the writer that is opening the store will do.
             _ if NEEDS_WRITER.contains(&code.extended_code.get()) => Self::Busy,

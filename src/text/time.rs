@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::clock::Span;
 use crate::clock::{DAY, MINUTE, Micros, SECOND, micros, utc};
 
-/// The start of the year 10000. Times are kept between 1970 and this, so that no sum of them overflows.
+/// Times are kept between 1970 and the year 10000, so that no sum of them overflows.
 const END_OF_TIME: Micros = 253_402_300_800 * SECOND;
 
 /// A time as it was typed.
@@ -116,18 +116,18 @@ impl Asked {
         }
     }
 
-    /// From a query string. A form sends the fields that were left empty too.
+    /// Reads the two fields of a query string. A form also sends those that were left empty.
     pub(crate) fn parse(since: &str, until: &str, now: Micros) -> Result<Self, BadTime> {
         let parse = |text: &str| (!text.trim().is_empty()).then(|| text.parse()).transpose();
         Self::new(parse(since)?, parse(until)?, now)
     }
 
-    /// All of time, where no end was given.
+    /// The span that was asked for. An end that was not given is left open.
     pub(crate) fn span(self) -> Span {
         self.since.unwrap_or(0)..self.until.unwrap_or(END_OF_TIME)
     }
 
-    /// Whole minutes: by default `length` of time up to `end`.
+    /// The span in whole minutes. By default it is `length` long and reaches up to `end`.
     pub(crate) fn minutes(self, length: Micros, end: Micros) -> Span {
         let until = self.until.unwrap_or(end + 1);
         let since = self.since.unwrap_or(until - length).max(0);
@@ -168,7 +168,7 @@ impl Zone {
         self.format(at, "%F %R")
     }
 
-    /// With the zone. Listings print it for every row, so it spares the parsing of a pattern.
+    /// Prints a time to the second, with its zone. Listings do so for every row, so this parses no pattern.
     pub(crate) fn second(self, at: Micros) -> String {
         format!("{} {self}", self.local(at - at.rem_euclid(SECOND)).naive_local())
     }

@@ -14,12 +14,12 @@ pub(crate) fn number(n: i64) -> String {
     n.separate_with_commas()
 }
 
-/// As in `1 error` and `2 errors`.
+/// Writes a count with its noun, as in `1 error` and `2 errors`.
 pub(crate) fn counted(n: i64, noun: &str) -> String {
     format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
 }
 
-/// Never rounds to none or all.
+/// Writes a percentage, which is never rounded to 0% or 100%.
 pub(crate) fn percent(part: i64, whole: i64) -> String {
     match 100.0 * part as f64 / whole.max(1) as f64 {
         _ if part == 0 => "0%".into(),
@@ -30,7 +30,7 @@ pub(crate) fn percent(part: i64, whole: i64) -> String {
     }
 }
 
-/// As [`percent`], for a share from 0 to 1.
+/// Writes a share from 0 to 1 as [`percent`] does.
 pub(crate) fn share(share: f64) -> String {
     percent((share * 1e9) as i64, 1_000_000_000)
 }
@@ -53,7 +53,7 @@ pub(crate) fn latency(ms: f64) -> String {
     }
 }
 
-/// Rounded to its two largest units.
+/// Writes a length of time, rounded to its two largest units.
 pub(crate) fn length(span: Micros) -> String {
     let unit =
         [(DAY, HOUR), (10 * MINUTE, MINUTE)].iter().find(|step| span >= step.0).map_or(SECOND, |step| step.1);

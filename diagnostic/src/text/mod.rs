@@ -80,10 +80,10 @@ impl Message {
         (words.len() > 1).then(|| Self { terms: LEXICON.terms(&words), ..Self::default() })
     }
 
-    /// What it means as a code.
+    /// What the message means when it is read as a code.
     pub fn meaning(&self) -> Meaning {
         match self.clear_cause() {
-            // Often only the name of status 429, which providers also give when they are overloaded.
+            // These words are often only the name of status 429, which providers also give when they are overloaded.
             broad @ Some(RATE_LIMITED) => Meaning { broad, ..Meaning::default() },
             specific => Meaning { specific, ..Meaning::default() },
         }

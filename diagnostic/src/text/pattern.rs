@@ -71,7 +71,7 @@ pub(super) struct Rule {
 
 #[derive(Clone, Copy)]
 pub(super) struct Pattern {
-    /// Three at most. A pattern with fewer repeats its last one.
+    /// A pattern has three parts at most. One with fewer repeats its last part.
     parts: [Terms; 3],
     length: usize,
     /// How many words may lie between two parts.
@@ -86,12 +86,12 @@ pub(super) struct Pattern {
     reasons: u16,
 }
 
-/// One of `terms`.
+/// Matches any one of `terms`.
 pub(super) const fn word(terms: Terms) -> Pattern {
     sequence(&[terms], 0)
 }
 
-/// The `parts` in this order, at most `gap` words apart.
+/// Matches the `parts` in this order, at most `gap` words apart.
 pub(super) const fn sequence(parts: &[Terms], gap: usize) -> Pattern {
     let length = parts.len();
     assert!(length <= 3);
@@ -108,7 +108,7 @@ pub(super) const fn sequence(parts: &[Terms], gap: usize) -> Pattern {
     }
 }
 
-/// Both, in either order, at most `gap` words apart.
+/// Matches both in either order, at most `gap` words apart.
 pub(super) const fn near(one: Terms, other: Terms, gap: usize) -> Pattern {
     Pattern { in_any_order: true, ..sequence(&[one, other], gap) }
 }
@@ -144,7 +144,7 @@ impl Pattern {
         Self { reasons: 1 << reason as u8, ..self }
     }
 
-    /// After [`Self::only`], another reason that will do.
+    /// Allows another reason besides that of [`Self::only`].
     pub const fn or(self, reason: Reason) -> Self {
         Self { reasons: self.reasons | 1 << reason as u8, ..self }
     }

@@ -63,7 +63,7 @@ pub(super) const CLEAR: &[Rule] = &[
     word(METRIC).with(EXCEEDED).means(RATE_LIMITED),
     sequence(&[TOO_MANY, TOKENS, TEMPORARY], 2).means(RATE_LIMITED),
 
-    // Before money, as a context is also called a budget.
+    // These come before the rules for money, because a context is also called a budget.
     sequence(&[INPUT, TOKENS, EXCEEDED], 1).with(NUMBER).unless(QUOTA | RATE | PLAN | ATTACHMENT).means(TOO_MUCH_CONTEXT),
 
     // Money and allowances.
@@ -135,7 +135,7 @@ pub(super) const CLEAR: &[Rule] = &[
     near(PLAN, UNAVAILABLE | UNSUPPORTED | LACKS | REQUIRED | DENIED, 5).with(ANY_MODEL).means(NO_MODEL),
     near(REGION, UNSUPPORTED | LACKS | UNAVAILABLE | DOWN | DENIED | BLOCKED, 5).unless(SETTING | TEMPORARY).means(NO_MODEL),
 
-    // Last, because it is also the name of status 429, whatever the cause.
+    // This rule is last, because its words are also the name of status 429, whatever the cause.
     sequence(&[TOO_MANY, REQUEST], 1).means(RATE_LIMITED),
 ];
 
@@ -239,7 +239,7 @@ pub(super) const HEDGED: &[Rule] = &[
     refusal(word(TURN | TOOL_CALL | TOOL_RESULT).with(FAULT | NO)),
     refusal(word(UNREADABLE | BAD_REQUEST)),
 
-    // And they give 400 for what is no fault of the request. The subject then decides.
+    // Gateways also give 400 when the request is not at fault. The message's subject then decides.
     blameless(word(RATE | THROTTLED).with(LIMIT | THROTTLED), INVALID | NAME).means(RATE_LIMITED),
     blameless(word(MONEY | BILLING | QUOTA), INVALID | NAME).means(NO_QUOTA),
     blameless(word(PLAN), ANY_MODEL).means(NO_QUOTA),

@@ -33,7 +33,7 @@ const OTHER_NAMES: [(&str, &str); 16] = [
 ];
 
 pub(super) struct Catalog {
-    /// Keyed by `alias`, and by `alias` with its provider.
+    /// Each alias is listed twice: alone, and with its provider.
     aliases: HashMap<(Option<String>, String), Reference>,
     /// The keys of the agent's `models`.
     agent_models: Vec<Reference>,
@@ -52,7 +52,7 @@ impl Catalog {
             ids.map(|id| Reference::new(clip(provider), &id))
         });
 
-        // Backwards, since the last entry wins: both for an alias and for a model.
+        // The entries are read backwards, since the last one wins, both for an alias and for a model.
         let (mut aliases, mut seen) = (HashMap::new(), HashSet::new());
         for (model, entry) in model_map(defaults).chain(model_map(own)).rev() {
             if entry.at("alias").text().is_some()
@@ -72,7 +72,7 @@ impl Catalog {
         }
     }
 
-    /// What a primary means. It is left without a provider when OpenClaw could only guess one.
+    /// Resolves a primary. Its provider is left out when OpenClaw could only guess one.
     pub fn primary(&self, text: &str) -> Option<Reference> {
         let written = Reference::parse(without_profile(text));
         if let Some(model) = self.alias(text) {
@@ -87,7 +87,7 @@ impl Catalog {
         }
     }
 
-    /// What a fallback means. A bare one is left without a provider.
+    /// Resolves a fallback. A bare name gets no provider.
     pub fn fallback(&self, text: &str) -> Option<Reference> {
         let text = without_profile(text);
         let scoped = || {

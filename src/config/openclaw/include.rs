@@ -6,17 +6,17 @@ use std::{env, fs, mem};
 
 use super::ConfigError;
 use super::node::Node;
-use super::sources::{MIB, Sources, describe};
+use super::sources::{MIB, SourceFiles, describe};
 use crate::store::normalize;
 
-// OpenClaw's limits.
+// These two limits are OpenClaw's.
 pub(super) const MAX_INCLUDE_BYTES: u64 = 2 * MIB;
 const MAX_INCLUDE_DEPTH: usize = 10;
-// Ours. A file counts each time it is included, which stops exponential growth.
+// These two are gwhealth's. A file counts each time it is included, which stops exponential growth.
 const MAX_CONFIG_BYTES: u64 = 8 * MIB;
 const MAX_INCLUDES: usize = 1000;
 
-pub(super) fn load(path: &Path, sources: &mut Sources) -> Result<Node, ConfigError> {
+pub(super) fn load(path: &Path, sources: &mut SourceFiles) -> Result<Node, ConfigError> {
     let main_file = |problem| ConfigError::Unreadable(format!("the file {problem}"));
     let text = sources.read(path, MAX_CONFIG_BYTES).map_err(main_file)?;
     let mut root = Node::parse(&text, 0).map_err(main_file)?;
@@ -28,7 +28,7 @@ pub(super) fn load(path: &Path, sources: &mut Sources) -> Result<Node, ConfigErr
 }
 
 struct Includer<'a> {
-    sources: &'a mut Sources,
+    sources: &'a mut SourceFiles,
     folders: Vec<PathBuf>,
     /// The files being expanded, outermost first.
     open: Vec<PathBuf>,

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{ModelChain, Routing};
 use node::Node;
-use sources::Sources;
+use sources::SourceFiles;
 use variables::Variables;
 
 /// Which gateway's rules decide whether a provider is known.
@@ -90,7 +90,7 @@ pub enum ConfigError {
 pub struct ConfigFile {
     path: PathBuf,
     gateway: Gateway,
-    last: Option<(Sources, Result<Config, ConfigError>)>,
+    last: Option<(SourceFiles, Result<Config, ConfigError>)>,
 }
 
 /// The copy reads the file for itself.
@@ -117,7 +117,7 @@ impl ConfigFile {
     pub fn read(&mut self) -> Result<&Config, &ConfigError> {
         self.last.take_if(|(sources, _)| !sources.unchanged());
         let (_, config) = self.last.get_or_insert_with(|| {
-            let mut sources = Sources::default();
+            let mut sources = SourceFiles::default();
             let config = load(&self.path, self.gateway, &mut sources);
             (sources, config)
         });
@@ -125,7 +125,7 @@ impl ConfigFile {
     }
 }
 
-fn load(path: &Path, gateway: Gateway, sources: &mut Sources) -> Result<Config, ConfigError> {
+fn load(path: &Path, gateway: Gateway, sources: &mut SourceFiles) -> Result<Config, ConfigError> {
     let root = include::load(path, sources)?;
     // Most folders have no `.env`, and in some it is a Python environment.
     let dotenv = sources.read(&path.with_file_name(".env"), include::MAX_INCLUDE_BYTES).unwrap_or_default();

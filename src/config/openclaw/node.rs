@@ -25,7 +25,7 @@ impl Node {
     /// Parses a file whose value goes `depth` levels below the root. The error completes "the file …".
     pub fn parse(text: &str, depth: usize) -> Result<Self, String> {
         // Only `from_str` refuses trailing text, and it takes no seed: depth is settled afterwards.
-        let Document(node) = json5::from_str(text).map_err(|error| {
+        let Json5File(node) = json5::from_str(text).map_err(|error| {
             let place = error.position().map(|position| format!(" at {position}")).unwrap_or_default();
             match error.code() {
                 Some(code) => format!("is not valid JSON5 ({code}{place})"),
@@ -88,11 +88,11 @@ fn too_deep() -> String {
     format!("is nested more than {MAX_DEPTH} levels deep")
 }
 
-struct Document(Node);
+struct Json5File(Node);
 
-impl<'de> serde::Deserialize<'de> for Document {
+impl<'de> serde::Deserialize<'de> for Json5File {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Levels(MAX_DEPTH).deserialize(deserializer).map(Document)
+        Levels(MAX_DEPTH).deserialize(deserializer).map(Json5File)
     }
 }
 

@@ -2,7 +2,7 @@
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Reference {
-    /// Lower case. A bare model name has none.
+    /// The provider is in lower case. A bare model name has none.
     pub provider: Option<String>,
     pub model: String,
 }
@@ -47,7 +47,7 @@ fn is_date(tag: &str) -> bool {
     tag.len() == 8 && is_number(tag)
 }
 
-/// As in `8bit`, `q4_k_m` and `iq3_xxs`.
+/// Recognises tags such as `8bit`, `q4_k_m` and `iq3_xxs`.
 fn is_quantisation(tag: &str) -> bool {
     let mut words = tag.split('_');
     let level = words.next().and_then(|word| word.strip_prefix('q').or(word.strip_prefix("iq")));

@@ -1,4 +1,4 @@
-//! From a whole config to each agent's chain of models.
+//! Works out each agent's chain of models from a whole config.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use crate::event::name::{OTHER, name};
 
 /// What OpenClaw assumes for a bare model name that nothing in the config explains.
 const GUESSED_PROVIDER: &str = "openai";
-/// Far above any real gateway. It bounds the work, since each agent's names are looked up among all models.
+/// No real gateway has this many. The limit bounds the work, since each agent's names are looked up among all models.
 const MAX_AGENTS: usize = 256;
 
 pub(super) fn config(

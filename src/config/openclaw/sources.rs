@@ -18,11 +18,11 @@ type Content = Result<String, String>;
 
 /// Every file that one load looked at, found or not.
 #[derive(Default)]
-pub(super) struct Sources(Vec<Source>);
+pub(super) struct SourceFiles(Vec<SourceFile>);
 
-impl Sources {
+impl SourceFiles {
     pub fn read(&mut self, path: &Path, limit: u64) -> Content {
-        let (source, content) = Source::read(path, limit);
+        let (source, content) = SourceFile::read(path, limit);
         if !self.0.contains(&source) {
             self.0.push(source);
         }
@@ -30,23 +30,23 @@ impl Sources {
     }
 
     pub fn unchanged(&mut self) -> bool {
-        self.0.iter_mut().all(Source::unchanged)
+        self.0.iter_mut().all(SourceFile::unchanged)
     }
 }
 
 #[derive(PartialEq)]
-struct Source {
+struct SourceFile {
     path: PathBuf,
     limit: u64,
     stamp: Option<Stamp>,
-    /// Kept while an equal stamp proves nothing: the file could be rewritten within the same clock
+    /// The content is kept while an equal stamp proves nothing: the file could be rewritten within the same clock
     /// tick, or the failure to read it could pass.
     unsettled: Option<Content>,
 }
 
-impl Source {
+impl SourceFile {
     fn read(path: &Path, limit: u64) -> (Self, Content) {
-        // Clock, then stamp, then content: an edit at any point in between is noticed next time.
+        // With the clock read first, then the stamp and then the content, an edit in between is noticed next time.
         let now = Clock::default().now() / SECOND;
         let stamp = Stamp::of(path);
         let content = read_text(path, limit);

@@ -1,10 +1,10 @@
-//! `${NAME}` in string values. Only values that are used get expanded, so no other can fail a load.
+//! Expands `${NAME}` in string values. Only values that are used get expanded, so no other can fail a load.
 
 use std::collections::HashMap;
 
 use super::node::Node;
 
-/// Far more than any model reference needs. Expansion stops here, so it cannot multiply a file's size.
+/// No model reference is this long. Expansion stops here, so it cannot multiply a file's size.
 const MAX_VALUE_BYTES: usize = 512;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ impl Variables {
         let section = section
             .filter_map(|(name, value)| Some((name.to_owned(), value.text()?.to_owned())))
             .filter(|(_, value)| !Self::default().expand(value).incomplete);
-        // Line by line, so that a stray quote spoils only its own line and values cannot build on each other.
+        // Each line is parsed alone, so that a stray quote spoils only that line and values cannot build on each other.
         let lines = dotenv.lines().map(str::trim).filter(|line| (1..=MAX_VALUE_BYTES).contains(&line.len()));
         let dotenv = lines.flat_map(|line| dotenvy::from_read_iter(line.as_bytes())).flatten();
         let process = std::env::vars_os()

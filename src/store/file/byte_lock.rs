@@ -19,7 +19,7 @@ impl ByteRange {
         libc::flock { l_type, l_whence, l_start: self.0 as _, l_len: self.1 as _, l_pid: 0 }
     }
 
-    /// False when someone else's lock is in the way.
+    /// Returns false when someone else's lock is in the way.
     pub(crate) fn set(self, file: &File, kind: libc::c_int) -> Result<bool> {
         match fcntl(file, FcntlArg::F_OFD_SETLK(&self.request(kind))) {
             Ok(_) => Ok(true),
@@ -47,12 +47,12 @@ impl ByteRange {
         Ok(self.claim(file)?.then(|| ByteLock(self, file)))
     }
 
-    /// Whether anything but `file` itself holds a lock on them.
+    /// Whether anything but `file` itself holds a lock on these bytes.
     pub(crate) fn is_held(self, file: &File) -> bool {
         self.find_held(file).is_some()
     }
 
-    /// Where one such lock starts.
+    /// Finds the start of a lock that anything but `file` holds on these bytes.
     pub(crate) fn find_held(self, file: &File) -> Option<i64> {
         let mut request = self.request(libc::F_WRLCK);
         fcntl(file, FcntlArg::F_OFD_GETLK(&mut request)).ok()?;

@@ -13,9 +13,9 @@ use super::paths::FileStats;
 use crate::clock::is_due;
 use crate::store::{Result, StoreError};
 
-/// Past this a writer starts the log afresh.
+/// A writer starts the log afresh once it is this long.
 const RESTART_BYTES: u64 = 8 << 20;
-/// Past this writers stop committing, until the reader that pins the log ends.
+/// Writers stop committing once the log is this long, until the reader that pins it ends.
 pub(crate) const BUDGET_BYTES: u64 = 64 << 20;
 /// How soon new events reach the main file and the disk.
 const COPY_BACK: Duration = Duration::from_secs(2);
@@ -101,7 +101,7 @@ pub(crate) fn empty(sql: &Connection) {
     checkpoint(sql, "TRUNCATE");
 }
 
-/// Whether it copied the whole log. One that fails loses nothing, and the next commit reports what is wrong.
+/// Says whether the whole log was copied. A failure loses nothing, and the next commit reports what is wrong.
 fn checkpoint(sql: &Connection, mode: &str) -> bool {
     sql.query_one(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.try_into())
         .is_ok_and(|(blocked, frames, copied): (bool, i64, i64)| !blocked && copied == frames)

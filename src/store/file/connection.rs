@@ -28,7 +28,7 @@ const SHM_READING: ByteRange = ByteRange(123, 5);
 pub(crate) enum Mode {
     Write,
     Read,
-    /// As `Read`, without writing to `-shm`. Not for a process that also writes, which would share that map.
+    /// Reads without writing to `-shm`. A process that also writes must not use it, as both would share one map.
     Inspect,
     /// There is no `-shm`, and none is made: the WAL is indexed in memory.
     WithoutShm,
@@ -37,7 +37,7 @@ pub(crate) enum Mode {
 }
 
 pub(crate) struct OpenStore {
-    // First, so that it closes before the pinned files do.
+    // This field comes first, so that it closes before the pinned files do.
     pub sql: Connection,
     pub files: Files,
     pub store_identity: StoreIdentity,

@@ -64,7 +64,7 @@ fn create(folder: &Path) -> Result<()> {
         return Ok(());
     };
     create(parent)?;
-    // By its descriptor, so that root cannot be led elsewhere between the two steps.
+    // Both steps use the parent's descriptor, so that root cannot be led elsewhere between them.
     let parent = File::options().read(true).custom_flags(libc::O_PATH).open(parent)?;
     let mode = if is_private(folder) { PRIVATE_MODE } else { FOLDER_MODE };
     match mkdirat(&parent, name, Mode::from_bits_truncate(mode)) {
@@ -90,7 +90,7 @@ fn new_owner(folder: &fs::Metadata) -> Option<(u32, u32)> {
     (geteuid().is_root() && folder.uid() != 0).then(|| (folder.uid(), folder.gid()))
 }
 
-/// By the numbers of `statfs(2)`. WAL needs all its users to share one kernel's memory and locks.
+/// WAL needs all its users to share one kernel's memory and locks. The numbers are those of `statfs(2)`.
 fn unsafe_filesystem(magic: u32) -> Option<&'static str> {
     Some(match magic {
         0x6969 => "NFS",

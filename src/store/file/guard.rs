@@ -19,7 +19,7 @@ pub(crate) const MAIN_IN_USE: ByteRange = ByteRange(0x4000_0002, 510);
 /// Without this, a SQLite that opens takes itself for the first user and empties `-shm`.
 const SHM_IN_USE: ByteRange = ByteRange(128, 1);
 const SHM_REBUILDING: ByteRange = ByteRange(122, 1);
-/// With these blank, SQLite builds the index anew from the WAL.
+/// When so many bytes of `-shm` are blank, SQLite builds the index anew from the WAL.
 const SHM_HEADER_BYTES: usize = 136;
 
 /// Marks the files as in use before our SQLite opens them, for as long as `main` and the result are held.
@@ -47,23 +47,23 @@ pub(crate) fn before_opening(
     Ok(shm)
 }
 
-/// For a snapshot that was copied over a store. The mark on that same file would keep it from ever becoming live.
+/// Removes the mark from a store that a snapshot was copied over. The mark would keep it from ever becoming live.
 pub(crate) fn release(main: &SharedFile) -> Result<()> {
     MAIN_IN_USE.set(&main.file, nix::libc::F_UNLCK).map(drop)
 }
 
-/// For a snapshot that has just become a live store.
+/// Marks the files as in use once a snapshot has become a live store.
 pub(crate) fn after_opening(main: &SharedFile, shm: &SharedFile) {
     let _ = MAIN_IN_USE.share(&main.file);
     *lock(&shm.is_marked) |= SHM_IN_USE.share(&shm.file) == Ok(true);
 }
 
-/// Its first user must also discard what a crash left in it, which SQLite will now not do.
+/// The first user of `-shm` must also discard what a crash left in it, since our mark stops SQLite from doing so.
 fn mark_shm(shm: &SharedFile, files: &Files) -> Result<bool> {
     if SHM_IN_USE.is_held(&shm.file) {
         return SHM_IN_USE.share(&shm.file);
     }
-    // With no right to write it, SQLite does not trust it either.
+    // SQLite does not trust a `-shm` that it may not write, so such a file needs no blanking.
     let Ok(file) = File::options().read(true).write(true).open(&files.shm) else { return Ok(true) };
     Ok(SHM_IN_USE.claim(&file)?
         && file.write_all_at(&[0; SHM_HEADER_BYTES], 0).is_ok()
@@ -71,7 +71,7 @@ fn mark_shm(shm: &SharedFile, files: &Files) -> Result<bool> {
         && SHM_IN_USE.share(&shm.file)?)
 }
 
-/// Needed to change the index's header. A SQLite that found it half written would take that for the work of
+/// Hold this lock to change the index's header. A SQLite that found it half written would take that for the work of
 /// a crashed writer, and rebuild the index over the commits that follow.
 pub(crate) fn block_rebuilding(shm: &SharedFile) -> Result<ByteLock<'_>> {
     SHM_REBUILDING.share_briefly(&shm.file)?.ok_or(StoreError::Busy)

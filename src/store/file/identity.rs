@@ -16,7 +16,7 @@ use crate::store::{Result, StoreError};
 /// What the first bytes of a main file say it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Header {
-    /// With a random tag, which shows when another store was copied over this one.
+    /// A live store. Its random tag shows when another store was copied over this one.
     Store(i32),
     /// A store that is not in WAL mode.
     Snapshot,
@@ -30,7 +30,7 @@ pub(crate) enum Header {
 pub(crate) struct MainFile(pub Arc<SharedFile>);
 
 impl MainFile {
-    /// `None` when there is nothing at the path but perhaps an empty file.
+    /// Returns `None` when the file is missing or empty.
     pub(crate) fn find(files: &Files) -> Result<Option<Self>> {
         match fs::metadata(&files.main) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -15,10 +15,10 @@ use super::folder;
 use crate::clock::{Micros, unix_micros, utc};
 use crate::store::Result;
 
-/// Private to the service's user and group. SQLite gives `-wal` and `-shm` the main file's mode.
+/// The files are private to the service's user and group. SQLite gives `-wal` and `-shm` the main file's mode.
 pub(crate) const FILE_MODE: u32 = 0o640;
 
-/// Of each kind, so that a failing disk does not fill up with them.
+/// At most this many corrupt stores are kept, and as many orphaned WALs, so that they do not fill a failing disk.
 const MAX_EVIDENCE: usize = 3;
 const EVIDENCE_TIME: &str = "%Y%m%dT%H%M%S%.3fZ";
 

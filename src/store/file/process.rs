@@ -12,7 +12,7 @@ use super::paths::FileId;
 use crate::store::{Result, StoreError};
 use crate::sync::{lock, lock_within};
 
-/// Longer than any write, and short enough not to hold up a fork for long.
+/// The wait for a connection to close is longer than any write, and short enough not to hold up a fork for long.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 static PAUSES: AtomicUsize = AtomicUsize::new(0);
@@ -120,7 +120,7 @@ impl<T: OpenResource> Slot<T> {
 impl<T> Drop for Slot<T> {
     fn drop(&mut self) {
         if self.pid == process::id() {
-            // Closed while the registry can still reach it, so that a pause waits for the close.
+            // The resource is closed while the registry can still reach it, so that a pause waits for the close.
             *lock(&self.held) = None;
         } else {
             // A child must not even close what it inherited.
@@ -134,9 +134,9 @@ impl<T> Drop for Slot<T> {
 pub(crate) struct SharedFile {
     pub file: File,
     pub id: FileId,
-    /// For a main file: the `-shm` that SQLite has tied to it.
+    /// The `-shm` that SQLite has tied to this file, if it is a main file.
     pub shm: Mutex<Weak<SharedFile>>,
-    /// For a `-shm`: whether this descriptor holds the guard's lock.
+    /// Whether this descriptor holds the guard's lock, if the file is a `-shm`.
     pub is_marked: Mutex<bool>,
     pid: u32,
 }

@@ -24,7 +24,7 @@ pub(crate) fn remove_stray_files(files: &Files, known: Option<StoreIdentity>, no
     if lost_wal || same_wal && found.files.shm.is_none() {
         remove(&files.shm)?;
     }
-    // Left by another user's shell while the service was down.
+    // Another user's shell may have left a WAL while the service was down.
     let is_anothers = || access(&files.wal, AccessFlags::W_OK) == Err(nix::Error::EACCES);
     if !same_wal && !is_replaced && stats.wal_bytes == 0 && is_anothers() {
         files.orphan_sidecars(now)?;

@@ -22,7 +22,7 @@ impl View<'_> {
         self.each_minute(span.start / MINUTE..span.end / MINUTE, read_minute, &mut visit)
     }
 
-    /// As [`minutes`](Self::minutes), with only counts and measures. For a `step` of an hour or more,
+    /// Visits only the counts and measures of [`minutes`](Self::minutes). For a `step` of an hour or more,
     /// whole hours come as one tally.
     pub(crate) fn totals(
         &self,
@@ -62,7 +62,7 @@ impl View<'_> {
         })
     }
 
-    /// From the first minute with a count to the end of the last one.
+    /// The span from the first minute with a count to the end of the last one.
     pub(crate) fn counted(&self) -> Result<Option<Span>> {
         // The first pair of an hour's row holds its first minute, and the last pair its last.
         let edge = |end: &str, pair: i32| -> Result<[Option<i64>; 2]> {

@@ -24,7 +24,7 @@ pub(crate) struct Announcement {
     pub life: Option<i64>,
     pub worker: Option<String>,
     pub routing: Arc<Routing>,
-    /// Whether a life began with it.
+    /// Whether the worker's run began with this announcement.
     pub is_start: bool,
 }
 
@@ -39,12 +39,12 @@ impl Reader {
 }
 
 impl View<'_> {
-    /// When this snapshot or copy parted from its workers.
+    /// When the store was copied, if this is a snapshot or a copy.
     pub(crate) fn copied(&self) -> Option<Micros> {
         self.is_copy.then(|| self.metadata.snapshot.unwrap_or(self.metadata.committed))
     }
 
-    /// Up to a time, the newest error or decision, and the newest start or announcement.
+    /// The times of the newest error or decision and of the newest start or announcement, neither after `limit`.
     pub(crate) fn last_events(&self, limit: Micros) -> Result<[Option<Micros>; 2]> {
         let newest = |columns: &[(&str, &str)]| {
             columns.iter().try_fold(None, |last: Option<Micros>, (table, time)| -> Result<_> {
@@ -85,7 +85,7 @@ impl View<'_> {
         Ok(totals.collect::<rusqlite::Result<_>>()?)
     }
 
-    /// Oldest first, the heartbeats that listed a silence of two minutes, and each worker's next one after those.
+    /// The heartbeats that listed a silence of two minutes, and each worker's next one after those, oldest first.
     pub(crate) fn silent_calls(&self, span: &Range<Micros>) -> Result<Vec<SilentCalls>> {
         let mut query = self.sql.prepare_cached(
             "SELECT at_us, worker, calls FROM _waiting WHERE at_us >= ? AND at_us < ? AND is_long ORDER BY at_us, seq",
@@ -119,7 +119,7 @@ impl View<'_> {
         Ok(None)
     }
 
-    /// The lives that overlap a span, in the order of their starts.
+    /// The runs that overlap a span, in the order of their starts.
     pub(crate) fn lives(&self, span: &Range<Micros>) -> Result<Vec<WorkerRun>> {
         WorkerRun::select(
             self.sql,
@@ -128,7 +128,7 @@ impl View<'_> {
         )
     }
 
-    /// Oldest first: the one before a span and those in it, with the earlier ones of the runs that were reconfigured.
+    /// The announcements in a span, the one before it, and the earlier ones of runs that were reconfigured, oldest first.
     pub(crate) fn announcements(&self, span: &Range<Micros>) -> Result<Vec<Announcement>> {
         let mut query = self.sql.prepare_cached(
             "WITH edge (at) AS (SELECT coalesce(max(at_us), ?1) FROM _announcements WHERE at_us < ?1),

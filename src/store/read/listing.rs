@@ -50,12 +50,12 @@ struct Cursor<'a> {
     end_seq: i64,
     /// The rows still to read lie strictly between these.
     bounds: [Moment; 2],
-    /// `None` for a series that is not wanted.
+    /// A series that is not wanted has `None` for its key.
     keys: HashMap<i64, Option<OwnedKey>>,
     workers: HashMap<i64, Option<String>>,
 }
 
-struct Row {
+struct PageRow {
     moment: Moment,
     series: i64,
     worker: i64,
@@ -112,8 +112,13 @@ impl Cursor<'_> {
     ) -> Result<(), E> {
         loop {
             let page = self.reader.view(|view| self.page(view, backwards))?;
-            for &Row { moment, series, worker, values: Values { diagnostic: packed, numbers }, ref client } in
-                &page
+            for &PageRow {
+                moment,
+                series,
+                worker,
+                values: Values { diagnostic: packed, numbers },
+                ref client,
+            } in &page
             {
                 let Some(key) = &self.keys[&series] else { continue };
                 let event = Listed {
@@ -132,13 +137,13 @@ impl Cursor<'_> {
                     return Ok(());
                 }
             }
-            let Some(&Row { moment: reached, .. }) = page.get(PAGE_ROWS - 1) else { return Ok(()) };
+            let Some(&PageRow { moment: reached, .. }) = page.get(PAGE_ROWS - 1) else { return Ok(()) };
             self.bounds[usize::from(backwards)] = reached;
         }
     }
 
     /// Filters are left out of the query, so that no view lasts long however rare the matches.
-    fn page(&mut self, view: &View<'_>, backwards: bool) -> Result<Vec<Row>> {
+    fn page(&mut self, view: &View<'_>, backwards: bool) -> Result<Vec<PageRow>> {
         if view.metadata.id != self.store_id {
             return Err(StoreError::Replaced);
         }
@@ -157,7 +162,7 @@ impl Cursor<'_> {
         let [after, before] = self.bounds;
         let rows = query.query_map([after.at, after.seq, before.at, before.seq], |row| {
             let moment = Moment { at: row.get(0)?, seq: row.get(1)? };
-            Ok(Row {
+            Ok(PageRow {
                 moment,
                 series: row.get(2)?,
                 worker: row.get(3)?,
@@ -165,7 +170,7 @@ impl Cursor<'_> {
                 values: Values::from_row(row, 5)?,
             })
         })?;
-        let page: Vec<Row> = rows.collect::<rusqlite::Result<_>>()?;
+        let page: Vec<PageRow> = rows.collect::<rusqlite::Result<_>>()?;
 
         // An id can pass to another name once its rows are pruned.
         self.keys.clear();
@@ -173,7 +178,7 @@ impl Cursor<'_> {
         let mut series =
             view.sql.prepare_cached(&format!("SELECT {} FROM _series WHERE id = ?", Series::columns()))?;
         let mut name = view.sql.prepare_cached("SELECT name FROM _worker_names WHERE id = ?")?;
-        for &Row { series: series_id, worker: worker_id, .. } in &page {
+        for &PageRow { series: series_id, worker: worker_id, .. } in &page {
             if let Entry::Vacant(entry) = self.keys.entry(series_id) {
                 let key = series.query_one([series_id], Series::from_row)?.key;
                 entry.insert(Some(key).filter(self.listing.wants_key));
@@ -187,14 +192,14 @@ impl Cursor<'_> {
 }
 
 impl Listed<'_> {
-    /// An error's diagnostic, less what its key says.
+    /// An error's diagnostic, without the reason and the tags, which the key gives.
     pub(crate) fn diagnostic(&self) -> Diagnostic {
         diagnostic::unpack(self.packed)
     }
 }
 
 impl Listing<'_> {
-    /// Whether it would show an event of a fleet, limit aside.
+    /// Whether the listing would show this event of a fleet, if it had no limit.
     pub(crate) fn wants(&self, key: &OwnedKey, event: &SingleEvent) -> bool {
         self.span.contains(&event.at)
             && (self.wants_key)(key)
@@ -203,7 +208,7 @@ impl Listing<'_> {
             && self.status.is_none_or(|wanted| diagnostic::status(event.values.diagnostic) == Some(wanted))
     }
 
-    /// How many rows it would have at least if no details were gone, or 0 where that is not in doubt or not known.
+    /// How many rows the listing would have at least if no details were gone. It is 0 if none are, or if that is unknown.
     pub(crate) fn counted_at_least(&self, reader: &Reader, first_seq: i64) -> Result<i64> {
         let is_countable = self.worker.is_none() && self.client.is_none() && self.status.is_none();
         let (counted_span, mut series) = reader.view(|view| {

@@ -5,7 +5,7 @@ use crate::clock::{HOUR, MINUTE, Micros, Span};
 use crate::store::Result;
 use crate::store::schema::counts::{Coverage, MINUTES_PER_HOUR};
 
-/// Rows of counts that one transaction reads at most: some tens of milliseconds.
+/// One transaction reads at most this many rows of counts, which takes some tens of milliseconds.
 const PIECE_ROWS: i64 = 100_000;
 const FEW_ROWS: i64 = 50_000;
 

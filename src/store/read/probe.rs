@@ -13,14 +13,14 @@ use crate::store::schema::series::{Moment, Series};
 
 pub(crate) struct ProbeData {
     pub metadata: StoreMetadata,
-    /// Of the last hour, up to one more than the cap.
+    /// The last hour's errors and fallbacks are each counted up to one more than the cap.
     pub errors: i64,
     pub fallbacks: i64,
     /// The time of the oldest error that is counted.
     pub oldest_error: Micros,
     pub last_error: Option<Latest>,
     pub last_decision: Option<Latest>,
-    /// Those that never stopped and were heard from in the last hour or so, in the order of their starts.
+    /// The runs that never stopped and were heard from in the last hour or so, in the order of their starts.
     pub lives: Vec<WorkerRun>,
     pub has_had_workers: bool,
     read_at: Micros,
@@ -62,7 +62,7 @@ impl ProbeData {
         })
     }
 
-    /// Whether they still hold at `now`, given that nothing was committed since.
+    /// Whether this data still holds at `now`, given that nothing was committed since.
     pub(crate) fn hold_at(&self, now: Micros) -> bool {
         (self.read_at..self.valid_until).contains(&now)
     }

@@ -27,7 +27,7 @@ use crate::sync::{Cancel, lock, poll};
 
 /// Readers only wait while a WAL is being recovered, or the process forks.
 const TIMEOUT: Duration = Duration::from_millis(300);
-/// Longer than the time between two heartbeats.
+/// A store with no commit for this long may be stalled, since heartbeats come more often.
 pub(crate) const STALLED_AFTER: Micros = 7 * SECOND;
 /// A lock that is held for this long, with no commit, is not just a write in passing.
 const HELD_LOCK_TIMEOUT: Duration = Duration::from_millis(200);
@@ -51,7 +51,7 @@ struct Session {
     main_modified: Option<SystemTime>,
     /// Whether writers know these files as the store. Until then the lock file is read at each probe.
     is_adopted: bool,
-    /// With the `data_version` that they were read at.
+    /// The last probe's data, with the `data_version` that it was read at.
     data: Option<(i64, Arc<ProbeData>)>,
 }
 
@@ -66,12 +66,12 @@ impl OpenResource for Session {
 }
 
 impl Reader {
-    /// For a process that may also write.
+    /// Makes a reader for a process that may also write.
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, mode: Mode::Read, session: Slot::new(), cache: Mutex::default(), cancel: None }
     }
 
-    /// For a process that only reads. It changes no byte of any of the files.
+    /// Makes a reader for a process that only reads. It changes no byte of any of the files.
     pub(crate) fn inspecting(path: PathBuf) -> Self {
         Self { mode: Mode::Inspect, ..Self::new(path) }
     }
@@ -126,8 +126,7 @@ impl Reader {
         })
     }
 
-    /// Tries again while a writer is opening or repairing the store.
-    /// A probe, with the verdict. `config` is used if no worker has ever announced a model.
+    /// Probes the store and adds the verdict. `config` is used if no worker has ever announced a model.
     pub(crate) fn judged(&self, clock: &Clock, config: Option<&Arc<Routing>>) -> Result<Reading> {
         let (reading, mut cache) = (self.probe(clock)?, lock(&self.cache));
         let judgement = match cache.current(&reading, config) {

@@ -18,7 +18,7 @@ use crate::store::file::paths::{FILE_MODE, suffixed};
 /// A snapshot in the making, in a hidden folder beside its target that is removed whatever happens.
 pub(crate) struct SnapshotDraft {
     file: NamedTempFile,
-    /// Takes SQLite's journal with it.
+    /// Removing the folder also removes SQLite's journal.
     _folder: TempDir,
     target: PathBuf,
 }

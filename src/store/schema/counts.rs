@@ -26,7 +26,7 @@ pub(crate) const WORKER_COLUMNS: &str = "answered, failed, lost, minute, worker"
 const MEASURES_AT: usize = 4;
 pub(crate) const MEASURES: usize = 2 + Tally::BUCKETS.len();
 
-/// In Unix minutes.
+/// Which times each table of counts covers, in Unix minutes.
 #[derive(Clone, Copy)]
 pub(crate) struct Coverage {
     /// `_hours` has all counts before this.
@@ -51,9 +51,9 @@ impl Coverage {
 /// A row of `_hours`.
 #[derive(Default)]
 pub(crate) struct HourTally {
-    /// By the minute of the hour.
+    /// The events, counted by the minute of the hour.
     pub minutes: Counts,
-    /// Only its measures are set.
+    /// Only the measures of this tally are set.
     pub measures: Tally,
 }
 

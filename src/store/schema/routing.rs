@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::event::{ModelChain, Routes, Routing};
 use crate::store::Result;
 
-/// In both `_lives` and `_announcements`.
+/// Both `_lives` and `_announcements` have these columns.
 pub(crate) const ROUTING_COLUMNS: &str = "model_id, provider, fallbacks, routes";
 type RoutingValues<'a> = (Option<&'a str>, Option<&'a str>, String, Option<i64>);
 const MAX_PARSED: usize = 32;
@@ -20,7 +20,7 @@ thread_local! {
     static PARSED: RefCell<HashMap<i64, Arc<Routes>>> = RefCell::default();
 }
 
-/// From a row that starts with [`ROUTING_COLUMNS`].
+/// Reads the routing from a row that starts with [`ROUTING_COLUMNS`].
 pub(crate) fn read(sql: &Connection, row: &Row<'_>) -> rusqlite::Result<Arc<Routing>> {
     let provider = row.get(1)?;
     let listed: Option<Vec<String>> = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();

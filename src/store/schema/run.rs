@@ -11,7 +11,7 @@ use crate::event::{Routing, Tracks};
 use crate::store::Result;
 use crate::store::error::decodable;
 
-/// Three missed heartbeats. The `workers` view holds the same rule.
+/// A worker counts as lost after three missed heartbeats. The `workers` view holds the same rule.
 pub(crate) const LIVE_FOR: Micros = 15 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
@@ -83,7 +83,7 @@ impl WorkerRun {
         Ok(())
     }
 
-    /// Saves all of it.
+    /// Saves the whole run, with its routing.
     pub(crate) fn save(&self, sql: &Connection) -> Result<()> {
         let mut save = sql.prepare_cached(&format!(
             "INSERT INTO _lives ({ROUTING_COLUMNS}, {COLUMNS})

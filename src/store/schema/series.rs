@@ -17,7 +17,7 @@ pub(crate) struct Moment {
     pub seq: i64,
 }
 
-/// The three newest moments, newest first. More than one, in case the clock is set back.
+/// The three newest moments, newest first. More than one is kept, in case the clock is set back.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Newest([Option<Moment>; 3]);
 
@@ -35,7 +35,7 @@ impl Newest {
         self.0.into_iter().flatten()
     }
 
-    /// Without those that were recorded before the clock was set back.
+    /// Leaves out the moments that were recorded before the clock was set back.
     pub(crate) fn up_to(self, now: Micros) -> impl Iterator<Item = Moment> {
         self.iter().filter(move |moment| moment.at <= now + SKEW)
     }
@@ -82,7 +82,7 @@ pub(crate) static KEY_COLUMNS: LazyLock<String> =
 pub(crate) struct Series {
     pub id: i64,
     pub key: OwnedKey,
-    /// Of all time.
+    /// How many events the series has ever had.
     pub total: i64,
     pub newest: Newest,
 }

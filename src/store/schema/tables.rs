@@ -67,7 +67,7 @@ impl Column {
         [Self::Diagnostic].into_iter().chain(Field::NUMBERS.iter().copied().map(Self::Number))
     }
 
-    /// The names of all, for a query.
+    /// The names of all these columns, for a query.
     pub(crate) fn list() -> String {
         Self::all().map(Self::name).collect::<Vec<_>>().join(", ")
     }
@@ -99,7 +99,7 @@ impl Values {
         }
     }
 
-    /// From a row that has all columns from `first` on.
+    /// Reads the values from a row that has all columns from `first` on.
     pub(crate) fn from_row(row: &Row<'_>, first: usize) -> rusqlite::Result<Self> {
         let mut values =
             Self { diagnostic: row.get::<_, Option<i64>>(first)?.unwrap_or(0), ..Self::default() };
@@ -150,7 +150,7 @@ impl EventTable {
         self == Self::Answers && matches!(column, Column::Number(field) if usage::holds(field))
     }
 
-    /// Whether its rows say who was hit.
+    /// Whether the table's rows name a client.
     pub(crate) fn has_client(self) -> bool {
         self != Self::Answers
     }

@@ -11,17 +11,22 @@ const REQUEST_MODULUS: i64 = (1 << REQUEST_BITS) - 1;
 const HIGH_BITS: u32 = 11;
 
 /// A number of tokens is stored plus one, so that 0 is unknown.
-struct Tokens {
+struct TokenBits {
     field: Field,
     low_shift: u32,
     low_bits: u32,
     high_shift: u32,
 }
 
-const TOKENS: [Tokens; 3] = [
-    Tokens { field: Field::InputTokens, low_shift: 0, low_bits: 17, high_shift: REQUEST_BITS },
-    Tokens { field: Field::CachedTokens, low_shift: 17, low_bits: 17, high_shift: REQUEST_BITS + HIGH_BITS },
-    Tokens {
+const TOKENS: [TokenBits; 3] = [
+    TokenBits { field: Field::InputTokens, low_shift: 0, low_bits: 17, high_shift: REQUEST_BITS },
+    TokenBits {
+        field: Field::CachedTokens,
+        low_shift: 17,
+        low_bits: 17,
+        high_shift: REQUEST_BITS + HIGH_BITS,
+    },
+    TokenBits {
         field: Field::OutputTokens,
         low_shift: 34,
         low_bits: 13,
@@ -55,7 +60,7 @@ pub(super) fn high(numbers: &Numbers) -> i64 {
 /// The SQL that reads one of the fields that it [`holds`].
 pub(super) fn select(field: Field) -> String {
     match TOKENS.iter().find(|tokens| tokens.field == field) {
-        Some(&Tokens { low_shift, low_bits, high_shift, .. }) => {
+        Some(&TokenBits { low_shift, low_bits, high_shift, .. }) => {
             let (low, high) = (mask(low_bits), mask(HIGH_BITS));
             format!(
                 "nullif((usage_high >> {high_shift} & {high}) << {low_bits} | (usage_low >> {low_shift} & {low}), 0) - 1"
@@ -67,7 +72,7 @@ pub(super) fn select(field: Field) -> String {
     }
 }
 
-impl Tokens {
+impl TokenBits {
     #[inline]
     fn stored(&self, numbers: &Numbers) -> i64 {
         numbers.get(self.field).map_or(0, |count| count + 1)

@@ -23,9 +23,9 @@ pub(super) struct WriteAccess {
     pub path: PathBuf,
     pub clock: Clock,
     pub checkpoints: Checkpoints,
-    /// Set whenever the store is opened, for the writer to take.
+    /// Opening the store sets this, and the writer clears it.
     pub was_opened: bool,
-    /// Set when a write finds that a round of upkeep is due, for the upkeep to take.
+    /// A write sets this when a round of upkeep is due, and the upkeep clears it.
     pub is_upkeep_due: bool,
     connection: Slot<WriteConnection>,
     previous: PreviousStore,

@@ -14,41 +14,41 @@ use crate::store::schema::diagnostic::pack;
 use crate::store::schema::series::{Moment, Newest};
 use crate::store::schema::tables::{EventTable, Values};
 
-/// Past these, names become `other`.
+/// Past these limits, new names become `other`.
 const MAX_SERIES: usize = 4000;
 const MAX_WORKERS: usize = 1000;
 const MAX_CLIENTS: usize = 1000;
-/// Of the minutes that a stalled queue has finished, in entries of 16 bytes.
+/// The finished minutes of a stalled queue may take this much memory. These three sizes are in units of 16 bytes.
 const MAX_EARLIER_SIZE: usize = 1 << 19;
 const TALLY_SIZE: usize = 44;
 const WORKER_TALLY_SIZE: usize = 80;
 const MAX_STEPS: usize = 256;
-/// A caller that can wait does so from here, which keeps every transaction short.
+/// A caller that can wait does so once the batch has this many events, which keeps every transaction short.
 const ROOM: i64 = 1 << 16;
 /// So many names are kept for the next batch, where they spare the caller an allocation and a check.
 const KEPT_NAMES: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Row {
+pub(crate) struct BatchRow {
     pub at: Micros,
     /// Its place in the batch.
     pub number: u32,
     /// Indexes into the batch's own maps.
     pub series: u16,
     pub worker: u16,
-    /// One more than the index, or 0 for none.
+    /// The client's index plus one, or 0 for no client.
     client: u16,
     pub values: Values,
 }
 
-impl Row {
+impl BatchRow {
     pub(super) fn client(&self) -> Option<usize> {
         usize::from(self.client).checked_sub(1)
     }
 }
 
-/// The oldest is on top, ready to be shed. Rows that arrive in order stay in order.
-type Rows = BinaryHeap<Reverse<Row>>;
+/// The oldest row is on top, ready to be shed. Rows that arrive in order stay in order.
+type BatchRows = BinaryHeap<Reverse<BatchRow>>;
 
 /// What a batch adds to one series.
 #[derive(Default)]
@@ -83,14 +83,14 @@ pub(crate) struct Batch {
     /// Whether rows are shed past the limits. Otherwise whoever fills the batch bounds it.
     sheds: bool,
     pub(super) events: i64,
-    rows: [Rows; EventTable::ALL.len()],
+    rows: [BatchRows; EventTable::ALL.len()],
     pub(super) series: IndexMap<OwnedKey, SeriesSum, RandomState>,
-    /// By series and minute.
+    /// The tallies of earlier minutes, keyed by series and minute.
     earlier: IndexMap<(usize, i64), Tally, RandomState>,
     earlier_size: usize,
     /// The empty name stands for the sender's own worker.
     pub(super) workers: IndexMap<Box<str>, Activity, RandomState>,
-    /// By worker and minute.
+    /// The workers' tallies, keyed by worker and minute.
     pub(super) worker_minutes: IndexMap<(usize, i64), WorkerTally, RandomState>,
     pub(super) clients: IndexSet<Box<str>, RandomState>,
     steps: Vec<WorkerStep>,
@@ -98,11 +98,11 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// The room for its rows takes no memory until it is used, and no caller has to wait while they are moved.
+    /// Reserves room for all rows, so that no caller waits while they are moved. The room takes no memory until it is used.
     pub(crate) fn shedding() -> Self {
         Self {
             sheds: true,
-            rows: EventTable::ALL.map(|table| Rows::with_capacity(table.max_queued())),
+            rows: EventTable::ALL.map(|table| BatchRows::with_capacity(table.max_queued())),
             ..Self::default()
         }
     }
@@ -169,7 +169,7 @@ impl Batch {
         self.series.get_index(series).map(|(key, _)| key.borrowed()).unwrap_or_default()
     }
 
-    pub(super) fn rows(&self, table: EventTable) -> &[Reverse<Row>] {
+    pub(super) fn rows(&self, table: EventTable) -> &[Reverse<BatchRow>] {
         self.rows[table as usize].as_slice()
     }
 
@@ -191,7 +191,7 @@ impl Batch {
             *self = if self.sheds { Self::shedding() } else { Self::default() };
         }
         (self.events, self.changes, self.earlier_size) = (0, 0, 0);
-        self.rows.iter_mut().for_each(Rows::clear);
+        self.rows.iter_mut().for_each(BatchRows::clear);
         self.earlier.clear();
         self.worker_minutes.clear();
         if self.clients.len() > MAX_CLIENTS / 2 {
@@ -258,12 +258,12 @@ impl Batch {
         })
     }
 
-    fn count(&mut self, key: SeriesKey<'_>, details: &Details, worker: usize, at: Micros) -> Row {
+    fn count(&mut self, key: SeriesKey<'_>, details: &Details, worker: usize, at: Micros) -> BatchRow {
         let is_over = |limit| self.sheds && self.earlier_size >= limit;
         let (is_crowded, is_full) = (is_over(MAX_EARLIER_SIZE), is_over(MAX_EARLIER_SIZE / 4 * 5));
         let index = self.series_index(if is_crowded { key.nameless() } else { key });
         let sum = &mut self.series[index];
-        // Days into a stall even `other` has too many minutes, and the last one takes the rest.
+        // After days of stalling even `other` has too many minutes. Further events are then counted in its last minute.
         if sum.minute != at / MINUTE && (sum.total == 0 || !is_full) {
             if sum.tally.n > 0 {
                 let earlier = self.earlier.entry((index, sum.minute)).or_default();
@@ -297,7 +297,7 @@ impl Batch {
         activity.see(at, tracks);
         activity.has_rows = true;
         self.events += 1;
-        Row {
+        BatchRow {
             at,
             number: (self.events - 1) as u32,
             series: index as u16,
@@ -311,7 +311,7 @@ impl Batch {
     }
 
     /// Past the limit the oldest row is shed.
-    fn add_row(&mut self, table: EventTable, mut row: Row) {
+    fn add_row(&mut self, table: EventTable, mut row: BatchRow) {
         let rows = &mut self.rows[table as usize];
         if !self.sheds || rows.len() < table.max_queued() {
             return rows.push(Reverse(row));
@@ -342,7 +342,7 @@ impl Batch {
             }
         }
         if is_full {
-            // Of a long run of heartbeats or reloads, the newest matter most.
+            // When there are too many heartbeats or reloads, the newest ones are kept.
             let is_heartbeat = |step: &WorkerStep| matches!(step.change, Change::Heartbeat(_));
             match self.steps.iter().position(is_heartbeat) {
                 Some(oldest) => drop(self.steps.remove(oldest)),

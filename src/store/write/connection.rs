@@ -88,7 +88,7 @@ impl WriteConnection {
         previous.reset |= previous.store_identity.is_some_and(|old| {
             old.is_replaced_by(open.store_identity) || !old.shares_wal_with(open.store_identity)
         });
-        // Before the lock file is updated, which until then tells readers the same.
+        // The reset is saved before the lock file is updated. Until then, the lock file tells readers of it.
         if previous.reset {
             open.sql.execute("UPDATE _store SET reset_us = ?", [now])?;
         }

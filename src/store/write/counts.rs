@@ -12,10 +12,10 @@ use crate::store::schema::counts::{
     marks, minute_values, read_minute, read_total,
 };
 
-/// Rows of `_minutes` merged at once: a few milliseconds' work.
+/// This many rows of `_minutes` are merged at once, which takes a few milliseconds.
 const MERGE_ROWS: usize = 4096;
 
-/// By hour and series.
+/// Tallies, keyed by hour and series.
 type Hours = BTreeMap<(i64, i64), HourTally>;
 
 /// Adds counts. A late one goes to whichever tables cover its minute.
@@ -113,7 +113,7 @@ pub(super) fn add_worker_minute(
 
 /// Copies some minutes of finished hours. Says whether there are more.
 pub(crate) fn merge(sql: &Connection, now: Micros) -> Result<bool> {
-    // A minute's grace, so that commits on their way do not count as late.
+    // An hour is merged a minute after its end, so that commits on their way do not count as late.
     let (coverage, end) = (Coverage::read(sql)?, (now - MINUTE) / HOUR * MINUTES_PER_HOUR);
     if coverage.merged >= end {
         return Ok(false);

@@ -13,7 +13,7 @@ use crate::store::read::view::View;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::tables::EventTable;
 
-/// Rows an INSERT, largest first. Many at once spare SQLite most of its work for each statement.
+/// How many rows one INSERT may take, largest first. Many at once spare SQLite most of its work for each statement.
 const STATEMENT_ROWS: [usize; 3] = [128, 8, 1];
 
 pub(crate) struct EventWrite<'a> {

@@ -15,7 +15,7 @@ use crate::store::schema::counts::{MEASURE_COLUMNS, add_measures, marks, measure
 use crate::store::schema::run::WorkerRun;
 use crate::store::schema::series::{KEY_COLUMNS, Newest, Series, key_values};
 
-/// Models, providers, routes, deployments and fallback reasons together. Past this, new ones become `other`.
+/// Models, providers, routes, deployments and fallback reasons share this limit. Past it, new ones become `other`.
 const MAX_NAMES: usize = 8000;
 const MAX_SERIES: usize = 20_000;
 /// Served models come from outside. They have limits of their own, and so never take the room of other names:
@@ -45,7 +45,7 @@ pub(crate) struct Addition {
     pub measures: Tally,
 }
 
-struct Found {
+struct StoredSeries {
     measures: Tally,
     id: i64,
     is_in_use: bool,
@@ -56,7 +56,7 @@ struct Found {
 pub(crate) struct SeriesInterner<'a> {
     sql: &'a Connection,
     now: Micros,
-    /// Read when the first new key turns up.
+    /// The budget is read when the first new key turns up.
     budget: Option<NameBudget>,
     /// The last day's served models of each model that has had a new key.
     served: HashMap<String, HashSet<String>>,
@@ -70,7 +70,7 @@ impl<'a> SeriesInterner<'a> {
     /// Adds events to a key's series, and returns its id.
     pub(crate) fn add(&mut self, key: SeriesKey<'_>, addition: &Addition) -> Result<i64> {
         let key = key.with_provider();
-        let Found { id, newest, mut measures, .. } = self.find_or_admit(key)?;
+        let StoredSeries { id, newest, mut measures, .. } = self.find_or_admit(key)?;
         let newest: Newest = newest.up_to(self.now).chain(addition.newest.iter()).collect();
         measures.merge_measures(&addition.measures);
         measures.coarsen();
@@ -80,7 +80,7 @@ impl<'a> SeriesInterner<'a> {
         Ok(id)
     }
 
-    fn find_or_admit(&mut self, key: SeriesKey<'_>) -> Result<Found> {
+    fn find_or_admit(&mut self, key: SeriesKey<'_>) -> Result<StoredSeries> {
         match self.find(key)? {
             Some(found) if found.is_in_use => Ok(found),
             _ if !self.admit_served(key)? => self.find_or_admit(key.with_other_served()),
@@ -88,13 +88,13 @@ impl<'a> SeriesInterner<'a> {
         }
     }
 
-    fn find(&self, key: SeriesKey<'_>) -> Result<Option<Found>> {
+    fn find(&self, key: SeriesKey<'_>) -> Result<Option<StoredSeries>> {
         let mut query = self.sql.prepare_cached(&FIND)?;
         let found = query.query_row(params_from_iter(key_values(&key)), |row| {
             // What cannot be decoded starts anew, rather than stop all recording.
             let mut measures = Tally::default();
             let _ = add_measures(row, 3, &mut measures);
-            Ok(Found {
+            Ok(StoredSeries {
                 measures,
                 id: row.get(0)?,
                 is_in_use: row.get(1)?,
@@ -121,7 +121,7 @@ impl<'a> SeriesInterner<'a> {
         Ok(known.contains(served) || known.len() < MAX_SERVED_MODELS && known.insert(served.into()))
     }
 
-    fn admit(&mut self, key: SeriesKey<'_>) -> Result<Found> {
+    fn admit(&mut self, key: SeriesKey<'_>) -> Result<StoredSeries> {
         let mut budget = self.budget.take().map_or_else(|| NameBudget::read(self.sql, self.now), Ok)?;
         let key = if budget.series < MAX_SERIES_FOR_SERVED { key } else { key.with_other_served() };
         let key =
@@ -137,7 +137,7 @@ impl<'a> SeriesInterner<'a> {
         }
         let insert = format!("INSERT INTO _series ({}) VALUES ({})", *KEY_COLUMNS, marks(&KEY_COLUMNS));
         let id = self.sql.prepare_cached(&insert)?.insert(params_from_iter(key_values(&key)))?;
-        Ok(Found { measures: Tally::default(), id, is_in_use: true, newest: Newest::default() })
+        Ok(StoredSeries { measures: Tally::default(), id, is_in_use: true, newest: Newest::default() })
     }
 }
 
@@ -148,7 +148,7 @@ struct NameBudget {
 }
 
 impl NameBudget {
-    /// When it is used up, series that have been idle for an hour give way, unless their model is announced.
+    /// When the budget is used up, series that have been idle for an hour give way, unless their model is announced.
     /// Idle series of served models give way sooner.
     fn read(sql: &Connection, now: Micros) -> Result<Self> {
         let announced = announced_names(sql)?;

@@ -7,7 +7,7 @@ use crate::event::name::OTHER;
 use crate::store::Result;
 use crate::store::schema::tables::NameTable;
 
-/// Names in one table within an hour or two. Past this, new ones become `other`.
+/// One table takes this many names within an hour or two. Further ones become `other`.
 const MAX_NAMES: i64 = 4096;
 
 /// A name as it is stored.

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::access::optional;
-use super::batch::{Batch, Row};
+use super::batch::{Batch, BatchRow};
 use super::interner::{Addition, SeriesInterner};
 use super::names::{StoredName, store_name};
 use crate::clock::{MINUTE, Micros};
@@ -61,12 +61,12 @@ impl Places {
 
 /// The models that workers announced for a batch's minutes.
 #[derive(Default)]
-struct Announced {
+struct AnnouncedModels {
     defaults: Defaults,
     first: Option<Micros>,
 }
 
-impl Announced {
+impl AnnouncedModels {
     fn read(view: &View<'_>, batch: &Batch) -> Result<Self> {
         let unsettled = batch.minutes().filter(|&(series, ..)| is_unsettled(batch.key(series)));
         let minutes = unsettled.map(|(_, minute, _)| minute);
@@ -98,7 +98,7 @@ impl<'a> Placed<'a> {
         own_name: Option<&'a str>,
         now: Micros,
     ) -> Result<Self> {
-        let announced = optional(view.sql, || Announced::read(view, batch))?;
+        let announced = optional(view.sql, || AnnouncedModels::read(view, batch))?;
         let mut places = Places { usual: vec![None; batch.series.len()], ..Places::default() };
         let mut additions = IndexMap::<SeriesKey<'_>, Addition, RandomState>::default();
         for (series, minute, tally) in batch.minutes() {
@@ -136,7 +136,7 @@ impl<'a> Placed<'a> {
         let named =
             EventTable::ALL.into_iter().filter(|table| table.has_client() && !batch.clients.is_empty());
         let mut used: Vec<_> =
-            named.flat_map(|table| placed.batch_rows(table)).filter_map(Row::client).collect();
+            named.flat_map(|table| placed.batch_rows(table)).filter_map(BatchRow::client).collect();
         used.sort_unstable();
         used.dedup();
         for client in used {
@@ -168,14 +168,14 @@ impl<'a> Placed<'a> {
     }
 
     /// An answer turns out to be a fallback if another model was meant.
-    fn batch_rows(&self, table: EventTable) -> impl Iterator<Item = &'a Row> {
+    fn batch_rows(&self, table: EventTable) -> impl Iterator<Item = &'a BatchRow> {
         let settled = if table == EventTable::Fallbacks { self.batch.rows(EventTable::Answers) } else { &[] };
         let rows = self.batch.rows(table).iter().chain(settled).map(|Reverse(row)| row);
         rows.filter(move |row| self.series_of(row).1 == table)
     }
 
     #[inline]
-    fn series_of(&self, row: &Row) -> (i64, EventTable) {
+    fn series_of(&self, row: &BatchRow) -> (i64, EventTable) {
         self.series[self.places.get(row.series.into(), row.at / MINUTE)]
     }
 }

@@ -10,7 +10,7 @@ use crate::store::{Result, StoreError};
 const KEEP_FOR: Micros = HOUR;
 /// Receipts may take this part of the store's size limit.
 const SHARE: i64 = 8;
-/// A row and its index entry, without the answer.
+/// A row and its index entry take this much, without the answer.
 const ROW_BYTES: i64 = 90;
 const PRUNE_ROWS: usize = 2000;
 
@@ -82,7 +82,7 @@ pub(super) fn save(sql: &Connection, receipts: &[Receipt], max_bytes: i64, now: 
 pub(super) fn prune(sql: &Connection, now: Micros) -> Result<bool> {
     let mut oldest = sql.prepare_cached("SELECT id, at_us FROM _receipts ORDER BY id")?;
     let oldest = oldest.query_map([], |row| <(i64, Micros)>::try_from(row))?.map_while(|row| row.ok());
-    // One from the future was made before the clock was set back.
+    // A receipt from the future was made before the clock was set back.
     let expired = oldest.take_while(|(_, at)| (now - at).abs() >= KEEP_FOR).take(PRUNE_ROWS);
     let Some((last, _)) = expired.last() else { return Ok(false) };
     Ok(sql.prepare_cached("DELETE FROM _receipts WHERE id <= ?")?.execute([last])? == PRUNE_ROWS)

@@ -16,7 +16,7 @@ const MAX_ROUTINGS: usize = 256;
 pub(crate) struct RemoteRuns {
     by_name: HashMap<Option<Arc<str>>, WorkerRun>,
     routings: Vec<Weak<Routing>>,
-    /// From the write under way, which may yet be rolled back.
+    /// The runs that the current write has saved. That write may yet be rolled back.
     uncommitted: Vec<WorkerRun>,
     swept: Micros,
 }

@@ -12,9 +12,9 @@ use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::run::LIVE_FOR;
 use crate::store::schema::tables::{EventTable, NameTable};
 
-/// Rows removed at once: about a millisecond's work.
+/// This many rows are removed at once, which takes about a millisecond.
 const STEP_ROWS: i64 = 2048;
-/// Rows written between two looks at the file's size.
+/// The file's size is checked each time this many rows have been written.
 const CHECK_ROWS: usize = 1024;
 /// The longest jump of the clock that retention sits out.
 const MAX_CLOCK_JUMP: Micros = 2 * DAY;

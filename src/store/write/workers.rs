@@ -17,7 +17,7 @@ use crate::store::file::lock_file::LockFile;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::run::{LIVE_FOR, WorkerRun};
 
-/// Runs that one process sends heartbeats for. Any more must send their own.
+/// One process sends heartbeats for at most this many runs. Any more must send their own.
 const MAX_LOCAL_WORKERS: usize = 1000;
 
 /// Whose events a writer commits.
@@ -39,7 +39,7 @@ pub(crate) enum Heartbeat {
 
 #[derive(Clone)]
 struct LocalWorker {
-    /// As last saved, to be saved again into a store that has lost it.
+    /// The run as it was last saved. It is saved again if the store loses it.
     run: WorkerRun,
     last_event: Micros,
 }
@@ -47,7 +47,7 @@ struct LocalWorker {
 #[derive(Clone)]
 pub(crate) struct LocalWorkers {
     pub sender: Sender,
-    /// By the name that events give, which is empty when they give none.
+    /// The key is the worker's name in events, which is empty when they give none.
     by_name: BTreeMap<Arc<str>, LocalWorker>,
 }
 
@@ -171,12 +171,12 @@ impl WorkerWrite<'_> {
     }
 
     fn start(&mut self, worker: &str, mut run: WorkerRun) -> Result<()> {
-        // Seeded by the system, so that forked processes differ. The lock file's first bytes have other uses.
+        // The system seeds the id, so that forked processes differ. It is a byte of the lock file, where 0 and 1 are taken.
         run.id = (RandomState::new().hash_one((std::process::id(), self.metadata.seq)) >> 2) as i64 + 2;
         run.name = self.stored_name(worker);
         if let Some(LocalWorker { run: old, last_event }) = self.local_workers.by_name.remove(worker) {
             self.lock.set_liveness_lock(old.id, false);
-            // It cannot have outlived its successor, whatever heartbeats a replayed history gave it.
+            // The old run cannot have outlived its successor, whatever heartbeats a replayed history gave it.
             let mut rewind = self.sql.prepare_cached(
                 "UPDATE _lives SET seen_us = ?1 WHERE id = ?2 AND (seen_us >= ?3 OR seen_us < ?1)",
             )?;
@@ -234,7 +234,7 @@ impl WorkerWrite<'_> {
     fn announce(&mut self, run: &WorkerRun, is_start: bool) -> Result<()> {
         self.metadata.active = self.metadata.active.max(run.announced);
         run.announce(self.sql, self.metadata.take_seq(1), is_start)?;
-        // With its run and their indexes, it takes the room of many events.
+        // An announcement, its run and their indexes take the room of many events.
         self.guard.wrote(self.sql, 32 + 4 * run.routing.routes().len(), self.now)
     }
 

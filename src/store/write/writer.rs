@@ -38,10 +38,10 @@ pub(crate) struct Writer {
     has_write_failure: bool,
     local_workers: LocalWorkers,
     remote_runs: RemoteRuns,
-    /// `None` when the store may not know this process's workers.
+    /// This is `None` when the store may not know this process's workers.
     last_heartbeat: Option<Instant>,
     last_read: Option<Instant>,
-    /// Whether it makes a store ship to a fleet. Once one does, every writer fills its outbox.
+    /// Whether this writer makes the store ship to a fleet. Once a store ships, every writer fills its outbox.
     ships: bool,
     has_committed: bool,
 }
@@ -59,7 +59,7 @@ impl OpenResource for WriteFailureLock {
     }
 }
 
-/// For a caller that has someone waiting: tries again for a short while, as long as the fault may pass.
+/// Tries again for a short while, as long as the fault may pass. It suits a caller that has someone waiting.
 pub(crate) fn retry_transient<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let mut outcome = Err(StoreError::Busy);
     poll(TIMEOUT, || {
@@ -110,9 +110,9 @@ impl Writer {
         let is_running =
             heartbeat == Heartbeat::Send && self.last_heartbeat.is_some() && !self.store.was_opened;
         let mut is_old = false;
-        // Changed on a copy, in case the write is rolled back.
+        // The workers are changed on a copy, in case the write is rolled back.
         let mut local_workers = self.local_workers.clone();
-        // Opened first, since that decides whether this is the first commit.
+        // The store is opened first, since that decides whether this is the first commit.
         self.store.connected(|_, _| Ok(()))?;
         if std::mem::take(&mut self.store.was_opened) {
             (self.last_heartbeat, self.has_committed) = (None, false);
@@ -194,7 +194,7 @@ impl Writer {
         let must_read = is_due(self.last_read, duration(UPKEEP_INTERVAL));
         let now = self.store.clock.now();
         let checked = self.store.connected(|connection, _| match connection.stats() {
-            // What probes read, since damage there may never be in a write's way.
+            // This reads what probes read, since no write may ever meet damage there.
             Some(_) if must_read => ProbeData::read_alone(&connection.open.sql, now).map(drop),
             Some(_) => Ok(()),
             None => {
