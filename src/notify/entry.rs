@@ -158,7 +158,9 @@ impl Entry {
         let Incident { start, closed_at, .. } = closed.incident;
         let is_flapping = self.times_critical >= FLAPPING && start - self.critical_at < HOUR;
         let is_new = start > self.told_at && closed_at > Some(listening.max(now - MISSED_WITHIN));
-        (closed.incident.verdict() == Verdict::Critical && is_new && !is_flapping).then_some(News::Missed)
+        // Whoever stops a gateway and starts it again knows of that.
+        let was_stopped = closed.incident.is_of_workers() && closed.incident.workers_lost == 0;
+        (closed.incident.verdict() == Verdict::Critical && is_new && !is_flapping && !was_stopped).then_some(News::Missed)
     }
 
     fn untold<'a>(&self, open: &'a OpenFault) -> impl Iterator<Item = &'a Warning> {

@@ -147,6 +147,7 @@ fn downtime_that_nobody_saw_is_told_afterwards_unless_it_was_muted_or_before_the
         gateway.truth.raise("workers", Code::GatewayDown, start);
         gateway.elapsed += 2 * MINUTE + SECOND;
         gateway.truth.incident("workers").unwrap().gaps.push(start..start + 2 * MINUTE);
+        gateway.truth.incident("workers").unwrap().workers_lost = 1;
         gateway.close("workers");
         let details = gateway.run(HOUR).into_iter().map(|message| message.changes[0].sentences());
         details.collect::<String>().starts_with("the gateway is running again. It was down for 2m, from")
