@@ -15,9 +15,10 @@ const END_SETTLES: Micros = 5 * SECOND;
 /// A fault that was told as critical this often, with no calm hour between, is flapping.
 const FLAPPING: u32 = 2;
 /// A flapping fault is told as critical again once it has been so for this long.
-const RELAPSE_SETTLES: Micros = 5 * MINUTE;
-/// Warnings that join a fault this soon after it was told are most often further signs of the same thing.
-const SAME_FAULT: Micros = 2 * MINUTE;
+pub(super) const RELAPSE_SETTLES: Micros = 5 * MINUTE;
+/// The end of a lasting warning that had come back within a day is told after this much calm.
+pub(super) const CHRONIC_END_SETTLES: Micros = 3 * HOUR;
+const LASTING: Micros = 10 * MINUTE;
 /// A critical fault that came and went unseen is told if it ended this lately.
 const MISSED_WITHIN: Micros = 12 * HOUR;
 
@@ -61,6 +62,10 @@ pub(super) struct Entry {
     critical_at: Micros,
     /// Whether the target was told of a lesser warning of it, and so must hear of that one's end.
     has_lesser: bool,
+    /// Whether the target was told that the model fails, or misses, most of its requests.
+    was_total: bool,
+    /// Whether it opened twice within a day.
+    is_chronic: bool,
     is_muted: bool,
     /// Whether a process with no config file has seen it too, and so can say that it ended.
     needs_no_config: bool,
@@ -131,12 +136,7 @@ impl Entry {
         } else if self.is_muted {
             Some(News::Unmuted)
         } else {
-            if now - self.told_at < SAME_FAULT {
-                let known: Vec<_> =
-                    self.untold(open).filter(|warning| self.implies(warning)).map(mark).collect();
-                self.marks.extend(known);
-            }
-            self.untold(open).next().map(|_| News::Spread)
+            self.has_untold(open).then_some(News::Spread)
         }
     }
 
@@ -163,18 +163,25 @@ impl Entry {
         (closed.incident.verdict() == Verdict::Critical && is_new && !is_flapping && !was_stopped).then_some(News::Missed)
     }
 
-    fn untold<'a>(&self, open: &'a OpenFault) -> impl Iterator<Item = &'a Warning> {
-        open.warnings.iter().filter(|warning| !self.marks.contains(&mark(warning)))
+    /// Whether the fault has a further warning, or a further cause that needs a person.
+    fn has_untold(&self, open: &OpenFault) -> bool {
+        self.untold(open).next().is_some() || open.cause_marks().any(|mark| !self.marks.contains(&mark))
     }
 
-    /// Whether a warning names nothing that the told one did not.
-    fn implies(&self, warning: &Warning) -> bool {
-        let Fault { route, model_id, deployment, .. } = &self.fault;
-        let names =
-            [(&warning.route, route), (&warning.model_id, model_id), (&warning.deployment, deployment)];
-        // The first harm to clients is news, however soon it follows its cause.
-        let is_first_harm = warning.code == Code::RequestsLost && self.fault.severity < Verdict::Critical;
-        !is_first_harm && names.iter().all(|(new, told)| new.is_none() || new == told)
+    /// The warnings that say more than the target knows.
+    fn untold<'a>(&self, open: &'a OpenFault) -> impl Iterator<Item = &'a Warning> {
+        open.warnings.iter().filter(|warning| {
+            let was_told = |code| self.marks.contains(&mark(&Warning { code, ..(*warning).clone() }));
+            let is_implied = match warning.code {
+                // Every message names the failing models as its cause.
+                Code::ModelDegraded => true,
+                Code::ModelFailing => self.was_total && warning.model_id == self.fault.model_id,
+                Code::RoutingDrift => self.was_total || was_told(Code::RequestsLost),
+                Code::RequestsLost => was_told(Code::Outage),
+                _ => false,
+            };
+            !is_implied && !was_told(warning.code)
+        })
     }
 
     /// When its news has held long enough to be told.
@@ -182,12 +189,15 @@ impl Entry {
         let (news, since) = self.pending?;
         Some(match (news, open) {
             (News::Critical, Some(open))
-                if self.times_critical >= FLAPPING && self.untold(open).next().is_none() =>
+                if self.times_critical >= FLAPPING && !self.has_untold(open) =>
             {
                 since + RELAPSE_SETTLES
             }
             (News::Critical | News::Opened | News::Spread | News::Unmuted, Some(open)) => {
                 open.settles_at(since)
+            }
+            (News::Ended, _) if self.is_chronic && !self.is_urgent() && since - self.opened_at >= LASTING => {
+                since + CHRONIC_END_SETTLES
             }
             (News::Eased | News::Ended, _) => since + END_SETTLES,
             (News::Missed, None) => since,
@@ -239,11 +249,12 @@ impl Entry {
             (news, Some(open), _) if news != Some(News::Ended) => {
                 let (kind, warnings) = self.choose(news, open);
                 let mut words = wording::going_on(&warnings, open, now);
-                words.details.extend(wording::remark(news, kind, self.times_critical + 1 >= FLAPPING));
                 self.times_critical += u32::from(news == Some(News::Critical));
                 if kind == ChangeKind::Opened {
-                    (self.fault, self.opened_at) = (self.reopened(open), now);
+                    self.reopen(open, now);
                 }
+                let is_repeated = if news == Some(News::Critical) { self.times_critical >= FLAPPING } else { self.is_chronic };
+                words.details.extend(wording::remark(news, is_repeated));
                 vec![change(kind, self.take_as_told(open, warnings[0]), words)]
             }
             (_, _, closed) => {
@@ -273,23 +284,24 @@ impl Entry {
             Some(News::Critical) if self.fault.severity < Verdict::Critical => {
                 (ChangeKind::Escalated, all.collect())
             }
-            Some(News::Spread) => (ChangeKind::Updated, self.untold(open).collect()),
-            Some(News::Critical | News::Eased) => (ChangeKind::Updated, all.collect()),
+            Some(News::Spread) if self.untold(open).next().is_some() => (ChangeKind::Updated, self.untold(open).collect()),
+            Some(News::Critical | News::Eased | News::Spread) => (ChangeKind::Updated, all.collect()),
             _ => (ChangeKind::Reminder, all.collect()),
         }
     }
 
     /// Forgets the last time, and gives the fault an id that the last time did not have, unless it is that incident.
-    fn reopened(&mut self, open: &OpenFault) -> Fault {
+    fn reopen(&mut self, open: &OpenFault, now: Micros) {
         if self.times_critical <= 1 {
             self.marks.clear();
         }
-        self.has_lesser = false;
+        self.is_chronic = open.incident.is_some() && now - self.opened_at < DAY;
+        (self.has_lesser, self.was_total, self.opened_at) = (false, false, now);
         let mut fault = Fault::new(&open.warnings[0], open.incident.as_ref());
         if open.incident.is_none() && self.fault.incident.starts_with(&fault.incident) {
             fault.incident += &format!("-{}", self.last_message);
         }
-        fault
+        self.fault = fault;
     }
 
     /// Returns the fault as `warning` shows it, under the id that the target knows.
@@ -300,7 +312,8 @@ impl Entry {
         // A muted warning that was told as critical has not ended.
         let muted = open.muted.iter().map(mark).filter(|mark| self.critical.contains(mark));
         self.critical = muted.chain(open.critical_marks()).collect();
-        self.marks.extend(open.warnings.iter().map(mark));
+        self.marks.extend(open.warnings.iter().map(mark).chain(open.cause_marks()));
+        self.was_total |= open.is_total();
         if self.critical.is_empty() || is_critical(&open.warnings[0]) {
             self.fault = shown_by(&open.warnings[0]);
             self.headline = wording::headline(&Vec::from_iter(&open.warnings));

@@ -72,9 +72,11 @@ impl Notification {
         changes.dedup_by(|one, other| one.words == other.words);
         let (detailed, rest) = changes.split_at(changes.len().min(MAX_DETAILED));
         let mut lines = Vec::new();
-        for change in detailed {
-            if lines.is_empty() {
+        for (place, change) in detailed.iter().enumerate() {
+            if place == 0 {
                 lines.push(format!("{}: {}", self.label(), change.title()));
+            } else if detailed[place - 1].subject == change.subject {
+                lines.push(format!("But {}.", change.title()));
             } else {
                 lines.extend([String::new(), format!("Also: {}", change.title())]);
             }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::SubsecRound;
 
 use super::change::Fault;
+use super::wording::remedy;
 use crate::clock::{HOUR, MINUTE, Micros, SECOND};
 use crate::health::{DeepReport, Mute, Warning, muted_until};
 use crate::verdict::{Incident, State, Verdict, WarningCode as Code};
@@ -112,6 +113,19 @@ impl OpenFault {
 
     pub(super) fn critical_marks(&self) -> BTreeSet<String> {
         self.warnings.iter().filter(|warning| is_critical(warning)).map(mark).collect()
+    }
+
+    /// One for each kind of cause that a person can mend.
+    pub(super) fn cause_marks(&self) -> impl Iterator<Item = String> {
+        let words = self.incident.iter().flat_map(|incident| &incident.causes).map(|cause| &cause.word);
+        words.filter(|word| remedy(word).is_some()).map(|word| format!("cause {word}"))
+    }
+
+    /// Whether the model answers few of its requests, or none.
+    pub(super) fn is_total(&self) -> bool {
+        let mut counts = self.incident.iter().map(|incident| &incident.counts);
+        counts.any(|counts| counts.fallbacks + counts.unanswered > counts.answers)
+            || self.warnings.iter().any(|warning| matches!(warning.code, Code::Outage | Code::ModelFailing))
     }
 
     pub(super) fn may_need_config(&self) -> bool {

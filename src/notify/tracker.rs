@@ -17,9 +17,6 @@ const GROUPING: Micros = 5 * SECOND;
 /// Once this many models of one provider were told, its less busy ones take longer to show the same.
 const PROVIDER_WIDE: usize = 10;
 const PROVIDER_GROUPING: Micros = 5 * MINUTE;
-/// The end of a warning that has lasted this long is in no hurry. It waits for the next message, or for a relapse.
-const LASTING: Micros = 10 * MINUTE;
-const MAX_END_WAIT: Micros = HOUR;
 const REMIND_AFTER: Micros = DAY;
 /// When one reminder is due, those this old join it, so that there is one such message a day.
 const REMIND_EARLY: Micros = HOUR;
@@ -135,9 +132,6 @@ impl Tracker {
     /// How long news waits for a message that goes out anyway.
     fn wait(&self, subject: &str, entry: &Entry, situation: &Situation, now: Micros) -> Micros {
         match entry.pending {
-            Some((News::Ended, since)) if !entry.is_urgent() && since - entry.opened_at >= LASTING => {
-                (since - entry.opened_at).min(MAX_END_WAIT)
-            }
             Some((News::Critical | News::Opened, _)) if self.follows_provider(subject, situation, now) => {
                 PROVIDER_GROUPING
             }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
-use super::change::{ChangeKind, Fault, Words};
-use super::entry::News;
+use super::change::{Fault, Words};
+use super::entry::{CHRONIC_END_SETTLES, News, RELAPSE_SETTLES};
 use super::situation::{OpenFault, is_critical};
-use crate::clock::{MINUTE, Micros};
+use crate::clock::{DAY, MINUTE, Micros};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent};
 use crate::verdict::{Cause, Incident, IncidentCounts, State, Warning, WarningCode as Code};
@@ -22,53 +22,56 @@ const FELT: [Code; 3] = [Code::WorkerFailing, Code::RequestsLost, Code::RoutingD
 
 /// For a fault that goes on, led by these of its warnings.
 pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> Words {
-    let first = leading(warnings);
-    let mut details = Vec::new();
+    let (first, headline) = (leading(warnings), headline(warnings));
     let Some(incident) = open.incident.as_ref().filter(|incident| !incident.is_of_workers()) else {
-        details.extend(warnings.iter().map(|warning| warning.message.clone()));
-        details.extend(next_step(first.code, "").map(String::from));
-        return Words { headline: headline(warnings), details };
+        let messages = warnings.iter().map(|warning| warning.message.clone());
+        return Words { headline, details: messages.chain(next_step(first.code, "")).collect() };
     };
-    let (harm, since) = (harm(&incident.counts, " so far"), time(incident.start, now));
-    let is_about_failures = matches!(
-        first.code,
-        Code::Outage | Code::RequestsLost | Code::RoutingDrift | Code::ModelFailing | Code::DeploymentFailing
-    );
-    // These warnings have figures that an incident lacks, such as the usual speed.
-    if !is_about_failures || harm.is_none() && (is_critical(first) || incident.causes.is_empty()) {
-        details.push(first.message.clone());
-    }
-    match harm {
-        Some(harm) => details.push(format!("Since {since}, {harm}.")),
-        None if details.is_empty() => {
-            details.push(format!("Since {since}, no request is known to be lost or to have fallen back."))
-        }
-        None => {}
-    }
-    details.extend(who(incident));
-    let mut causes: Vec<_> =
-        incident.causes.iter().filter(|cause| incident.end - cause.end < PAST_CAUSE).collect();
-    let is_named =
-        |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
+    let mut causes: Vec<_> = incident.causes.iter().filter(|cause| incident.end - cause.end < PAST_CAUSE).collect();
+    let is_named = |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
     causes.sort_by_key(|cause| (!is_named(cause), Reverse(cause.errors)));
-    details.extend(cause_line(incident, &causes, Some(now)));
+    let (harm, since) = (harm(incident, " so far"), time(incident.start, now));
+    let own_since = Some(time(first.since.timestamp_micros(), now)).filter(|own| *own != since);
+    let failed = causes.first().map(|cause| cause.errors).filter(|&errors| errors > 0);
+    let summary = match (first.code, harm, own_since, failed) {
+        (Code::Outage | Code::ModelFailing, Some(harm), Some(own), Some(_)) => {
+            let what = if first.code == Code::Outage { "request" } else { "call to it" };
+            vec![format!("Practically every {what} has failed since {own}. In all since {since}, {harm}.")]
+        }
+        (Code::Outage | Code::RequestsLost | Code::RoutingDrift | Code::ModelFailing | Code::DeploymentFailing, Some(harm), _, Some(_)) => {
+            vec![format!("Since {since}, {harm}.")]
+        }
+        (Code::ModelFailing | Code::DeploymentFailing, None, _, Some(failed)) => {
+            vec![format!("Since {since}, {} failed, and no client is known to be affected.", counted(failed, "call"))]
+        }
+        // The warning has what the incident lacks, such as the usual speed, or why no call was made.
+        (_, harm, ..) => [figures(first, &headline)].into_iter().chain(harm.map(|harm| format!("Since {since}, {harm}."))).collect(),
+    };
     let word = causes.first().map_or(incident.top_reason(), |cause| &cause.word);
-    details.extend(next_step(first.code, word).map(String::from));
-    Words { headline: headline(warnings), details }
+    let rest = [who(incident), cause_line(incident, &causes, Some(now)), next_step(first.code, word)];
+    Words { headline, details: summary.into_iter().chain(rest.into_iter().flatten()).collect() }
 }
 
-/// Why the target hears of a fault now, or will not hear of it at once the next time.
-pub(super) fn remark(news: Option<News>, kind: ChangeKind, is_flapping: bool) -> Option<String> {
-    let remark = match news {
-        Some(News::Critical) if is_flapping => {
-            "It keeps coming back, so a further relapse is told once it has lasted 5m."
+/// A warning's own message, without a start that repeats the headline.
+fn figures(warning: &Warning, headline: &str) -> String {
+    let rest = warning.message.split_once(": ").filter(|(start, _)| start.eq_ignore_ascii_case(headline));
+    rest.map_or(&*warning.message, |(_, rest)| rest).into()
+}
+
+/// Why the target hears of a fault now, or will not hear of its next change at once.
+pub(super) fn remark(news: Option<News>, is_repeated: bool) -> Option<String> {
+    Some(match news {
+        Some(News::Critical) if is_repeated => {
+            format!("It keeps coming back, so a further relapse is told once it has lasted {}.", length(RELAPSE_SETTLES))
         }
-        Some(News::Eased) => "Other routes of this model get answers again.",
-        Some(News::Unmuted) => "Its mute has ended.",
-        _ if kind == ChangeKind::Reminder => "This is a daily reminder.",
-        _ => return None,
-    };
-    Some(remark.into())
+        Some(News::Opened) if is_repeated => {
+            format!("It came back within a day, so its end may be told up to {} late.", length(CHRONIC_END_SETTLES))
+        }
+        Some(News::Eased) => "Its other routes get answers again.".into(),
+        Some(News::Unmuted) => "Its mute has ended.".into(),
+        None => "This is a daily reminder.".into(),
+        Some(News::Critical | News::Opened | News::Spread | News::Ended | News::Missed) => return None,
+    })
 }
 
 /// For a critical warning that ended at `at`, while its incident is open. If it `is_over`, nothing else is said.
@@ -82,7 +85,7 @@ pub(super) fn eased(told: &Fault, open: &OpenFault, is_over: bool, at: Micros, n
         _ => (told.since.timestamp_micros(), at),
     };
     let lasted = format!("It was down for {}, {}.", length((end - start).max(0)), period(start, end, now));
-    let harm = incident.filter(|_| is_over).and_then(|incident| harm(&incident.counts, ""));
+    let harm = incident.filter(|_| is_over).and_then(|incident| harm(incident, ""));
     let headline = match incident {
         Some(incident) if incident.is_of_workers() => "the gateway is running again".into(),
         _ => format!("{} gets answers again", name(told.route.as_deref(), told.model_id.as_deref())),
@@ -98,15 +101,11 @@ pub(super) fn ended(incident: &Incident, told: &Fault, now: Micros) -> Words {
     if incident.is_of_workers() {
         return workers_ended(incident, now);
     }
-    let Incident { start, end, counts, .. } = incident;
-    let whom = match (&told.deployment, &told.worker, &incident.routes[..]) {
-        (_, Some(worker), _) => format!("worker {worker}"),
-        (Some(deployment), ..) if harm(counts, "").is_none() => {
-            format!("deployment {deployment} of {}", model(&told.model_id))
-        }
-        (.., routes @ [_, ..]) if harm(counts, "").is_some() => {
-            route_list(routes.iter().map(String::as_str).collect())
-        }
+    let (Incident { start, end, routes, deployments, .. }, harm) = (incident, harm(incident, ""));
+    let whom = match (machine(&told.worker, &told.host), &deployments[..], &told.deployment) {
+        (Some(machine), ..) if incident.model_id.is_none() => machine,
+        _ if harm.is_some() && !routes.is_empty() => route_list(routes.iter().map(String::as_str).collect()),
+        (_, [only], Some(_)) => format!("deployment {only} of {}", model(&told.model_id)),
         _ => name(None, incident.model_id.as_deref()),
     };
     let (lasted, when) = (length((end - start).max(0)), period(*start, *end, now));
@@ -123,7 +122,7 @@ pub(super) fn ended(incident: &Incident, told: &Fault, now: Micros) -> Words {
             vec![format!("It lasted {lasted}, {when}.")],
         ),
     };
-    if let Some(harm) = harm(counts, "") {
+    if let Some(harm) = harm {
         details[0] += &format!(" In that time, {harm}.");
     }
     if told.since.timestamp_micros() < start - 10 * MINUTE && told.incident != incident.id {
@@ -231,7 +230,7 @@ pub(super) fn headline(warnings: &[&Warning]) -> String {
 }
 
 /// What became of the requests, as a clause. `so_far` follows a cost.
-fn harm(counts: &IncidentCounts, so_far: &str) -> Option<String> {
+fn harm(Incident { counts, model_id, .. }: &Incident, so_far: &str) -> Option<String> {
     let IncidentCounts { fallbacks, unanswered, rejected, answers, .. } = *counts;
     let (lost, all) = (unanswered - rejected, answers + fallbacks + unanswered);
     let size = |n| match counted(n, "request") {
@@ -240,7 +239,11 @@ fn harm(counts: &IncidentCounts, so_far: &str) -> Option<String> {
         requests => requests,
     };
     let cost = counts.fallback_cost.map(|cost| format!(" ({}{so_far})", dollars(cost))).unwrap_or_default();
-    let models = listed(by_count(&counts.fallbacks_by_model).into_iter().map(|(model, _)| model));
+    let models = by_count(&counts.fallbacks_by_model).into_iter().map(|other| match model_id.as_deref() == Some(other) {
+        true => format!("another deployment of {other}"),
+        false => other.into(),
+    });
+    let models = listed(models);
     let were = if lost == 1 { "was" } else { "were" };
     match (lost, fallbacks) {
         (..=0, 0) => None,
@@ -251,8 +254,7 @@ fn harm(counts: &IncidentCounts, so_far: &str) -> Option<String> {
 }
 
 fn who(incident: &Incident) -> Option<String> {
-    let clients =
-        by_count(&incident.clients).into_iter().map(|(client, n)| format!("{client} ({})", number(n)));
+    let clients = by_count(&incident.clients).into_iter();
     let lists = [("Clients", listed(clients)), ("Hosts", listed(incident.hosts.iter().map(String::as_str)))];
     let sentences = lists
         .iter()
@@ -266,7 +268,9 @@ fn cause_line(incident: &Incident, causes: &[&Cause], now: Option<Micros>) -> Op
     // An incident that an earlier release saved has only its errors.
     let whole =
         Cause { model_id: incident.model_id.clone(), word: incident.top_reason().into(), ..Cause::default() };
-    let causes = if causes.is_empty() && incident.counts.errors > 0 { &[&whole] } else { causes };
+    let causes = if incident.causes.is_empty() && incident.counts.errors > 0 { &[&whole] } else { causes };
+    // A model can be slow, or miss its cache, without failing.
+    let causes: Vec<_> = causes.iter().copied().filter(|cause| !cause.word.is_empty()).collect();
     let clause = |cause: &&Cause| {
         let Cause { model_id, deployment, worker, host, word, .. } = cause;
         let at = deployment.as_ref().map(|deployment| format!(" at {deployment}")).unwrap_or_default();
@@ -291,29 +295,35 @@ fn errors(word: &str) -> String {
     if word == "gateway" { "errors of its own".into() } else { format!("{word} errors") }
 }
 
-/// By the word of the main cause, or else by the warning.
-fn next_step(code: Code, word: &str) -> Option<&'static str> {
-    Some(match (word, code) {
-        ("billing" | "quota_exhausted", _) => "Next: check the balance and spending limit of that account.",
-        ("authentication" | "invalid_credentials", _) => {
-            "Next: check whether its key has expired or was revoked."
-        }
-        ("model_access", _) => "Next: check that the model still exists, and that the key may use it.",
-        ("budget", _) => "Next: raise the budget in the gateway's config, or wait for it to reset.",
-        ("unknown_route", _) => "Next: put the route back into the gateway's config, or move its clients.",
-        ("gateway", _) => "Next: read the gateway's log, and check its database and guardrails.",
-        (_, Code::WorkerFailing) => "Next: restart it, or take it out of the load balancer.",
-        (_, Code::WorkerLost) => "Next: look for a crash or an out-of-memory kill in the host's log.",
-        (_, Code::ConfigDrift) => "Next: restart the workers that run the old config.",
-        (_, Code::CacheMissed) => "Next: look for a recent change at the start of the prompts.",
+/// What a person can do about a cause with this word.
+pub(super) fn remedy(word: &str) -> Option<&'static str> {
+    Some(match word {
+        "billing" | "quota_exhausted" => "check the balance and spending limit of that account",
+        "authentication" | "invalid_credentials" => "check whether its key has expired or was revoked",
+        "model_access" => "check that the model still exists, and that the key may use it",
+        "budget" => "raise the budget in the gateway's config, or wait for it to reset",
+        "unknown_route" => "put the route back into the gateway's config, or move its clients",
+        "gateway" => "read the gateway's log, and check its database and guardrails",
         _ => return None,
     })
 }
 
-fn by_count(counts: &BTreeMap<String, i64>) -> Vec<(&str, i64)> {
-    let mut ranked: Vec<_> = counts.iter().map(|(name, &n)| (name.as_str(), n)).collect();
-    ranked.sort_by_key(|&(_, n)| Reverse(n));
-    ranked
+/// By the word of the main cause, or else by the warning.
+fn next_step(code: Code, word: &str) -> Option<String> {
+    let step = remedy(word).or(match code {
+        Code::WorkerFailing => Some("restart it, or take it out of the load balancer"),
+        Code::WorkerLost => Some("look for a crash or an out-of-memory kill in the host's log"),
+        Code::ConfigDrift => Some("restart the workers that run the old config"),
+        Code::CacheMissed => Some("look for a recent change at the start of the prompts"),
+        _ => None,
+    });
+    step.map(|step| format!("Next: {step}."))
+}
+
+fn by_count(counts: &BTreeMap<String, i64>) -> Vec<&str> {
+    let mut names: Vec<_> = counts.keys().map(String::as_str).collect();
+    names.sort_by_key(|name| Reverse(counts[*name]));
+    names
 }
 
 fn name(route: Option<&str>, model: Option<&str>) -> String {
@@ -342,7 +352,12 @@ fn verb<'a>(subject: &str, one: &'a str, several: &'a str) -> &'a str {
 /// In the host's zone. A host on UTC is seldom in its reader's zone, so that one is named.
 fn time(at: Micros, now: Micros) -> String {
     let zone = Zone::at(now);
-    zone.beside(at, now, if zone.offset() == 0 { "%R UTC" } else { "%R" })
+    let day = match zone.local(at).date_naive() == zone.local(now).date_naive() {
+        true => "",
+        false if (at - now).abs() < 6 * DAY => "%a ",
+        false => "%F ",
+    };
+    zone.format(at, &format!("{day}%R{}", if zone.offset() == 0 { " UTC" } else { "" }))
 }
 
 fn period(start: Micros, end: Micros, now: Micros) -> String {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::clock::DAY;
 use crate::store::DeliveryError;
-use crate::verdict::Verdict;
+use crate::verdict::{Cause, Verdict};
 
 const MODEL: &str = "acme/large";
 /// Within this time, news that is not held back has gone out.
@@ -14,10 +14,12 @@ const SOON: Micros = 10 * SECOND;
 #[test]
 fn a_fault_opens_escalates_is_reminded_of_once_a_day_and_ends_under_one_id() {
     let mut gateway = Gateway::default();
+    gateway.fail(MODEL, Code::RoutingDrift);
+    assert_eq!(gateway.told(SOON), "opened routing_drift");
     gateway.fail(MODEL, Code::ModelDegraded);
-    assert_eq!(gateway.told(SOON), "opened model_degraded");
+    assert_eq!(gateway.told(HOUR), "", "its cause was named already");
     gateway.fail(MODEL, Code::ModelFailing);
-    assert_eq!(gateway.told(HOUR), "");
+    assert_eq!(gateway.told(SOON), "updated model_failing", "all traffic has moved to the fallback");
     gateway.fail(MODEL, Code::Outage);
     assert_eq!(gateway.told(SOON), "escalated outage");
     assert_eq!(gateway.told(2 * DAY + HOUR), "reminder outage | reminder outage");
@@ -106,18 +108,21 @@ fn a_further_dead_region_is_told_once_and_is_not_headed_by_an_outage_elsewhere()
 }
 
 #[test]
-fn the_end_of_a_lasting_warning_waits_so_that_a_relapse_is_no_news() {
+fn the_end_of_a_warning_that_came_back_waits_but_hides_no_cause_that_needs_a_person() {
     let mut gateway = Gateway::default();
-    gateway.fail(MODEL, Code::RoutingDrift);
-    assert_eq!(gateway.told(HOUR), "opened routing_drift");
-    gateway.close(MODEL);
-    assert_eq!(gateway.told(10 * MINUTE), "");
+    for end in ["recovered routing_drift", ""] {
+        gateway.fail(MODEL, Code::RoutingDrift);
+        assert_eq!(gateway.told(HOUR), "opened routing_drift");
+        gateway.close(MODEL);
+        assert_eq!(gateway.told(2 * HOUR), end);
+    }
     gateway.fail(MODEL, Code::RoutingDrift);
     assert_eq!(gateway.told(HOUR), "");
+    let cause = Cause { word: "billing".into(), errors: 1, end: gateway.now(), ..Cause::default() };
+    gateway.truth.incident(MODEL).unwrap().causes.push(cause);
+    assert!(gateway.one(SOON).changes[0].sentences().contains("Next: check the balance"));
     gateway.close(MODEL);
-    assert_eq!(gateway.told(MINUTE), "");
-    gateway.fail("other/model", Code::RoutingDrift);
-    assert_eq!(gateway.told(SOON), "opened routing_drift, recovered routing_drift");
+    assert_eq!([gateway.told(3 * HOUR), gateway.told(MINUTE)], ["", "recovered routing_drift"]);
 }
 
 #[test]

@@ -321,7 +321,7 @@ impl Fleet {
         self.hosts.iter_mut().for_each(|host| host.runs_from = host.runs_from.min(START + STORM));
         (0..4 * MINUTE / STEP).for_each(|_| self.step());
         // The end of a lasting warning is in no hurry.
-        self.world.lock().unwrap().now += 3 * HOUR;
+        self.world.lock().unwrap().now += 4 * HOUR;
         self.receiver_well_since = self.now();
         (0..MINUTE / STEP).for_each(|_| self.step());
     }

@@ -38,7 +38,7 @@ fn a_message_says_what_clients_feel_then_who_why_and_until_when() {
         word,
         status: Some(429),
         resets_at,
-        end: START,
+        end: START, errors: 412,
         ..Cause::default()
     });
     let text = |message| Notification::new(message, "prod", Some(PAGE)).text().replace(" UTC", "");
@@ -48,7 +48,7 @@ fn a_message_says_what_clients_feel_then_who_why_and_until_when() {
         format!(
             "prod: route chat is falling back (warning)\n\
              Since {start}, 412 requests went to backup/gpt-5.4 ($9.80 so far), and none was lost.\n\
-             Clients: search (400), ads (12).\n\
+             Clients: search, ads.\n\
              Cause: acme/large is rate limited (429) until {reset}.\n{PAGE}"
         )
     );
