@@ -2,7 +2,7 @@
 
 use super::postgres::Connection;
 use super::{FleetError, Follower, Result, schema};
-use crate::store::LocalNotifyStore;
+use crate::store::MuteFile;
 
 impl Follower {
     /// Reads the mutes, and brings this host's copy up to date.
@@ -17,7 +17,7 @@ impl Follower {
             connection.query("SELECT * FROM gwhealth._gateways WHERE name = $1", &[&self.link.gateway()])?;
         let mutes = rows.first().map(|row| row.get::<Vec<u8>>("mutes").unwrap_or_default());
         // A full disk must not stop the reading of the fleet, or the sending of its messages.
-        let _ = LocalNotifyStore::mutes(self.path()).copy(mutes.as_deref().unwrap_or_default());
+        let _ = MuteFile::beside(self.path()).copy(mutes.as_deref().unwrap_or_default());
         Ok(mutes)
     }
 

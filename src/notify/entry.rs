@@ -227,7 +227,7 @@ impl Entry {
         let changes = match (pending.map(|(news, _)| news), open, closed) {
             (Some(News::Missed), _, Some(incident)) => {
                 self.fault = Fault::new(&gravest_warning(incident), Some(incident));
-                let words = wording::ended(incident, &self.fault, now);
+                let words = wording::ended(incident, &self.fault, now, now);
                 self.end(ChangeKind::Recovered, &words, change)
             }
             (Some(News::Eased), Some(open), _)
@@ -262,7 +262,7 @@ impl Entry {
                     |incident: &&Incident| incident.closed_at >= Some(self.fault.since.timestamp_micros());
                 let (is_seen, words) = match closed.filter(is_this) {
                     Some(incident) => {
-                        (incident.state == State::Recovered, wording::ended(incident, &self.fault, now))
+                        (incident.state == State::Recovered, wording::ended(incident, &self.fault, self.opened_at, now))
                     }
                     None => {
                         let is_lost = subject.starts_with("model") && situation.has(Code::StoreReset);

@@ -96,8 +96,8 @@ pub(super) fn eased(told: &Fault, open: &OpenFault, is_over: bool, at: Micros, n
     }
 }
 
-/// For an incident that has closed.
-pub(super) fn ended(incident: &Incident, told: &Fault, now: Micros) -> Words {
+/// For an incident that has closed. The target has known of the fault since `opened_at`.
+pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: Micros) -> Words {
     if incident.is_of_workers() {
         return workers_ended(incident, now);
     }
@@ -125,11 +125,8 @@ pub(super) fn ended(incident: &Incident, told: &Fault, now: Micros) -> Words {
     if let Some(harm) = harm {
         details[0] += &format!(" In that time, {harm}.");
     }
-    if told.since.timestamp_micros() < start - 10 * MINUTE && told.incident != incident.id {
-        details.push(format!(
-            "That was its last time. It came and went from {}.",
-            time(told.since.timestamp_micros(), now)
-        ));
+    if opened_at < *start {
+        details.push(format!("That was its last time. It had come and gone since {}.", time(opened_at, now)));
     }
     let mut causes: Vec<_> = incident.causes.iter().collect();
     causes.sort_by_key(|cause| Reverse(cause.errors));
@@ -270,7 +267,13 @@ fn cause_line(incident: &Incident, causes: &[&Cause], now: Option<Micros>) -> Op
         Cause { model_id: incident.model_id.clone(), word: incident.top_reason().into(), ..Cause::default() };
     let causes = if incident.causes.is_empty() && incident.counts.errors > 0 { &[&whole] } else { causes };
     // A model can be slow, or miss its cache, without failing.
-    let causes: Vec<_> = causes.iter().copied().filter(|cause| !cause.word.is_empty()).collect();
+    let has_failed = |cause: &&Cause| !cause.word.is_empty();
+    // Beside a failing deployment, the stray errors of the model's others say nothing.
+    let is_stray = |cause: &Cause| {
+        let outweighs = |other: &&Cause| other.model_id == cause.model_id && other.errors > cause.errors;
+        cause.deployment.is_none() && cause.model_id.is_some() && causes.iter().any(outweighs)
+    };
+    let causes: Vec<_> = causes.iter().copied().filter(has_failed).filter(|cause| !is_stray(cause)).collect();
     let clause = |cause: &&Cause| {
         let Cause { model_id, deployment, worker, host, word, .. } = cause;
         let at = deployment.as_ref().map(|deployment| format!(" at {deployment}")).unwrap_or_default();
@@ -363,6 +366,12 @@ fn time(at: Micros, now: Micros) -> String {
 fn period(start: Micros, end: Micros, now: Micros) -> String {
     match (time(start, now), time(end, now)) {
         (start, end) if start == end => format!("at {start}"),
-        (start, end) => format!("from {} to {end}", start.trim_end_matches(" UTC")),
+        (from, to) => {
+            // The day and the zone are said once.
+            let zone = Zone::at(now);
+            let is_one_day = zone.local(start).date_naive() == zone.local(end).date_naive();
+            let to = if is_one_day { time(end, end) } else { to };
+            format!("from {} to {to}", from.trim_end_matches(" UTC"))
+        }
     }
 }

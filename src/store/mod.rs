@@ -15,7 +15,7 @@ pub use file::location::{Integration, default_path};
 pub(crate) use file::location::{known_stores, locate, named_store, normalize};
 pub use file::process::{pause, resume};
 pub(crate) use notify::{
-    DeliveryError, LocalNotifyStore, NotifyFault, NotifyFaultSignal, NotifyStore, Polled,
+    DeliveryError, LocalNotifyStore, MuteFile, NotifyFault, NotifyFaultSignal, NotifyStore, Polled,
 };
 pub(crate) use read::fleet::Gap;
 pub(crate) use read::history::Announcement;

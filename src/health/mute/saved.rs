@@ -10,7 +10,7 @@ use super::{FOREVER, Mute, MuteSelector};
 use crate::clock::{Micros, SECOND, micros, utc};
 use crate::fleet::Follower;
 use crate::health::Health;
-use crate::store::LocalNotifyStore;
+use crate::store::MuteFile;
 use crate::sync::lock;
 use crate::verdict::WarningCode;
 
@@ -46,7 +46,7 @@ impl Mutes {
     pub(in crate::health) fn refresh(&self, is_of_fleet: bool) -> bool {
         let own = (!is_of_fleet).then_some(&*self.store);
         let files =
-            own.into_iter().chain(self.follower.as_deref().map(Follower::path)).map(LocalNotifyStore::mutes);
+            own.into_iter().chain(self.follower.as_deref().map(Follower::path)).map(MuteFile::beside);
         let mutes: Vec<_> = files.flat_map(|file| parse(&file.read().unwrap_or_default())).collect();
         std::mem::replace(&mut *lock(&self.last), mutes.clone()) != mutes
     }
@@ -103,7 +103,7 @@ impl Health {
     fn read_mutes(&self) -> Result<Vec<u8>, MuteError> {
         match &self.0.fleet {
             Some((follower, _)) => follower.pull_mutes().map_err(error),
-            None => LocalNotifyStore::mutes(self.path()).read().map_err(error),
+            None => MuteFile::beside(self.path()).read().map_err(error),
         }
     }
 
@@ -118,7 +118,7 @@ impl Health {
             let new = serde_json::to_vec(&mutes).map_err(error)?;
             let is_saved = match &self.0.fleet {
                 Some((follower, _)) => follower.swap_mutes(&old, &new).map_err(error)?,
-                None => LocalNotifyStore::mutes(self.path()).swap(&old, &new).map_err(error)?,
+                None => MuteFile::beside(self.path()).swap(&old, &new).map_err(error)?,
             };
             if is_saved {
                 return Ok(outcome);

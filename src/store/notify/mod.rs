@@ -8,3 +8,4 @@ mod mutes;
 pub(crate) use fault::{DeliveryError, NotifyFault};
 pub(crate) use interface::{NotifyStore, Polled};
 pub(crate) use local::{LocalNotifyStore, NotifyFaultSignal};
+pub(crate) use mutes::MuteFile;

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use super::local::{LocalNotifyStore, SWAP_TIMEOUT, replace};
+use super::local::{SWAP_TIMEOUT, replace};
 use crate::store::file::lock_file::LockFile;
 use crate::store::file::paths::{Files, suffixed};
 use crate::store::{Result, StoreError};
@@ -15,13 +15,11 @@ const SUFFIX: &str = "-mutes";
 /// Its bytes are opaque here. A file that is missing is empty.
 pub(crate) struct MuteFile(Files);
 
-impl LocalNotifyStore {
-    pub(crate) fn mutes(store: &Path) -> MuteFile {
-        MuteFile(Files::at(store))
-    }
-}
-
 impl MuteFile {
+    pub(crate) fn beside(store: &Path) -> Self {
+        Self(Files::at(store))
+    }
+
     pub(crate) fn read(&self) -> Result<Vec<u8>> {
         match fs::read(suffixed(&self.0.main, SUFFIX)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
