@@ -160,7 +160,8 @@ impl Entry {
         let is_new = start > self.told_at && closed_at > Some(listening.max(now - MISSED_WITHIN));
         // Whoever stops a gateway and starts it again knows of that.
         let was_stopped = closed.incident.is_of_workers() && closed.incident.workers_lost == 0;
-        (closed.incident.verdict() == Verdict::Critical && is_new && !is_flapping && !was_stopped).then_some(News::Missed)
+        (closed.incident.verdict() == Verdict::Critical && is_new && !is_flapping && !was_stopped)
+            .then_some(News::Missed)
     }
 
     /// Whether the fault has a further warning, or a further cause that needs a person.
@@ -188,9 +189,7 @@ impl Entry {
     pub(super) fn settles_at(&self, open: Option<&OpenFault>) -> Option<Micros> {
         let (news, since) = self.pending?;
         Some(match (news, open) {
-            (News::Critical, Some(open))
-                if self.times_critical >= FLAPPING && !self.has_untold(open) =>
-            {
+            (News::Critical, Some(open)) if self.times_critical >= FLAPPING && !self.has_untold(open) => {
                 since + RELAPSE_SETTLES
             }
             (News::Critical | News::Opened | News::Spread | News::Unmuted, Some(open)) => {
@@ -253,7 +252,11 @@ impl Entry {
                 if kind == ChangeKind::Opened {
                     self.reopen(open, now);
                 }
-                let is_repeated = if news == Some(News::Critical) { self.times_critical >= FLAPPING } else { self.is_chronic };
+                let is_repeated = if news == Some(News::Critical) {
+                    self.times_critical >= FLAPPING
+                } else {
+                    self.is_chronic
+                };
                 words.details.extend(wording::remark(news, is_repeated));
                 vec![change(kind, self.take_as_told(open, warnings[0]), words)]
             }
@@ -261,9 +264,10 @@ impl Entry {
                 let is_this =
                     |incident: &&Incident| incident.closed_at >= Some(self.fault.since.timestamp_micros());
                 let (is_seen, words) = match closed.filter(is_this) {
-                    Some(incident) => {
-                        (incident.state == State::Recovered, wording::ended(incident, &self.fault, self.opened_at, now))
-                    }
+                    Some(incident) => (
+                        incident.state == State::Recovered,
+                        wording::ended(incident, &self.fault, self.opened_at, now),
+                    ),
                     None => {
                         let is_lost = subject.starts_with("model") && situation.has(Code::StoreReset);
                         (!is_lost, wording::gone(&self.fault, &self.headline, is_lost, since))
@@ -284,7 +288,9 @@ impl Entry {
             Some(News::Critical) if self.fault.severity < Verdict::Critical => {
                 (ChangeKind::Escalated, all.collect())
             }
-            Some(News::Spread) if self.untold(open).next().is_some() => (ChangeKind::Updated, self.untold(open).collect()),
+            Some(News::Spread) if self.untold(open).next().is_some() => {
+                (ChangeKind::Updated, self.untold(open).collect())
+            }
             Some(News::Critical | News::Eased | News::Spread) => (ChangeKind::Updated, all.collect()),
             _ => (ChangeKind::Reminder, all.collect()),
         }

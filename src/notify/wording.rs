@@ -27,8 +27,10 @@ pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> 
         let messages = warnings.iter().map(|warning| warning.message.clone());
         return Words { headline, details: messages.chain(next_step(first.code, "")).collect() };
     };
-    let mut causes: Vec<_> = incident.causes.iter().filter(|cause| incident.end - cause.end < PAST_CAUSE).collect();
-    let is_named = |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
+    let mut causes: Vec<_> =
+        incident.causes.iter().filter(|cause| incident.end - cause.end < PAST_CAUSE).collect();
+    let is_named =
+        |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
     causes.sort_by_key(|cause| (!is_named(cause), Reverse(cause.errors)));
     let (harm, since) = (harm(incident, " so far"), time(incident.start, now));
     let own_since = Some(time(first.since.timestamp_micros(), now)).filter(|own| *own != since);
@@ -38,14 +40,29 @@ pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> 
             let what = if first.code == Code::Outage { "request" } else { "call to it" };
             vec![format!("Practically every {what} has failed since {own}. In all since {since}, {harm}.")]
         }
-        (Code::Outage | Code::RequestsLost | Code::RoutingDrift | Code::ModelFailing | Code::DeploymentFailing, Some(harm), _, Some(_)) => {
+        (
+            Code::Outage
+            | Code::RequestsLost
+            | Code::RoutingDrift
+            | Code::ModelFailing
+            | Code::DeploymentFailing,
+            Some(harm),
+            _,
+            Some(_),
+        ) => {
             vec![format!("Since {since}, {harm}.")]
         }
         (Code::ModelFailing | Code::DeploymentFailing, None, _, Some(failed)) => {
-            vec![format!("Since {since}, {} failed, and no client is known to be affected.", counted(failed, "call"))]
+            vec![format!(
+                "Since {since}, {} failed, and no client is known to be affected.",
+                counted(failed, "call")
+            )]
         }
         // The warning has what the incident lacks, such as the usual speed, or why no call was made.
-        (_, harm, ..) => [figures(first, &headline)].into_iter().chain(harm.map(|harm| format!("Since {since}, {harm}."))).collect(),
+        (_, harm, ..) => [figures(first, &headline)]
+            .into_iter()
+            .chain(harm.map(|harm| format!("Since {since}, {harm}.")))
+            .collect(),
     };
     let word = causes.first().map_or(incident.top_reason(), |cause| &cause.word);
     let rest = [who(incident), cause_line(incident, &causes, Some(now)), next_step(first.code, word)];
@@ -62,10 +79,16 @@ fn figures(warning: &Warning, headline: &str) -> String {
 pub(super) fn remark(news: Option<News>, is_repeated: bool) -> Option<String> {
     Some(match news {
         Some(News::Critical) if is_repeated => {
-            format!("It keeps coming back, so a further relapse is told once it has lasted {}.", length(RELAPSE_SETTLES))
+            format!(
+                "It keeps coming back, so a further relapse is told once it has lasted {}.",
+                length(RELAPSE_SETTLES)
+            )
         }
         Some(News::Opened) if is_repeated => {
-            format!("It came back within a day, so its end may be told up to {} late.", length(CHRONIC_END_SETTLES))
+            format!(
+                "It came back within a day, so its end may be told up to {} late.",
+                length(CHRONIC_END_SETTLES)
+            )
         }
         Some(News::Eased) => "Its other routes get answers again.".into(),
         Some(News::Unmuted) => "Its mute has ended.".into(),
@@ -236,9 +259,11 @@ fn harm(Incident { counts, model_id, .. }: &Incident, so_far: &str) -> Option<St
         requests => requests,
     };
     let cost = counts.fallback_cost.map(|cost| format!(" ({}{so_far})", dollars(cost))).unwrap_or_default();
-    let models = by_count(&counts.fallbacks_by_model).into_iter().map(|other| match model_id.as_deref() == Some(other) {
-        true => format!("another deployment of {other}"),
-        false => other.into(),
+    let models = by_count(&counts.fallbacks_by_model).into_iter().map(|other| {
+        match model_id.as_deref() == Some(other) {
+            true => format!("another deployment of {other}"),
+            false => other.into(),
+        }
     });
     let models = listed(models);
     let were = if lost == 1 { "was" } else { "were" };

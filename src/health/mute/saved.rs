@@ -10,7 +10,7 @@ use super::{FOREVER, Mute, MuteSelector};
 use crate::clock::{Micros, SECOND, micros, utc};
 use crate::fleet::Follower;
 use crate::health::Health;
-use crate::store::MuteFile;
+use crate::store::{MuteFile, StoreError};
 use crate::sync::lock;
 use crate::verdict::WarningCode;
 
@@ -45,8 +45,7 @@ impl Mutes {
     /// that host alone.
     pub(in crate::health) fn refresh(&self, is_of_fleet: bool) -> bool {
         let own = (!is_of_fleet).then_some(&*self.store);
-        let files =
-            own.into_iter().chain(self.follower.as_deref().map(Follower::path)).map(MuteFile::beside);
+        let files = own.into_iter().chain(self.follower.as_deref().map(Follower::path)).map(MuteFile::beside);
         let mutes: Vec<_> = files.flat_map(|file| parse(&file.read().unwrap_or_default())).collect();
         std::mem::replace(&mut *lock(&self.last), mutes.clone()) != mutes
     }
@@ -103,7 +102,11 @@ impl Health {
     fn read_mutes(&self) -> Result<Vec<u8>, MuteError> {
         match &self.0.fleet {
             Some((follower, _)) => follower.pull_mutes().map_err(error),
-            None => MuteFile::beside(self.path()).read().map_err(error),
+            None => match &self.answer().reading {
+                // Most likely the path is wrong. A store that is only locked or corrupt can still be muted.
+                Err(cause) if cause.is_refusal() || *cause == StoreError::Missing => Err(error(cause)),
+                _ => MuteFile::beside(self.path()).read().map_err(error),
+            },
         }
     }
 

@@ -38,7 +38,8 @@ fn a_message_says_what_clients_feel_then_who_why_and_until_when() {
         word,
         status: Some(429),
         resets_at,
-        end: START, errors: 412,
+        end: START,
+        errors: 412,
         ..Cause::default()
     });
     let text = |message| Notification::new(message, "prod", Some(PAGE)).text().replace(" UTC", "");

@@ -7,11 +7,13 @@ use crate::clock::{DAY, MINUTE, Micros, SECOND, Span};
 use crate::event::Routing;
 use crate::store::{Result, StoreError};
 use crate::text::time::minute_of;
-use crate::verdict::{Defaults, Findings, Incident, Warning};
+use crate::verdict::{Defaults, Findings, Incident, Warning, WarningCode};
 
 /// Within a minute in which the warnings may change.
 const FINE_STEP: Micros = 10 * SECOND;
-/// Minutes that one transaction reads at most.
+/// How long an incident of the workers is still shown after it closed.
+const MARGIN: Micros = 3 * MINUTE;
+/// The time that one transaction reads at most.
 const PIECE: Micros = 60 * MINUTE;
 
 /// What a probe would have found at one time.
@@ -28,7 +30,7 @@ struct Stepper {
     keys: Keys,
     /// The times in which the workers had an incident, with a margin.
     of_workers: Vec<Span>,
-    last: Findings,
+    last: Outline,
 }
 
 impl Reader {
@@ -45,13 +47,13 @@ impl Reader {
             let faults =
                 view.worker_faults(span.start, span.end, span.end)?.into_iter().map(|fault| fault.incident);
             let of_workers =
-                faults.map(|fault| fault.start..fault.closed_at.unwrap_or(span.end) + 3 * MINUTE).collect();
+                faults.map(|fault| fault.start..fault.closed_at.unwrap_or(span.end) + MARGIN).collect();
             Result::<_>::Ok(Stepper {
                 replay,
                 defaults,
                 keys: Keys::default(),
                 of_workers,
-                last: Findings::default(),
+                last: Outline::default(),
             })
         })?;
         let first = self.view(|view| view.next_minute(0))?.unwrap_or(span.end);
@@ -84,53 +86,50 @@ impl Stepper {
     /// Goes through the next minute, but not past `limit`.
     fn step(&mut self, view: &View<'_>, limit: Micros, verdicts: &mut Vec<PastVerdict>) -> Result<()> {
         self.replay.closed.retain(|incident| incident.closed_at > Some(self.replay.at - DAY));
-        let (start, end) = (self.replay.at, self.replay.at + MINUTE);
-        let (after, findings) = self.judge(view, end.min(limit) - 1)?;
-        let is_of_workers = self.of_workers.iter().any(|fault| fault.start < end && start < fault.end);
-        if is_of_workers
-            || outline(&findings) != outline(&self.last)
-            || after.closed.len() != self.replay.closed.len()
-        {
-            for at in (start + FINE_STEP..end.min(limit)).step_by(FINE_STEP as usize) {
-                let (replay, findings) = self.judge(view, at - 1)?;
-                verdicts.push(verdict(view, at - 1, findings, &replay, is_of_workers)?);
+        let (start, end) = (self.replay.at, limit.min(self.replay.at + MINUTE));
+        let (after, verdict) = self.judge(view, end - 1)?;
+        let outline = Outline::of(&verdict);
+        if outline != self.last {
+            for at in (start + FINE_STEP..end).step_by(FINE_STEP as usize) {
+                verdicts.push(self.judge(view, at - 1)?.1);
             }
         }
-        verdicts.push(verdict(view, end.min(limit) - 1, findings.clone(), &after, is_of_workers)?);
-        (self.replay, self.last) = (after, findings);
+        verdicts.push(verdict);
+        (self.replay, self.last) = (after, outline);
         Ok(())
     }
 
-    /// The judge as it stood at a time within the next minute.
-    fn judge(&mut self, view: &View<'_>, at: Micros) -> Result<(Replay, Findings)> {
+    /// The judge as it stood at a time within the next minute, and what a probe made of it.
+    fn judge(&mut self, view: &View<'_>, at: Micros) -> Result<(Replay, PastVerdict)> {
         let mut replay = self.replay.clone();
         view.feed(&mut replay, self.replay.at + MINUTE, at, &self.defaults, &mut self.keys)?;
         replay.judge.advance(at, &self.defaults, &mut replay.closed);
-        let findings = replay.judge.findings(at, &self.defaults);
-        Ok((replay, findings))
+        let Findings { mut warnings, mut incidents, .. } = replay.judge.findings(at, &self.defaults);
+        incidents.extend(replay.closed.iter().cloned());
+        if self.of_workers.iter().any(|fault| fault.contains(&at)) {
+            for fault in view.worker_faults(at - MARGIN, at, at)? {
+                warnings.extend(fault.warnings);
+                incidents.push(fault.incident);
+            }
+        }
+        Ok((replay, PastVerdict { at, warnings, incidents }))
     }
 }
 
 /// If this is the same before and after a minute, no warning that matters came and went within it.
-fn outline(findings: &Findings) -> impl PartialEq {
-    let warnings: Vec<_> = findings.warnings.iter().map(|warning| (warning.code, warning.since)).collect();
-    (warnings, findings.incidents.iter().map(|incident| incident.counts.unanswered).sum::<i64>())
+#[derive(Default, PartialEq)]
+struct Outline {
+    warnings: Vec<WarningCode>,
+    incidents: usize,
+    unanswered: i64,
 }
 
-fn verdict(
-    view: &View<'_>,
-    at: Micros,
-    findings: Findings,
-    replay: &Replay,
-    is_of_workers: bool,
-) -> Result<PastVerdict> {
-    let Findings { mut warnings, mut incidents, .. } = findings;
-    incidents.extend(replay.closed.iter().cloned());
-    if is_of_workers {
-        for fault in view.worker_faults(at - 5 * MINUTE, at, at)? {
-            warnings.extend(fault.warnings);
-            incidents.push(fault.incident);
+impl Outline {
+    fn of(PastVerdict { warnings, incidents, .. }: &PastVerdict) -> Self {
+        Self {
+            warnings: warnings.iter().map(|warning| warning.code).collect(),
+            incidents: incidents.len(),
+            unanswered: incidents.iter().map(|incident| incident.counts.unanswered).sum(),
         }
     }
-    Ok(PastVerdict { at, warnings, incidents })
 }

@@ -79,6 +79,15 @@ fn all_selectors_must_match_and_unmute_takes_the_same() {
 fn bad_input_is_refused_with_its_cause_and_mutes_made_at_once_are_all_kept() {
     let store = Store::new();
     assert!(store.run(&["mute", "--all", "--forever"]).stderr.contains("there is no store yet"));
+    std::fs::write(store.file("notes.txt"), "These notes are no store, and are long enough to show it.")
+        .unwrap();
+    assert!(
+        store
+            .run(&["mute", "--all", "--forever", "--db", "notes.txt"])
+            .stderr
+            .contains("not a gwhealth store")
+    );
+    assert_eq!(store.file_names(), ["notes.txt"]);
     store.record([answer(PRIMARY, now())]);
     let long = format!("mute --all --forever --note {}", "é".repeat(201));
     for (words, cause) in [
