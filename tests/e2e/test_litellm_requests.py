@@ -311,10 +311,12 @@ def test_nothing_has_leaked_or_gone_wrong(gateway):
 def test_after_a_restart_behind_the_rust_gateway(gateway):
     """Where this LiteLLM has no Rust gateway, the switch does nothing and the rest still holds."""
     gateway.__exit__()
-    changed = config(gateway.mock)
-    changed["model_list"] = [entry for entry in changed["model_list"] if entry["model_name"] != "restarted"]
-    changed["model_list"].append(model_entry(gateway.mock, "claude", "good-claude", "anthropic"))
-    changed = {"model_list": changed["model_list"], "litellm_settings": {"callbacks": ["gwhealth.litellm"]}}
+    # With no callback, the Rust gateway would answer this config's `/v1/messages` by itself.
+    changed = {
+        "model_list": [model_entry(gateway.mock, "claude", "good-claude", "anthropic")],
+        "general_settings": {"master_key": "os.environ/LITELLM_MASTER_KEY"},
+        "litellm_settings": {"callbacks": ["gwhealth.litellm"]},
+    }
     with Gateway(gateway.folder, gateway.mock, changed, workers=1, LITELLM_RUST_FIRST="true") as restarted:
         command = [*re.search(r"^curl .*", PAGE, re.M)[0].split(), "--silent", "--fail", "--noproxy", "*"]
         assert wait_for(lambda: subprocess.run(command, capture_output=True).returncode == 0)

@@ -17,6 +17,8 @@ def measure(folder: Path, mock: MockProvider, callbacks: list[str]) -> None:
     (folder / "empty.py").write_text(EMPTY)
     config = {
         "model_list": [model_entry(mock, "claude", "good", "anthropic")],
+        # The Rust gateway answers only callers whose key it can check.
+        "general_settings": {"master_key": "os.environ/LITELLM_MASTER_KEY"},
         "litellm_settings": {"callbacks": callbacks},
     }
     with Proxy(folder, config, workers=1, LITELLM_RUST_FIRST="true") as proxy:
