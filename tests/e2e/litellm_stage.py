@@ -38,6 +38,7 @@ async def team_key(request, api_key):
     if not api_key.startswith("sk-team-"):
         raise ValueError("no such key")
     team = api_key.removeprefix("sk-team-")
+    await asyncio.sleep(HELD_SECONDS if team == "slow" else 0)
     credentials = {"model_config": {"defaultconfig": {"openai": {"litellm_credentials": "teams-key"}}}}
     return UserAPIKeyAuth(
         api_key=api_key, team_id=team, team_alias=team, team_metadata=credentials if team == "keyed" else {}

@@ -167,7 +167,9 @@ def test_a_database_that_is_away_is_the_gateways_outage(gateway, fault):
 
 @pytest.mark.parametrize("mode", GUARDRAILS)
 def test_a_guardrail_that_is_down_is_the_gateways_outage(gateway, mode):
-    assert 200 not in gateway.ask_many(8, mode, guardrails=[mode])
+    assert 200 not in gateway.ask_many(4, mode, guardrails=[mode])
+    for _ in range(4):
+        assert "error" in gateway.ask(mode, guardrails=[mode], stream=True).text
     expect_outage(gateway, mode, "gateway", 8, "gateway itself")
     assert set(gateway.rows("decisions", "final", mode)) <= {(0,)}
 
@@ -179,12 +181,13 @@ def test_a_guardrail_that_blocks_refuses(gateway):
 
 
 def test_clients_that_the_proxy_holds_are_lost(gateway):
-    def give_up(_):
+    def give_up(team):
         with pytest.raises(httpx.ReadTimeout):
-            gateway.ask("held", timeout=5)
+            gateway.ask("held", timeout=5, **bearing(f"sk-team-{team}"))
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(give_up, range(8)))
+    # Half are held while their key is checked, which is before any hook.
+    with staged(gateway, "teams"), ThreadPoolExecutor(8) as pool:
+        list(pool.map(give_up, ["search", "slow"] * 4))
     expect_outage(gateway, "held", "abandoned", 8, "gave up|abandoned")
     assert gateway.ask("held").is_success
     waited = "SELECT request_ms, duration_ms FROM decisions WHERE route = 'held' AND final"
@@ -243,6 +246,7 @@ def test_the_same_model_in_another_group_is_a_fallback(gateway):
     assert gateway.ask_many(8, "eu") == {200: 8}
     gateway.expect("decisions", "deployment, fallback_reason", "eu", {("us", "server"): 8})
     assert "went to deployment us " in gateway.expect_message("eu", "routing_drift")
+    assert gateway.warnings("eu") == {("routing_drift", None), ("deployment_failing", "eu")}
     gateway.expect_probe("eu", 1)
 
 
@@ -256,10 +260,10 @@ def test_answers_from_another_model_are_a_substitution(gateway):
 
 
 def test_a_cache_that_stops_hitting_is_told(gateway):
-    gateway.mock.behave({"cached-caching": "uncached"})
     assert gateway.ask("caching").is_success
-    gateway.expect("decisions", "cached_tokens", "caching", [(0,)])
+    gateway.expect("decisions", "cached_tokens", "caching", [(4000,)])
     record_history(gateway, "caching", inputTokens=5000, cachedTokens=4000)
+    gateway.mock.behave({"cached-caching": "uncached"})
     assert gateway.ask_many(40, "caching") == {200: 40}
     assert "cache" in gateway.expect_message("caching", "cache_missed")
 

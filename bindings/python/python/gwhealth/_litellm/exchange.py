@@ -36,6 +36,8 @@ class Exchange:
         # By call id. Beside the client's own, a guardrail or a cache may make calls.
         self._requests: dict[object, RoutedRequest] = {}
         self._stream: Attempt | None = None
+        # Whether the proxy has ended the request with an error, and that error unless a provider caused it.
+        self._has_failed = False
         self._error: BaseException | None = None
         self._is_counted = self._has_ended = self._has_left = self._is_sending_content = False
 
@@ -73,7 +75,9 @@ class Exchange:
             request = self._requests.get(call_id) or self._new_request(call_id, metadata)
             if key not in request.open:
                 attempt = request.begin(key, deployment, arguments, call_type, sys.exc_info()[1])
-                self._stream, self._error = attempt if attempt.is_stream else self._stream, None
+                self._has_failed, self._error = False, None
+                if attempt.is_stream:
+                    self._stream = attempt
 
     def _deployment(
         self, key: Key, arguments: Mapping[str, Any], info: Mapping[str, Any]
@@ -143,14 +147,15 @@ class Exchange:
             self._stream.lacks_finish_reason = True
 
     def fail(self, key: object, error: BaseException) -> None:
-        """The proxy has ended the request with an error."""
-        self._error = error
+        self._has_failed = True
         if not self._asked:
             self._caller = _caller_of(key)
         # A pass-through's failure is reported in an exception that was never raised. The response says more.
         if (request := self._own) and error.__traceback__:
             for attempt in list(request.open.values()):
                 request.fail_with(attempt, error)
+        if not (request and request.ends_in_failure) or turnaway.is_from_check(error):
+            self._error = error
 
     @property
     def _own(self) -> RoutedRequest | None:
@@ -176,7 +181,7 @@ class Exchange:
         if message["type"] == "http.response.start":
             response.start(message)
             for attempt in self._own.open.values() if self._own else ():
-                if attempt.call_type == PASS_THROUGH and response.is_event_stream:
+                if attempt.call_type == PASS_THROUGH and not response.header(b"content-length"):
                     self._stream, attempt.is_stream = attempt, True
         elif message["type"] == "http.response.body":
             if response.status >= 400:
@@ -242,7 +247,7 @@ class Exchange:
             if own:
                 for attempt in list(own.open.values()):
                     self._end_attempt(own, attempt, is_complete=is_complete)
-            if own and own.is_answered and is_complete and status < 400 and not self._error:
+            if own and own.is_answered and is_complete and status < 400 and not self._has_failed:
                 own.release(None if self._is_counted else self.client.waited_ms)
             elif not self._is_counted and (reason := self._reason()):
                 self._count_unanswered(reason)
@@ -273,7 +278,7 @@ class Exchange:
     def _reason(self) -> str | None:
         """Why the request went unanswered, or `None` if it is not to be counted."""
         own, error, status = self._own, self._error, self._response.status
-        has_failed = error or status >= 400
+        has_failed = self._has_failed or status >= 400
         if own and own.failure_reason and not own.is_answered and not turnaway.is_from_check(error):
             # A cache hit may follow a failure, and a client may leave while the retry's content flows.
             return own.failure_reason if has_failed or own.ends_in_failure else None

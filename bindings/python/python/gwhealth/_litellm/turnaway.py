@@ -1,6 +1,5 @@
 """Says why a request got no answer, when no call to a provider is to blame."""
 
-import traceback
 from typing import Any
 
 from .._exception import BROKEN_CONNECTIONS, TIMEOUTS, causes_of, is_any
@@ -36,8 +35,11 @@ BUDGET_SPENT = "crossed budget"
 
 
 def is_from_check(error: BaseException | None) -> bool:
-    frames = traceback.walk_tb(error.__traceback__ if error else None)
-    return any(frame.f_code.co_name in CHECKS for frame, _ in frames)
+    # `traceback.walk_tb` would also work out each line's number, which takes most of its time.
+    step = error.__traceback__ if error else None
+    while step and step.tb_frame.f_code.co_name not in CHECKS:
+        step = step.tb_next
+    return step is not None
 
 
 def is_proxys_own(error: BaseException) -> bool:
