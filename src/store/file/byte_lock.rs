@@ -10,7 +10,7 @@ use nix::libc;
 use crate::store::{Result, StoreError};
 
 /// A start and a length.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ByteRange(pub i64, pub i64);
 
 impl ByteRange {

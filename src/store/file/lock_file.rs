@@ -11,22 +11,21 @@ use nix::libc;
 use super::byte_lock::{ByteLock, ByteRange};
 use super::identity::StoreIdentity;
 use super::paths::{FILE_MODE, FileId, Files};
-use crate::clock::{Micros, SECOND};
 use crate::store::{Result, StoreError};
 use crate::sync::poll;
 
-/// Held for each write, and to create or repair the store.
+// These constants are the map of the file's locked bytes. Workers' liveness locks lie between 2 and 2^62 + 2.
+
+/// A writer holds this for each write, and to create or repair the store.
 const WRITE_LOCK: ByteRange = ByteRange(0, 1);
-/// Held by a recorder that cannot commit. It needs no disk space, so readers see it on a full disk too.
-const WRITE_FAILURE_LOCK: ByteRange = ByteRange(1, 1);
-/// Held while the `-notify` file is replaced. The notifiers' locks lie beyond those of all workers.
+/// A writer that cannot commit holds this.
+pub(crate) const WRITE_FAILURE: ByteRange = ByteRange(1, 1);
+/// A notifier holds this while it replaces a file beside the store.
 const NOTIFY_SWAP_LOCK: ByteRange = ByteRange(5 << 60, 1);
-/// A notifier that cannot deliver holds one of these, whose place says why and since when.
-const NOTIFY_FAULT_LOCKS: ByteRange = ByteRange(6 << 60, 1 << 48);
-/// Each lease has a row of bytes here, one for each period of time.
-const NOTIFY_LEASE_LOCKS: i64 = 7 << 60;
-const LEASE_PERIOD: Micros = 5 * SECOND;
-const LEASE_PERIODS: i64 = 1 << 26;
+/// A notifier that cannot deliver holds one of these bytes.
+pub(crate) const NOTIFY_FAULTS: ByteRange = ByteRange(6 << 60, 1 << 48);
+/// The notifiers' leases start at this byte.
+pub(crate) const NOTIFY_LEASES: i64 = 7 << 60;
 /// The saved identity is padded to one size, so that it is replaced in one write.
 const IDENTITY_BYTES: usize = 512;
 
@@ -53,13 +52,17 @@ impl LockFile {
         File::open(path).and_then(Self::new).ok()
     }
 
-    /// For taking locks on a file that a writer has made.
+    /// Opens a file that a writer has made, in order to take locks on it.
     pub(crate) fn join(path: &Path) -> io::Result<Self> {
         OpenOptions::new().read(true).write(true).open(path).and_then(Self::new)
     }
 
     fn new(file: File) -> io::Result<Self> {
         Ok(Self { id: FileId::of(&file.metadata()?), file })
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.file
     }
 
     pub(crate) fn is_at(&self, path: &Path) -> bool {
@@ -78,35 +81,12 @@ impl LockFile {
         WRITE_LOCK.is_held(&self.file)
     }
 
-    pub(crate) fn signal_write_failure(&self) {
-        let _ = WRITE_FAILURE_LOCK.share(&self.file);
-    }
-
     pub(crate) fn has_write_failure(&self) -> bool {
-        WRITE_FAILURE_LOCK.is_held(&self.file)
+        WRITE_FAILURE.is_held(&self.file)
     }
 
     pub(crate) fn notify_swap_lock(&self, timeout: Duration) -> Result<ByteLock<'_>> {
         self.wait_for(NOTIFY_SWAP_LOCK, timeout)
-    }
-
-    /// Locks the bytes of this period and the next. So a lease ends at once with its process, runs out if that
-    /// process is frozen, and needs no disk space.
-    pub(crate) fn renew_notify_lease(&self, lease: u32, now: Micros) -> Result<bool> {
-        let row = NOTIFY_LEASE_LOCKS + i64::from(lease) * 2 * LEASE_PERIODS;
-        let period = (now / LEASE_PERIOD).rem_euclid(LEASE_PERIODS);
-        let _ = ByteRange(row, period + 1).set(&self.file, libc::F_UNLCK);
-        ByteRange(row + period + 1, 2).claim(&self.file)
-    }
-
-    pub(crate) fn signal_notify_fault(&self, packed: i64) {
-        let _ = ByteRange(NOTIFY_FAULT_LOCKS.0 + packed, 1).share(&self.file);
-    }
-
-    pub(crate) fn notify_fault(&self) -> Option<i64> {
-        let start = NOTIFY_FAULT_LOCKS.find_held(&self.file)?;
-        // A lock on the whole file, as a backup program may take, starts earlier.
-        Some(start - NOTIFY_FAULT_LOCKS.0).filter(|packed| *packed >= 0)
     }
 
     /// A worker's liveness lock is held for as long as its process runs.

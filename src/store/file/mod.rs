@@ -11,5 +11,6 @@ pub(super) mod lock_file;
 pub(super) mod paths;
 pub(super) mod process;
 pub(super) mod recovery;
+pub(super) mod signal;
 pub(super) mod transaction;
 pub(super) mod version;

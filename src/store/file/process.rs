@@ -77,7 +77,10 @@ pub(crate) fn close_stale(writers_too: bool) {
 /// Something that keeps a store's file open.
 pub(crate) trait OpenResource: Send + 'static {
     fn is_stale(&self) -> bool;
-    fn writes(&self) -> bool;
+
+    fn writes(&self) -> bool {
+        false
+    }
 }
 
 trait Closable: Send + Sync {

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{Micros, SECOND};
+use crate::store::file::byte_lock::ByteRange;
+use crate::store::file::lock_file::{LockFile, NOTIFY_FAULTS};
 
 /// Why a message did not reach a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,7 +23,7 @@ pub(crate) enum DeliveryError {
 }
 
 impl DeliveryError {
-    /// Numbered by their places, which are below every HTTP status.
+    /// Each of these is packed as its index, which is below every HTTP status.
     const PLAIN: [Self; 8] = [
         Self::Malformed,
         Self::NotBuilt,
@@ -62,6 +64,19 @@ pub(crate) struct NotifyFault {
 
 impl NotifyFault {
     const ERRORS: i64 = 1 << 10;
+
+    /// The byte of the lock file that signals this fault. Its offset is the packed fault, so that readers learn
+    /// the cause and the time even when nothing can be written.
+    pub(super) fn byte(self) -> ByteRange {
+        ByteRange(NOTIFY_FAULTS.0 + self.pack(), 1)
+    }
+
+    /// The fault that some notifier of this store signals, if any does.
+    pub(in crate::store) fn signalled(lock: &LockFile) -> Option<Self> {
+        let packed = NOTIFY_FAULTS.find_held(lock.file())? - NOTIFY_FAULTS.0;
+        // A lock on the whole file, as a backup program may take, starts earlier.
+        (packed >= 0).then(|| Self::unpack(packed))
+    }
 
     /// Keeps the time to the second. The number is below 2^48.
     pub(crate) fn pack(self) -> i64 {

@@ -10,14 +10,18 @@ use std::time::Duration;
 
 use super::fault::NotifyFault;
 use super::interface::{NotifyStore, Polled};
-use crate::clock::Clock;
-use crate::store::file::lock_file::LockFile;
+use crate::clock::{Clock, Micros, SECOND};
+use crate::store::file::byte_lock::ByteRange;
+use crate::store::file::lock_file::{LockFile, NOTIFY_LEASES};
 use crate::store::file::paths::{FILE_MODE, Files, suffixed};
-use crate::store::file::process::{OpenResource, Slot};
+use crate::store::file::signal::FaultSignal;
 use crate::store::{Result, StoreError};
 
 const SUFFIX: &str = "-notify";
 pub(super) const SWAP_TIMEOUT: Duration = Duration::from_secs(1);
+/// Each lease has a row of bytes in the lock file, one for each period of time.
+const LEASE_PERIOD: Micros = 5 * SECOND;
+const LEASE_PERIODS: i64 = 1 << 26;
 
 pub(crate) struct LocalNotifyStore {
     path: PathBuf,
@@ -44,7 +48,7 @@ impl LocalNotifyStore {
 
     fn try_poll(&mut self, lease: u32, known: i64) -> Result<Polled> {
         let (files, now) = (Files::at(&self.path), self.clock.now());
-        let has_lease = self.lock_file(&files)?.renew_notify_lease(lease, now)?;
+        let has_lease = renew_lease(self.lock_file(&files)?, lease, now)?;
         let changed = match open_state(&files)? {
             Some((version, rest)) if version != known => {
                 Some((version, io::read_to_string(rest).unwrap_or_default()))
@@ -78,6 +82,15 @@ impl NotifyStore for LocalNotifyStore {
     }
 }
 
+/// Locks the bytes of this period and the next. So a lease ends at once with its process, runs out if that
+/// process is frozen, and needs no disk space.
+fn renew_lease(lock: &LockFile, lease: u32, now: Micros) -> Result<bool> {
+    let row = NOTIFY_LEASES + i64::from(lease) * 2 * LEASE_PERIODS;
+    let period = (now / LEASE_PERIOD).rem_euclid(LEASE_PERIODS);
+    let _ = ByteRange(row, period + 1).set(lock.file(), nix::libc::F_UNLCK);
+    ByteRange(row + period + 1, 2).claim(lock.file())
+}
+
 /// Replaces a file beside the store in one step, so that no reader sees a part of it.
 pub(super) fn replace(files: &Files, suffix: &str, bytes: &[u8]) -> io::Result<File> {
     let mut draft = tempfile::Builder::new().prefix(".gwhealth-").tempfile_in(files.folder())?;
@@ -99,44 +112,16 @@ fn open_state(files: &Files) -> Result<Option<(i64, impl BufRead + use<>)>> {
 }
 
 /// Shows a fault to every reader of a store, for as long as this process has it.
-pub(crate) struct NotifyFaultSignal {
-    path: PathBuf,
-    held: Slot<HeldFault>,
-}
-
-struct HeldFault {
-    lock: LockFile,
-    path: PathBuf,
-    fault: NotifyFault,
-}
-
-impl OpenResource for HeldFault {
-    fn is_stale(&self) -> bool {
-        !self.lock.is_at(&self.path)
-    }
-
-    fn writes(&self) -> bool {
-        false
-    }
-}
+pub(crate) struct NotifyFaultSignal(FaultSignal);
 
 impl NotifyFaultSignal {
     pub(crate) fn new(store: &Path) -> Self {
-        Self { path: store.into(), held: Slot::new() }
+        Self(FaultSignal::new(store))
     }
 
     /// Call it again and again, since a fork or a new lock file ends the signal.
     pub(crate) fn set(&self, fault: Option<NotifyFault>) {
-        let Ok(mut held) = self.held.enter() else { return };
-        if held.as_ref().is_some_and(|held| Some(held.fault) == fault && !held.is_stale()) {
-            return;
-        }
-        *held = fault.and_then(|fault| {
-            let path = Files::at(&self.path).lock;
-            let lock = LockFile::observe(&path)?;
-            lock.signal_notify_fault(fault.pack());
-            Some(HeldFault { lock, path, fault })
-        });
+        self.0.set(fault.map(NotifyFault::byte));
     }
 }
 

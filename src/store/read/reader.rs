@@ -59,10 +59,6 @@ impl OpenResource for Session {
     fn is_stale(&self) -> bool {
         self.stats().is_none()
     }
-
-    fn writes(&self) -> bool {
-        false
-    }
 }
 
 impl Reader {
@@ -119,7 +115,7 @@ impl Reader {
                 judgement: NO_JUDGEMENT.clone(),
                 stalled,
                 replaced,
-                notify_fault: session.lock.as_ref().and_then(LockFile::notify_fault).map(NotifyFault::unpack),
+                notify_fault: session.lock.as_ref().and_then(NotifyFault::signalled),
                 bytes: stats.main_bytes + stats.wal_bytes,
                 now: clock.now(),
             })

@@ -20,7 +20,7 @@ use crate::store::{Result, StoreError};
 pub(super) const UPKEEP_INTERVAL: Micros = 5 * SECOND;
 
 pub(super) struct WriteAccess {
-    pub path: PathBuf,
+    path: PathBuf,
     pub clock: Clock,
     pub checkpoints: Checkpoints,
     /// Opening the store sets this, and the writer clears it.

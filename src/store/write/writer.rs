@@ -18,9 +18,8 @@ use super::upkeep::Upkeep;
 use super::workers::{Heartbeat, LocalWorkers, Sender, WorkerWrite};
 use crate::clock::{Clock, HOUR, duration, is_due};
 use crate::log;
-use crate::store::file::lock_file::LockFile;
-use crate::store::file::paths::Files;
-use crate::store::file::process::{OpenResource, Slot};
+use crate::store::file::lock_file::WRITE_FAILURE;
+use crate::store::file::signal::FaultSignal;
 use crate::store::read::probe::ProbeData;
 use crate::store::read::view::View;
 use crate::store::schema::metadata::StoreMetadata;
@@ -34,7 +33,7 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 pub(crate) struct Writer {
     store: WriteAccess,
     upkeep: Upkeep,
-    write_failure_lock: Slot<WriteFailureLock>,
+    write_failure: FaultSignal,
     has_write_failure: bool,
     local_workers: LocalWorkers,
     remote_runs: RemoteRuns,
@@ -44,19 +43,6 @@ pub(crate) struct Writer {
     /// Whether this writer makes the store ship to a fleet. Once a store ships, every writer fills its outbox.
     ships: bool,
     has_committed: bool,
-}
-
-/// Tells every reader that this writer cannot commit.
-struct WriteFailureLock(LockFile, PathBuf);
-
-impl OpenResource for WriteFailureLock {
-    fn is_stale(&self) -> bool {
-        !self.0.is_at(&self.1)
-    }
-
-    fn writes(&self) -> bool {
-        false
-    }
 }
 
 /// Tries again for a short while, as long as the fault may pass. It suits a caller that has someone waiting.
@@ -72,9 +58,9 @@ pub(crate) fn retry_transient<T>(mut attempt: impl FnMut() -> Result<T>) -> Resu
 impl Writer {
     pub(crate) fn new(path: PathBuf, clock: Clock, sender: Sender) -> Self {
         Self {
+            write_failure: FaultSignal::new(&path),
             store: WriteAccess::new(path, clock),
             upkeep: Upkeep::default(),
-            write_failure_lock: Slot::new(),
             has_write_failure: false,
             local_workers: LocalWorkers::new(sender),
             remote_runs: RemoteRuns::default(),
@@ -235,14 +221,7 @@ impl Writer {
             (true, None) => log::defer(|| tracing::info!(target: "gwhealth", "writing to the store again")),
             (true, Some(_)) => {}
         }
-        let Ok(mut signal) = self.write_failure_lock.enter() else { return };
-        signal.take_if(|signal| fault.is_none() || signal.is_stale());
-        if fault.is_some() && signal.is_none() {
-            let path = Files::at(&self.store.path).lock;
-            *signal = LockFile::observe(&path)
-                .inspect(LockFile::signal_write_failure)
-                .map(|lock| WriteFailureLock(lock, path));
-        }
+        self.write_failure.set(fault.map(|_| WRITE_FAILURE));
     }
 
     pub(crate) fn has_write_failure(&self) -> bool {
