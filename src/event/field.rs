@@ -2,13 +2,12 @@
 //!
 //! Event lines, flags, the bindings' arguments, the queue, the store's columns and the outbox all follow it.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::host::Value;
 use super::key::Kind;
 use super::types::{MAX_MILLIS, millis};
-use crate::log;
+use crate::log::Once;
 
 /// Larger figures for one call are mistakes.
 const MAX_INPUT_TOKENS: f64 = 1e8;
@@ -129,12 +128,9 @@ impl Field {
 
     /// Logs that a bad value was not kept, once in the life of the process and without the value.
     pub(crate) fn warn_once(self) {
-        static IS_SAID: [AtomicBool; Field::ALL.len()] = [const { AtomicBool::new(false) }; _];
-        if IS_SAID[self as usize].swap(true, Ordering::Relaxed) {
-            return;
-        }
+        static LOGGED: [Once; Field::ALL.len()] = [const { Once::new() }; _];
         let (key, rule) = (self.key(), self.rule());
-        log::defer(move || {
+        LOGGED[self as usize].defer(move || {
             tracing::warn!(target: "gwhealth", "{key} must be {rule}; events are recorded without such values");
         });
     }

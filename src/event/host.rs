@@ -39,7 +39,7 @@ impl<'a> Value<'a> {
         match self {
             _ if self.is_none() => None,
             Self::Text(text) => Some(text),
-            _ => Some(OTHER),
+            Self::Missing | Self::Bool(_) | Self::Number(_) | Self::Other => Some(OTHER),
         }
     }
 
@@ -60,7 +60,7 @@ impl<'a> Value<'a> {
             Self::Text(text) => Some(text.into()),
             Self::Number(number) => (number != 0.0 && !number.is_nan()).then(|| number.to_string().into()),
             Self::Bool(_) => Some("true".into()),
-            _ => Some("unrecognized".into()),
+            Self::Missing | Self::Other => Some("unrecognized".into()),
         }
     }
 
@@ -130,7 +130,7 @@ impl<'a> Value<'a> {
         match self {
             Self::Number(number) => Some(number),
             Self::Text(text) => text.trim().parse().ok(),
-            _ => None,
+            Self::Missing | Self::Bool(_) | Self::Other => None,
         }
         .filter(|number| number.is_finite())
     }

@@ -30,7 +30,9 @@ pub(super) fn parse<'a>(line: &'a str, clock: &Clock, ignore: impl FnMut(&str)) 
         match field.form() {
             // Escapes make a name a copy, which the event must own.
             Form::Name => event.set_name(field, name_or_number(raw, "").unwrap_or(Some(OTHER.into()))),
-            _ => read(raw, |value| event.set_scalar(field, value)),
+            Form::Millis | Form::Tokens | Form::Usd | Form::Flag => {
+                read(raw, |value| event.set_scalar(field, value))
+            }
         }
     }
     Ok(event)

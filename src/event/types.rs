@@ -223,7 +223,7 @@ impl<'a> Event<'a> {
     pub fn set(&mut self, field: Field, value: Value<'a>) {
         match field.form() {
             Form::Name => self.set_name(field, value.name_or_number()),
-            _ => self.set_scalar(field, value),
+            Form::Millis | Form::Tokens | Form::Usd | Form::Flag => self.set_scalar(field, value),
         }
     }
 

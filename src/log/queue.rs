@@ -67,7 +67,13 @@ impl<T> LogQueue<T> {
 }
 
 /// One value for each process. A child leaves its parent's alone, since a thread may have held its lock at the fork.
-pub(super) struct PerProcess<T>(OnceLock<Box<(u32, T, PerProcess<T>)>>);
+pub(super) struct PerProcess<T>(OnceLock<Box<ProcessValue<T>>>);
+
+struct ProcessValue<T> {
+    pid: u32,
+    value: T,
+    child: PerProcess<T>,
+}
 
 impl<T: Default> PerProcess<T> {
     pub(super) const fn new() -> Self {
@@ -76,7 +82,8 @@ impl<T: Default> PerProcess<T> {
 
     pub(super) fn get(&self) -> &T {
         let pid = process::id();
-        let (owner, value, child) = &**self.0.get_or_init(|| Box::new((pid, T::default(), Self::new())));
+        let ProcessValue { pid: owner, value, child } =
+            &**self.0.get_or_init(|| Box::new(ProcessValue { pid, value: T::default(), child: Self::new() }));
         if *owner == pid && child.0.get().is_none() { value } else { child.get() }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::{Handle, Recorder};
-use super::shared::RecorderCore;
+use super::shared::SharedRecorder;
 use super::thread;
 use crate::clock::Clock;
 use crate::config::{ConfigFile, Gateway};
@@ -56,7 +56,7 @@ impl RecorderBuilder {
         Self { auth_mode: Some(word(mode).into()), ..self }
     }
 
-    /// The emitters that are hooked up. Otherwise a kind counts as wired from its first event.
+    /// The kinds of event that the worker reports. Otherwise a kind counts as wired from its first event.
     pub fn tracks(self, tracks: Tracks) -> Self {
         Self { tracks, ..self }
     }
@@ -97,7 +97,7 @@ impl RecorderBuilder {
         self.start_in_background().after_first_attempt()
     }
 
-    /// As [`start`](Self::start), but returns at once, for a host that is serving already.
+    /// Starts the worker without waiting for the store, for a host that is serving already.
     pub fn start_in_background(mut self) -> Recorder {
         let worker = self.worker.take().unwrap_or_else(|| format!("pid-{}", std::process::id()).into());
         let Self { routing, auth_mode, tracks, .. } = self.clone();
@@ -113,7 +113,7 @@ impl RecorderBuilder {
     }
 
     fn launch(self, worker: Option<Arc<str>>, first: Option<&Event<'_>>) -> Recorder {
-        let shared = Arc::new(RecorderCore::new(locate(self.db), self.clock));
+        let shared = Arc::new(SharedRecorder::new(locate(self.db), self.clock));
         first.into_iter().for_each(|event| shared.record(event));
         let fleet = self.fleet.unwrap_or_else(Fleet::from_env);
         thread::spawn(
@@ -132,7 +132,7 @@ impl RecorderBuilder {
                     None => health.build(),
                 }
             });
-        Recorder(Arc::new(Handle(shared, notifier, shipper)))
+        Recorder(Arc::new(Handle { shared, notifier, shipper }))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::open_calls::OpenCall;
-use super::shared::RecorderCore;
+use super::shared::SharedRecorder;
 use crate::diagnostic::{Diagnostic, ErrorCode, Failure, Reason};
 use crate::event::host::Value;
 use crate::event::{Decision, Details, ErrorEvent, Event, Field, Numbers, SeriesKey, Usage, is_step};
@@ -19,7 +19,7 @@ const GIVEN_UP_AFTER: Duration = Duration::from_secs(2);
 /// that is a `timeout` error if the call had been silent for two seconds, and otherwise nothing is recorded.
 #[must_use = "end it with `answered` or `failed`"]
 pub struct Call {
-    shared: Arc<RecorderCore>,
+    shared: Arc<SharedRecorder>,
     open: Arc<OpenCall>,
     has_ended: bool,
     /// What was set on the call, for the event that ends it.
@@ -31,7 +31,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn start(shared: Arc<RecorderCore>, decision: &Decision<'_>) -> Self {
+    pub(super) fn start(shared: Arc<SharedRecorder>, decision: &Decision<'_>) -> Self {
         let open = Arc::new(OpenCall::new(decision.key(), Instant::now()));
         if !shared.is_inherited() {
             shared.open_calls.insert(&open);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::call::Call;
 use super::queue::Queue;
-use super::shared::RecorderCore;
+use super::shared::SharedRecorder;
 use crate::event::{Change, Decision, ErrorEvent, Event, Routing, Unanswered};
 use crate::fleet::{FleetError, Shipper};
 use crate::notify::Notifier;
@@ -25,12 +25,16 @@ const DROP_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Recorder(pub(super) Arc<Handle>);
 
 /// Closes the queue when the last recorder goes, though the thread and open calls still share it.
-pub(super) struct Handle(pub Arc<RecorderCore>, pub Option<Notifier>, pub Option<Shipper>);
+pub(super) struct Handle {
+    pub shared: Arc<SharedRecorder>,
+    pub notifier: Option<Notifier>,
+    pub shipper: Option<Shipper>,
+}
 
 impl Recorder {
     /// Starts timing one call to a provider. `decision` is what to record if the call is answered.
     pub fn call(&self, decision: Decision<'_>) -> Call {
-        Call::start(self.0.0.clone(), &decision)
+        Call::start(self.0.shared.clone(), &decision)
     }
 
     /// Records one failed call to a provider.
@@ -99,7 +103,7 @@ impl Recorder {
         &self.shared().path
     }
 
-    /// As [`close`](Self::close), and says whether all is shipped. It waits `retry_for` for a PostgreSQL that is away.
+    /// Closes the recorder, and says whether all is shipped. It waits `retry_for` for a PostgreSQL that is away.
     /// Workers that have not stopped are left to show as lost.
     pub(crate) fn close_and_ship(
         &self,
@@ -109,12 +113,12 @@ impl Recorder {
     ) -> Result<Result<(), FleetError>, StoreError> {
         let heartbeat = if has_stopped { Heartbeat::Stop } else { Heartbeat::Send };
         self.shared().usable_queue()?.close(heartbeat, timeout)?;
-        let shipped = self.0.2.as_ref().map_or(Ok(()), |shipper| shipper.finish(retry_for, timeout));
+        let shipped = self.0.shipper.as_ref().map_or(Ok(()), |shipper| shipper.finish(retry_for, timeout));
         self.close(timeout).map(|()| shipped)
     }
 
-    pub(super) fn shared(&self) -> &RecorderCore {
-        &self.0.0
+    pub(super) fn shared(&self) -> &SharedRecorder {
+        &self.0.shared
     }
 }
 
@@ -122,17 +126,17 @@ impl Handle {
     fn close(&self, heartbeat: Heartbeat, timeout: Duration) -> Result<(), StoreError> {
         let start = Instant::now();
         let close = || {
-            self.0.usable_queue()?.close(heartbeat, timeout)?;
-            self.2.iter().for_each(|shipper| shipper.close(timeout.saturating_sub(start.elapsed())));
+            self.shared.usable_queue()?.close(heartbeat, timeout)?;
+            self.shipper.iter().for_each(|shipper| shipper.close(timeout.saturating_sub(start.elapsed())));
             Ok(())
         };
-        self.1.as_ref().map_or_else(close, |notifier| notifier.stop_during(timeout, close))
+        self.notifier.as_ref().map_or_else(close, |notifier| notifier.stop_during(timeout, close))
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if !self.0.is_inherited() {
+        if !self.shared.is_inherited() {
             // A panic is no clean end.
             let heartbeat = if std::thread::panicking() { Heartbeat::Send } else { Heartbeat::Stop };
             let _ = self.close(heartbeat, DROP_TIMEOUT);

@@ -1,13 +1,12 @@
 //! Where callers and the writer thread meet. The lock is never held across I/O.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::pending::Pending;
 use crate::clock::Micros;
 use crate::event::Event;
-use crate::log;
+use crate::log::Once;
 use crate::store::{Heartbeat, StoreError};
 use crate::sync::{lock, wait_until};
 
@@ -20,7 +19,7 @@ pub(super) struct Queue {
     work: Condvar,
     /// Wakes callers that wait for room, a commit or the end.
     progress: Condvar,
-    warned_of_fork: AtomicBool,
+    fork_warning: Once,
 }
 
 #[derive(Default)]
@@ -54,7 +53,7 @@ impl Queue {
             state: Mutex::new(state),
             work: Condvar::new(),
             progress: Condvar::new(),
-            warned_of_fork: false.into(),
+            fork_warning: Once::new(),
         }
     }
 
@@ -133,11 +132,9 @@ impl Queue {
     }
 
     pub(super) fn refuse_inherited(&self) {
-        if !self.warned_of_fork.swap(true, Ordering::Relaxed) {
-            log::defer(|| {
+        self.fork_warning.defer(|| {
                 tracing::warn!(target: "gwhealth", "a recorder from before a fork records nothing; start one in the child");
             });
-        }
     }
 
     /// The writer calls this to wait for up to `timeout`, and then swap the empty `taken` for the queued events.

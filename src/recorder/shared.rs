@@ -13,7 +13,7 @@ use crate::store::StoreError;
 /// A host that sends its own heartbeats counts as hanging after this long without one.
 const HOST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct RecorderCore {
+pub(super) struct SharedRecorder {
     pub queue: Queue,
     pub open_calls: OpenCalls,
     pub path: PathBuf,
@@ -24,7 +24,7 @@ pub(super) struct RecorderCore {
     host_deadline: AtomicU64,
 }
 
-impl RecorderCore {
+impl SharedRecorder {
     pub(super) fn new(path: PathBuf, clock: Clock) -> Self {
         Self {
             queue: Queue::new(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::pace::{IDLE, Pace};
 use super::pending::Pending;
 use super::queue::Queue;
-use super::shared::RecorderCore;
+use super::shared::SharedRecorder;
 use crate::clock::{duration, is_due};
 use crate::event::Change;
 use crate::log;
@@ -17,7 +17,7 @@ const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
 /// How long a closing writer may prune, once everything is committed.
 const CLOSING_TIME: Duration = Duration::from_millis(200);
 
-pub(super) fn spawn(shared: Arc<RecorderCore>, sender: Sender, ships: bool) {
+pub(super) fn spawn(shared: Arc<SharedRecorder>, sender: Sender, ships: bool) {
     let owner = FinishOnDrop(shared.clone());
     let spawned = thread::Builder::new().name("gwhealth-writer".into()).spawn(move || {
         let owner = owner;
@@ -29,7 +29,7 @@ pub(super) fn spawn(shared: Arc<RecorderCore>, sender: Sender, ships: bool) {
 }
 
 /// Releases waiting callers however the thread ends.
-struct FinishOnDrop(Arc<RecorderCore>);
+struct FinishOnDrop(Arc<SharedRecorder>);
 
 impl Drop for FinishOnDrop {
     fn drop(&mut self) {
@@ -37,7 +37,7 @@ impl Drop for FinishOnDrop {
     }
 }
 
-fn run(shared: &RecorderCore, mut writer: Writer) {
+fn run(shared: &SharedRecorder, mut writer: Writer) {
     let (queue, mut was_waiting) = (&shared.queue, false);
     let is_heartbeat_due = |writer: &Writer| writer.heartbeat_is_due() && shared.is_host_running();
     let mut taken = Pending::default();

@@ -15,6 +15,15 @@ use crate::store::schema::counts::{
 
 type ReadRow = fn(&Row<'_>, &mut Tally) -> rusqlite::Result<(i64, i64)>;
 
+/// A series' count in a minute that only `_hours` still has.
+struct DroppedMinute {
+    minute: i64,
+    series: i64,
+    n: i64,
+    /// The whole hour's measures, which go with the series' first minute.
+    measures: Option<Box<Tally>>,
+}
+
 impl View<'_> {
     /// Visits each series' tally of each minute in a span of whole minutes, oldest minute first.
     /// Where only an hour's measures are left, they come with the series' first minute in that hour.
@@ -105,32 +114,35 @@ impl View<'_> {
         if minutes.is_empty() {
             return Ok(());
         }
-        // One hour's (minute, series, n), and for a series' first minute the place of its measures.
-        let (mut counts, mut measures) = (Vec::<(i64, i64, i64, Option<usize>)>::new(), Vec::<Tally>::new());
-        let mut flush = |counts: &mut Vec<(i64, i64, i64, Option<usize>)>, measures: &mut Vec<Tally>| {
-            counts.sort_by_key(|count| count.0);
-            for (minute, series, n, place) in counts.drain(..).filter(|count| minutes.contains(&count.0)) {
-                let tally = place.map(|place| std::mem::take(&mut measures[place])).unwrap_or_default();
-                visit(minute * MINUTE, series, &Tally { n, ..tally });
+        // An hour's rows come by series, and must be visited by minute.
+        let mut counts = Vec::<DroppedMinute>::new();
+        let mut flush = |counts: &mut Vec<DroppedMinute>| {
+            counts.sort_by_key(|count| count.minute);
+            for count in counts.drain(..).filter(|count| minutes.contains(&count.minute)) {
+                let measures = count.measures.map(|measures| *measures).unwrap_or_default();
+                visit(count.minute * MINUTE, count.series, &Tally { n: count.n, ..measures });
             }
-            measures.clear();
         };
         let hours = minutes.start / MINUTES_PER_HOUR..(minutes.end - 1) / MINUTES_PER_HOUR + 1;
         self.each_row(&hours_query(), &hours, |row| {
             let (start, series) = (row.get::<_, i64>(0)? * MINUTES_PER_HOUR, row.get(1)?);
-            if counts.first().is_some_and(|count| count.0 < start) {
-                flush(&mut counts, &mut measures);
+            if counts.first().is_some_and(|count| count.minute < start) {
+                flush(&mut counts);
             }
             let mut hour = HourTally::default();
             hour.add_row(row)?;
-            let mut place = Some(measures.len());
-            counts.extend(
-                hour.minutes.iter().map(|(minute, n)| (start + i64::from(minute), series, n, place.take())),
-            );
-            measures.push(hour.measures);
+            let mut measures = Some(Box::new(hour.measures));
+            for (minute, n) in hour.minutes.iter() {
+                counts.push(DroppedMinute {
+                    minute: start + i64::from(minute),
+                    series,
+                    n,
+                    measures: measures.take(),
+                });
+            }
             Ok(())
         })?;
-        flush(&mut counts, &mut measures);
+        flush(&mut counts);
         Ok(())
     }
 

@@ -130,9 +130,7 @@ impl Cursor<'_> {
                     packed,
                 };
                 let is_wanted = moment.seq < self.end_seq
-                    && self.listing.worker.is_none_or(|wanted| event.worker == Some(wanted))
-                    && self.listing.client.is_none_or(|wanted| event.client == Some(wanted))
-                    && self.listing.status.is_none_or(|wanted| diagnostic::status(packed) == Some(wanted));
+                    && self.listing.wants_details(event.worker, event.client, packed);
                 if is_wanted && !visit(event)? {
                     return Ok(());
                 }
@@ -203,9 +201,13 @@ impl Listing<'_> {
     pub(crate) fn wants(&self, key: &OwnedKey, event: &SingleEvent) -> bool {
         self.span.contains(&event.at)
             && (self.wants_key)(key)
-            && self.worker.is_none_or(|wanted| event.worker.as_deref() == Some(wanted))
-            && self.client.is_none_or(|wanted| event.client.as_deref() == Some(wanted))
-            && self.status.is_none_or(|wanted| diagnostic::status(event.values.diagnostic) == Some(wanted))
+            && self.wants_details(event.worker.as_deref(), event.client.as_deref(), event.values.diagnostic)
+    }
+
+    fn wants_details(&self, worker: Option<&str>, client: Option<&str>, packed: i64) -> bool {
+        self.worker.is_none_or(|wanted| worker == Some(wanted))
+            && self.client.is_none_or(|wanted| client == Some(wanted))
+            && self.status.is_none_or(|wanted| diagnostic::status(packed) == Some(wanted))
     }
 
     /// How many rows the listing would have at least if no details were gone. It is 0 if none are, or if that is unknown.

@@ -67,7 +67,7 @@ fn to_sql(value: &Value) -> SqlValue {
         Value::Bool(flag) => (*flag).into(),
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), SqlValue::Integer),
         Value::String(text) => text.clone().into(),
-        nested => nested.to_string().into(),
+        Value::Array(_) | Value::Object(_) => value.to_string().into(),
     }
 }
 

@@ -11,3 +11,10 @@ pub(crate) struct View<'a> {
     /// Whether this is a snapshot or a copy, to which no worker writes.
     pub is_copy: bool,
 }
+
+impl<'a> View<'a> {
+    /// The store as a writer sees it, which is never a copy.
+    pub(in crate::store) fn live(sql: &'a Connection, metadata: StoreMetadata) -> Self {
+        Self { sql, metadata, is_copy: false }
+    }
+}

@@ -12,7 +12,13 @@ use crate::store::Result;
 
 /// Both `_lives` and `_announcements` have these columns.
 pub(crate) const ROUTING_COLUMNS: &str = "model_id, provider, fallbacks, routes";
-type RoutingValues<'a> = (Option<&'a str>, Option<&'a str>, String, Option<i64>);
+/// The values for [`ROUTING_COLUMNS`].
+pub(crate) struct StoredRouting<'a> {
+    pub model_id: Option<&'a str>,
+    pub provider: Option<&'a str>,
+    pub fallbacks: String,
+    pub routes: Option<i64>,
+}
 const MAX_PARSED: usize = 32;
 
 thread_local! {
@@ -50,7 +56,7 @@ fn routes(sql: &Connection, id: i64) -> rusqlite::Result<Arc<Routes>> {
 }
 
 /// Stores the routes, and returns the values for [`ROUTING_COLUMNS`].
-pub(crate) fn save<'a>(sql: &Connection, routing: &'a Routing) -> Result<RoutingValues<'a>> {
+pub(crate) fn save<'a>(sql: &Connection, routing: &'a Routing) -> Result<StoredRouting<'a>> {
     let mut id = None;
     if !routing.routes.is_empty() {
         let json = serde_json::to_string(&*routing.routes).unwrap_or_default();
@@ -62,5 +68,6 @@ pub(crate) fn save<'a>(sql: &Connection, routing: &'a Routing) -> Result<Routing
     // A JSON null stands for fallbacks that are unknown.
     let listed = chain.filter(|chain| chain.lists_fallbacks()).map(ModelChain::fallbacks);
     let fallbacks = serde_json::Value::from(listed).to_string();
-    Ok((chain.map(ModelChain::model_id), chain.and_then(ModelChain::provider), fallbacks, id))
+    let (model_id, provider) = (chain.map(ModelChain::model_id), chain.and_then(ModelChain::provider));
+    Ok(StoredRouting { model_id, provider, fallbacks, routes: id })
 }

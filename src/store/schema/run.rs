@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, Params};
 use serde::Serialize;
 
-use super::routing::{self, ROUTING_COLUMNS};
+use super::routing::{self, ROUTING_COLUMNS, StoredRouting};
 use crate::clock::{Micros, SECOND, SKEW};
 use crate::event::{Routing, Tracks};
 use crate::store::Result;
@@ -91,7 +91,7 @@ impl WorkerRun {
              ON CONFLICT (id) DO UPDATE SET model_id = ?1, provider = ?2, fallbacks = ?3, routes = ?4, seen_us = ?10,
                                             stopped_us = ?11, announced_us = ?12, tracks = ?14, shed = ?15"
         ))?;
-        let (model_id, provider, fallbacks, routes) = routing::save(sql, &self.routing)?;
+        let StoredRouting { model_id, provider, fallbacks, routes } = routing::save(sql, &self.routing)?;
         let Self { id, name, host, pid, started, seen, stopped, announced, auth_mode, tracks, shed, .. } =
             self;
         save.execute((
@@ -104,7 +104,7 @@ impl WorkerRun {
     /// Adds its routing to the announcements, if it has one.
     pub(crate) fn announce(&self, sql: &Connection, seq: i64, is_start: bool) -> Result<()> {
         if !self.routing.is_empty() {
-            let (model_id, provider, fallbacks, routes) = routing::save(sql, &self.routing)?;
+            let StoredRouting { model_id, provider, fallbacks, routes } = routing::save(sql, &self.routing)?;
             let mut insert = sql.prepare_cached(&format!(
                 "INSERT INTO _announcements ({ROUTING_COLUMNS}, at_us, seq, life, worker, is_start)
                  VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?)"

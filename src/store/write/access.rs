@@ -67,7 +67,7 @@ impl WriteAccess {
     }
 
     pub(super) fn view<T>(&mut self, read: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
-        self.read(|sql| read(&View { sql, metadata: StoreMetadata::read(sql)?, is_copy: false }))
+        self.read(|sql| read(&View::live(sql, StoreMetadata::read(sql)?)))
     }
 
     pub(super) fn write(&mut self, mut work: impl FnMut(Write<'_>) -> Result<()>) -> Result<()> {

@@ -336,7 +336,7 @@ impl Batch {
                 }
             }
             _ if is_full => {}
-            _ => {
+            Change::Started { .. } | Change::Configured(_) | Change::Stopped => {
                 self.steps.extend(activity.sign(step.worker));
                 (activity.seen, activity.tracks) = (None, Tracks::NONE);
             }

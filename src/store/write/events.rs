@@ -29,7 +29,7 @@ impl EventWrite<'_> {
     pub(crate) fn write(mut self, metadata: &mut StoreMetadata) -> Result<()> {
         let Self { sql, batch, own_name, now, .. } = self;
         let first_seq = metadata.take_seq(batch.events);
-        let view = View { sql, metadata: metadata.clone(), is_copy: false };
+        let view = View::live(sql, metadata.clone());
         let placed = Placed::new(&view, batch, first_seq, own_name, now)?;
         if let Some(outbox) = Outbox::find(sql)? {
             outbox.add(&placed)?;

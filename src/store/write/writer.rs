@@ -125,7 +125,7 @@ impl Writer {
             .write(batch, heartbeat)?;
             EventWrite { sql, batch, guard, own_name: local_workers.own_name().map(|name| &**name), now }
                 .write(metadata)?;
-            let view = View { sql, metadata: metadata.clone(), is_copy: false };
+            let view = View::live(sql, metadata.clone());
             is_old = optional(sql, || judge::invalidate_for(&view, batch))?
                 .is_some_and(|earliest| earliest < now - HOUR);
             Ok(())
