@@ -7,6 +7,7 @@ import addon from "./gwhealth/addon.js";
  * @property {string} [name] As it may be stored. A job that runs only once has none.
  * @property {boolean} choosesModel
  * @property {boolean} awaitsTurn It is meant to run a turn, and none has been seen.
+ * @property {boolean} [isCounted] It was counted as unanswered before its turn showed.
  * @property {string} [session] The session that it was given, if it has none of its own.
  */
 
@@ -40,11 +41,16 @@ export class Jobs {
     });
   }
 
-  /** @param {string} id */
-  finish(id) {
+  /**
+   * Gives the job if it failed with no turn. It is then kept, since a turn whose start ran out of time ends later.
+   * @param {string} id
+   * @param {boolean} hasFailed
+   */
+  finish(id, hasFailed) {
     const job = this.#running.get(id);
+    if (hasFailed && job?.awaitsTurn) return Object.assign(job, { awaitsTurn: false, isCounted: true });
     this.#running.delete(id);
-    return job;
+    return undefined;
   }
 
   /**

@@ -78,6 +78,16 @@ export class Keys {
   }
 
   /**
+   * When a model can be called again, if all its keys are cooling down.
+   * @param {OpenClaw.Model} model
+   */
+  usableAt(model) {
+    const profiles = this.#list(model);
+    const cooldowns = profiles.length > 0 ? profiles.map(({ cooldown }) => cooldown) : [this.cooldown(model)];
+    return Math.min(...cooldowns.map((cooldown) => cooldown?.until ?? 0)) || undefined;
+  }
+
+  /**
    * Why a call was made with a less preferred profile, as with a paid key in place of a subscription.
    * @param {Call} call
    */

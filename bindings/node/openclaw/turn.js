@@ -269,9 +269,11 @@ export class Turn {
     const ended = { requestMs: this.request.waitedMs(at), timestamp: at / 1000 };
     this.outcome = { lost, answer: answer && { ...this.#decision(answer), ...ended } };
     if (this.outcome.answer) this.#host.recorder.recordRoutingDecision(this.outcome.answer);
-    if (!lost) return;
+    if (!lost || this.request.origin.job?.isCounted) return;
     const requestedModelId = this.request.meant(this.#first).modelId;
-    this.#host.recorder.recordUnanswered({ ...this.request.names, ...ended, requestedModelId, reason: lost });
+    const usableAt = lost === "unavailable" ? this.#usableAt() : undefined;
+    const cause = { reason: lost, retryAfterMs: usableAt && usableAt - at };
+    this.#host.recorder.recordUnanswered({ ...this.request.names, ...ended, ...cause, requestedModelId });
   }
 
   /**
@@ -328,7 +330,13 @@ export class Turn {
     // A conversation that is too long can be refused before its call.
     if (diagnose({ message }).reason === "invalid_request") return "invalid_request";
     if (latest?.outcome === "failed") return "unrecognized";
-    return !latest && this.#candidates.size > 0 ? "unavailable" : "gateway";
+    // OpenClaw does not always report a model that it passes over in its cooldown.
+    return !latest && (this.#candidates.size > 0 || this.#usableAt()) ? "unavailable" : "gateway";
+  }
+
+  #usableAt() {
+    const model = this.#first ?? this.request.sessionModel();
+    return model && this.#keys.usableAt(model);
   }
 
   /**

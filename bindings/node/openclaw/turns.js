@@ -118,10 +118,11 @@ export class Turns {
   onJobChanged(event) {
     const { action, jobId, status, agentId: agent, provider, model, durationMs } = event;
     if (action === "started") this.#jobs.start(event);
-    const job = action === "finished" ? this.#jobs.finish(jobId) : undefined;
-    // A job can fail before its turn. It is skipped, and names its model, when its local provider is unreachable.
+    if (action !== "finished") return;
+    // A job is skipped, and names its model, when its local provider is unreachable.
     const meant = modelOf(provider, model);
-    if (!job?.awaitsTurn || !(status === "error" || (status === "skipped" && meant))) return;
+    const job = this.#jobs.finish(jobId, status === "error" || (status === "skipped" && meant !== undefined));
+    if (!job) return;
     const models = this.#host.models();
     const requested = meant ?? models.primary(agent);
     this.#host.recorder.recordUnanswered({

@@ -220,6 +220,11 @@ for (const [name, steps, expected] of [
     ["unanswered v/short unavailable"],
   ],
   [
+    "also when OpenClaw does not say so",
+    [profiles({ cooldown: { cause: "auth", until: 2_000_000 } }), error()],
+    ["unanswered v/short unavailable"],
+  ],
+  [
     "a client that leaves before its turn starts has abandoned it",
     [
       (turns, { run, time }) => turns.onDiagnostic({ type: "message.received", sessionKey: run.sessionKey, ts: time }),
@@ -336,6 +341,11 @@ for (const [name, steps, expected] of [
       job("finished", NIGHTLY, { status: "error" }),
     ],
     Array(2).fill("unanswered v/short gateway on main/job/nightly"),
+  ],
+  [
+    "or when its turn ends after it",
+    [jobRun(NIGHTLY), job("finished", NIGHTLY, { status: "error" }), abort("timeout")],
+    ["unanswered v/short gateway on main/job/nightly"],
   ],
   [
     "a job that starts on a fallback did not choose it",

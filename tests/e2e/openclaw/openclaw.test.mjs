@@ -140,6 +140,8 @@ test("a heartbeat that keeps failing is an outage of a route of its own", async 
   for (let run = 0; run < 3; run++) await eventually(async () => assert.equal(await client.runJob(id), "error"));
   await warning("beat/heartbeat", "outage", /beat\/heartbeat.*authentication/);
   await assertStored("beat", {});
+  // Its later runs find the key in its cooldown, which is no fault of the gateway's.
+  assert.deepEqual(rows("SELECT reason FROM unanswered WHERE reason NOT IN ('authentication', 'unavailable')"), []);
 });
 
 test("the slow scenarios begin", async () => {
@@ -341,12 +343,13 @@ test("models that a vendor rewrites keep their configured names", async () => {
 test("a job's deadline makes its hanging call an error", async () => {
   // The deadline is to pass during the call, and an agent's first turn is slow to get there.
   const decisions = ["deadline/good-deadline|deadline/good-deadline|"];
-  assert.equal(await gateway.turn("deadline"), 200);
-  await assertStored("deadline", { decisions });
+  const id = await client.addJob("deadline", "report");
+  assert.equal(await client.runJob(id), "ok");
   await gateway.behave({ "good-deadline": "hang" });
-  await client.runJob(await client.addJob("deadline", "report", { timeoutSeconds: 20 }));
+  await client.call("cron.update", { id, patch: { payload: { kind: "agentTurn", timeoutSeconds: 30 } } });
+  assert.equal(await client.runJob(id), "error");
   const lost = ["deadline/good-deadline|transport"];
-  await assertStored("deadline/job/report", { errors: lost, unanswered: lost });
+  await assertStored("deadline/job/report", { decisions, errors: lost, unanswered: lost });
   assert.deepEqual(rows("SELECT error_code FROM errors WHERE route = 'deadline/job/report'"), ["timeout"]);
 });
 
