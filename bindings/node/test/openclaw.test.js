@@ -4,6 +4,8 @@
 
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
+const { Recorder } = require("gwhealth");
+const { store } = require("./support.js");
 
 const CONFIG = {
   agents: {
@@ -85,6 +87,7 @@ const job = (action, given, more) => (turns) =>
 const NIGHTLY = { name: "nightly", payload: { kind: "agentTurn", message: "Write the nightly news" } };
 const jobRun = (given) => [job("started", given), run("r", "agent:main:cron:0123456789:run:1")];
 
+/** Plays the steps, and gives a line for each event, unless a step sets another recorder. */
 async function recorded(steps, written = CONFIG, live = written) {
   const [{ Models }, { Turns }] = [await import("../openclaw/models.js"), await import("../openclaw/turns.js")];
   const models = new Models(written, live, (id) => model(REWRITES[id] ?? id));
@@ -402,6 +405,32 @@ for (const [name, steps, expected] of [
   ],
 ]) {
   test(name, async () => assert.deepEqual(await recorded(steps), expected));
+}
+
+for (const [code, night] of [
+  ["outage", [fails(FIRST, "overloaded"), error()]],
+  ["routing_drift", [fails(FIRST, "overloaded"), answers("a/two"), end]],
+]) {
+  test(`a job's third bad night raises ${code} by name, whatever the days' chats do`, async () => {
+    const HOUR = 3_600_000;
+    const { db, health } = store();
+    const chain = { modelId: "v/short", fallbacks: ["a/two"] };
+    const recorder = new Recorder({ db, ...chain, routes: { main: chain } });
+    const days = [0, 1, 2].map((day) => [
+      [job("started", NIGHTLY), run(`night-${day}`, "agent:main:cron:0123456789"), night, wait(8 * HOUR)],
+      Array.from({ length: 15 }, (_, chat) => [run(`chat-${day}-${chat}`), answers(FIRST), end, wait(HOUR)]),
+      wait(HOUR),
+    ]);
+    await recorded([set({ recorder, time: Date.now() - 72 * HOUR - 60_000 }), days]);
+    await recorder.flush();
+    const { warnings } = await health.deep();
+    await recorder.close();
+    assert.deepEqual(
+      warnings.filter(({ route }) => route).map(({ code, route }) => [code, route]),
+      [[code, "main/job/nightly"]],
+    );
+    assert.match(warnings[0].message, /main\/job\/nightly/);
+  });
 }
 
 test("a stock alias is no drift", async () => {
