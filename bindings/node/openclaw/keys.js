@@ -5,6 +5,15 @@
  * @import { Profile, Profiles } from "./profiles.js"
  */
 
+/**
+ * How long after a failure its limit resets. Other cooldowns end too, but a bad key or an empty balance stays.
+ * @param {import("./profiles.js").Cooldown | undefined} cooldown
+ * @param {number} at
+ */
+export function resetMs(cooldown, at) {
+  return cooldown?.cause === "rate_limit" && cooldown.until > at ? cooldown.until - at : undefined;
+}
+
 export class Keys {
   #profiles;
   #request;
@@ -78,13 +87,13 @@ export class Keys {
   }
 
   /**
-   * When a model can be called again, if all its keys are cooling down.
+   * The cooldown that ends first, if all of a model's keys have one.
    * @param {OpenClaw.Model} model
    */
-  usableAt(model) {
+  cooldownOfAll(model) {
     const profiles = this.#list(model);
-    const cooldowns = profiles.length > 0 ? profiles.map(({ cooldown }) => cooldown) : [this.cooldown(model)];
-    return Math.min(...cooldowns.map((cooldown) => cooldown?.until ?? 0)) || undefined;
+    if (profiles.length === 0) return this.cooldown(model);
+    return profiles.sort((left, right) => (left.cooldown?.until ?? 0) - (right.cooldown?.until ?? 0))[0].cooldown;
   }
 
   /**

@@ -6,7 +6,7 @@
 
 import { Call, GIVEN_UP_MS, reasonOf, usageOf } from "./call.js";
 import { diagnose } from "./gwhealth/index.js";
-import { Keys } from "./keys.js";
+import { Keys, resetMs } from "./keys.js";
 import { Request } from "./request.js";
 
 /**
@@ -271,8 +271,7 @@ export class Turn {
     if (this.outcome.answer) this.#host.recorder.recordRoutingDecision(this.outcome.answer);
     if (!lost || this.request.origin.job?.isCounted) return;
     const requestedModelId = this.request.meant(this.#first).modelId;
-    const usableAt = lost === "unavailable" ? this.#usableAt() : undefined;
-    const cause = { reason: lost, retryAfterMs: usableAt && usableAt - at };
+    const cause = { reason: lost, retryAfterMs: lost === "unavailable" ? resetMs(this.#cooldown(), at) : undefined };
     this.#host.recorder.recordUnanswered({ ...this.request.names, ...ended, ...cause, requestedModelId });
   }
 
@@ -331,12 +330,12 @@ export class Turn {
     if (diagnose({ message }).reason === "invalid_request") return "invalid_request";
     if (latest?.outcome === "failed") return "unrecognized";
     // OpenClaw does not always report a model that it passes over in its cooldown.
-    return !latest && (this.#candidates.size > 0 || this.#usableAt()) ? "unavailable" : "gateway";
+    return !latest && (this.#candidates.size > 0 || this.#cooldown()) ? "unavailable" : "gateway";
   }
 
-  #usableAt() {
+  #cooldown() {
     const model = this.#first ?? this.request.sessionModel();
-    return model && this.#keys.usableAt(model);
+    return model && this.#keys.cooldownOfAll(model);
   }
 
   /**
@@ -347,8 +346,8 @@ export class Turn {
     const { recorder } = this.#host;
     if (call.outcome === "answered") recorder.recordRoutingDecision({ ...this.#decision(call), final: false });
     if (call.outcome !== "failed") return;
-    const cooldownMs = (this.#keys.cooldown(call.model, call.deployment)?.until ?? 0) - (call.endedAt ?? 0);
-    const retryAfterMs = call.retryAfterMs ?? (cooldownMs > 0 ? cooldownMs : undefined);
+    const retryAfterMs =
+      call.retryAfterMs ?? resetMs(this.#keys.cooldown(call.model, call.deployment), call.endedAt ?? 0);
     recorder.recordGatewayError({ ...this.#event(call), ...call.evidence, retryAfterMs });
   }
 

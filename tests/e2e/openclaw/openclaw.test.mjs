@@ -138,7 +138,8 @@ test("a heartbeat that keeps failing is an outage of a route of its own", async 
     return jobs.find(({ agentId, payload }) => agentId === "beat" && payload.kind === "heartbeat") ?? assert.fail();
   });
   for (let run = 0; run < 3; run++) await eventually(async () => assert.equal(await client.runJob(id), "error"));
-  await warning("beat/heartbeat", "outage", /beat\/heartbeat.*authentication/);
+  await warning("beat/heartbeat", "outage", /Route beat\/heartbeat gets no answers/);
+  await warning("beat", "model_failing", /\(authentication\)\.$/);
   await assertStored("beat", {});
   // Its later runs find the key in its cooldown, which is no fault of the gateway's.
   assert.deepEqual(rows("SELECT reason FROM unanswered WHERE reason NOT IN ('authentication', 'unavailable')"), []);
@@ -276,8 +277,9 @@ test("a subscription's limit that sends turns to a paid key is a fallback, with 
   await eventually(() => assert.deepEqual(rows(paid), Array(3).fill("plan:paid|rate_limit|0.05")));
   const spent = "SELECT DISTINCT deployment, reason, retry_after_ms FROM errors WHERE route = 'plan'";
   assert.deepEqual(rows(spent), ["plan:max|rate_limit|10800000"]);
-  const { resetsAt } = await warning("plan", "routing_drift", /plan:paid.*\$0\.15/);
+  const { resetsAt } = await warning("plan", "routing_drift", /went to deployment plan:paid.*The limit resets at/);
   assert.ok(Date.parse(resetsAt) - Date.now() > 10_000_000);
+  await told(/route plan is falling back.*\n.*\(\$0\.\d+ so far\)/);
 });
 
 test("a CLI backend's failures and answers count", async () => {
@@ -396,7 +398,7 @@ test("one turn that fails after five timeouts is a warning that says so", async 
   const [decisions, lost] = [["late/good-late|late/good-late|"], "late/good-late|transport"];
   await assertStored("late", { decisions, errors: Array(5).fill(lost), unanswered: [lost] });
   assert.deepEqual(rows("SELECT request_ms >= 40000, client FROM unanswered WHERE route = 'late'"), ["1|webchat"]);
-  await warning("late", "requests_lost", /timeout/);
+  await warning("late", "model_failing", /5 calls .*\(timeout\)/);
 });
 
 test("five turns that each make six tool calls and then get a 429 are an outage", async () => {
