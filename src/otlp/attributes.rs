@@ -33,8 +33,9 @@ pub(super) enum Fact {
     AttemptNumber,
     /// The gateway answered from its own cache, and called no provider.
     CacheHit,
-    /// This sender names the provider of every call. A failure that names none is the gateway's own.
-    AlwaysNamesProvider,
+    /// This sender reports its own refusals like failed calls. Only a real call has `ReachedProvider`.
+    ReportsRefusals,
+    ReachedProvider,
     SampledShare,
 }
 
@@ -103,7 +104,10 @@ const KEYS: &[(Fact, &str)] = &[
     (Fact::ErrorMessage, "gen_ai.error"),                               // Bifrost
     (Fact::AttemptNumber, "span.metadata.attempt_index"),               // OpenRouter
     (Fact::CacheHit, "litellm.cache_hit"),
-    (Fact::AlwaysNamesProvider, "litellm.call_id"),
+    (Fact::ReportsRefusals, "litellm.call_id"),
+    (Fact::ReachedProvider, "server.address"),
+    (Fact::ReachedProvider, "error.llm_provider"),                      // LiteLLM
+    (Fact::ReachedProvider, "litellm.provider.error.llm_provider"),
     (Fact::SampledShare, "sampling.probability"),
 ];
 

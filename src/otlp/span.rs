@@ -179,14 +179,14 @@ impl WireSpan<'_> {
         if let Some(error_type) = error_type {
             evidence = evidence.error_type(error_type);
         }
-        let names_no_provider = attributes.has(Fact::AlwaysNamesProvider) && !attributes.has(Fact::Provider);
+        let is_refusal = attributes.has(Fact::ReportsRefusals) && !attributes.has(Fact::ReachedProvider);
         let blame = match role {
             _ if status == Some(499) || error_type.is_some_and(|name| CANCELLED.contains(&name)) => {
                 Blame::Caller
             }
             Role::Agent => Blame::Agent,
             Role::Request => Blame::Gateway,
-            Role::Call if names_no_provider => Blame::Gateway,
+            Role::Call if is_refusal => Blame::Gateway,
             Role::Call | Role::FailedHttp | Role::Tool | Role::Other => Blame::Provider,
         };
         Failure { blame, diagnostic: evidence.diagnose() }

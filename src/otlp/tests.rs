@@ -183,6 +183,16 @@ fn a_caller_that_gives_up_blames_no_model() {
 }
 
 #[test]
+fn a_gateways_own_refusal_is_no_call_and_a_strangers_wrong_key_is_nothing() {
+    let refusal = |status| with(call(1, 0, (0, 1), "a", status), "litellm.call_id", "1");
+    assert_eq!(events(&[refusal(401)]), NONE);
+    assert_eq!(events(&[refusal(403)]), ["unanswered a refused 1s"]);
+    assert_eq!(events(&[refusal(429)]), ["unanswered a unavailable 1s"]);
+    assert_eq!(events(&[refusal(500)]), ["unanswered a gateway 1s"]);
+    assert_eq!(events(&[with(refusal(401), "server.address", "x")])[0], "error a a authentication");
+}
+
+#[test]
 fn parents_in_a_circle_end() {
     let mut joined = Joined::new();
     joined.post(&[call(1, 2, (0, 1), "a", 200), call(2, 1, (0, 1), "a", 500), call(3, 3, (0, 1), "b", 200)]);
