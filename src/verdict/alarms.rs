@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::code::WarningCode as Code;
 use super::defaults::Defaults;
 use super::detector::{Detector, Trouble};
-use super::subjects::{Deployment, Model, Owner, Subject, Subjects, name_of, route_name};
+use super::subjects::{ANY_ROUTE, Deployment, Model, Owner, Subject, Subjects, name_of, route_name};
 use super::thresholds::{LASTING, MOST_CALLS, SHORTEST_STREAK};
 use super::usual::Measure;
 use super::why::is_of_the_gateway;
@@ -73,6 +73,18 @@ impl Subjects {
                 }
             }
         }
+        // The gateway's own failure is told for all routes together only while no single route shows it as well.
+        let is_own = |alarm: &Alarm| {
+            alarm.weight == Weight::Warning
+                && alarm.code <= Code::RequestsLost
+                && matches!(alarm.subject, Subject::Route(route) if is_of_the_gateway(&self.routes[route].why_lost.word))
+        };
+        let is_pooled = |alarm: &Alarm| alarm.subject == Subject::Route(ANY_ROUTE);
+        let gravest =
+            alarms.iter().filter(|alarm| is_own(alarm) && !is_pooled(alarm)).map(|alarm| alarm.code).min();
+        alarms.retain(|alarm| {
+            !(is_pooled(alarm) && is_own(alarm) && gravest.is_some_and(|code| code <= alarm.code))
+        });
         alarms.retain(|alarm| self.is_wired || alarm.code == Code::CallsStuck);
         alarms
     }
@@ -160,9 +172,7 @@ impl Subjects {
             Alarm { weight, ..Alarm::new(code, subject, trouble) }
         };
         let most = model.calls.most.trouble();
-        if let Some(trouble) =
-            most.filter(|_| model.calls.most.streak.as_ref().is_some_and(|streak| streak.is_certain))
-        {
+        if let Some(trouble) = most.filter(|_| model.is_down()) {
             return alarms.push(Alarm::new(Code::ModelFailing, whole, trouble));
         }
         let siblings = Siblings::of(model);

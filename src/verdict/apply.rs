@@ -7,7 +7,7 @@ use super::thresholds::{
 };
 use super::traffic::{Action, Effect, MAX_ROUTES, Series, SilentCalls, Step, Traffic};
 use super::usual::{Measure, Sample, milliseconds};
-use super::why::{PINNED_REASON, Why, is_refusal};
+use super::why::{PINNED_REASON, Why, is_of_the_gateway, is_refusal};
 use crate::clock::Micros;
 use crate::event::Kind;
 use crate::event::name::OTHER;
@@ -17,10 +17,9 @@ pub(super) struct Second<'a> {
     subjects: &'a mut Subjects,
     /// Those whose findings may have changed.
     touched: &'a mut Vec<Subject>,
-    /// All errors of this second, those of failing workers, and those applied so far.
+    /// The errors of this second that a worker may explain, and those of failing workers.
     errors: i64,
     excused: i64,
-    applied: i64,
 }
 
 impl<'a> Second<'a> {
@@ -30,7 +29,18 @@ impl<'a> Second<'a> {
         subjects: &'a mut Subjects,
         touched: &'a mut Vec<Subject>,
     ) {
-        let mut second = Self { subjects, touched, errors: 0, excused: 0, applied: 0 };
+        let mut second = Self { subjects, touched, errors: 0, excused: 0 };
+        for step in
+            steps.iter().filter(|_| matches!(second.subjects.unsettled.first(), Some(Subject::Worker(_))))
+        {
+            // A model that answers no worker at all has errors of its own, whichever worker fails.
+            if let Action::Events { series, n } = step.action
+                && let Series { effect: Effect::Error, called: Some((model, _)), .. } = traffic.series[series]
+                && second.subjects.models[model].is_down()
+            {
+                second.errors -= n;
+            }
+        }
         for &Step { at, action } in steps {
             match action {
                 Action::WorkerFailed { worker, requests, errors } => {
@@ -83,6 +93,17 @@ impl<'a> Second<'a> {
                 explain(&mut route.why_lost, &route.lost, series, n);
                 route.lost.settle_tries(|_| 0);
                 route.lost.add_bad(&LOST, at, n);
+                // The gateway's own failure may be spread over routes too quiet to show it.
+                if is_of_the_gateway(series.word)
+                    && route.lost.trouble().is_none()
+                    && series.route != ANY_ROUTE
+                {
+                    let any = &mut self.subjects.routes[ANY_ROUTE];
+                    explain(&mut any.why_lost, &any.lost, series, n);
+                    any.lost.add_bad(&LOST, at, n);
+                    self.subjects.unsettled.insert(Subject::Route(ANY_ROUTE));
+                    self.touched.push(Subject::Route(ANY_ROUTE));
+                }
             }
             Effect::FallenBack | Effect::Redirected | Effect::Answered => self.answered(series, at, n),
         }
@@ -104,7 +125,7 @@ impl<'a> Second<'a> {
 
     fn calls_failed(&mut self, series: &Series<'_>, at: Micros, all: i64) {
         let Some((model, deployment)) = series.called else { return };
-        let n = all - self.excuse(model, all);
+        let n = if self.subjects.models[model].is_down() { all } else { all - self.excuse(all) };
         for subject in [Subject::Model(model), Subject::Deployment { model, deployment }] {
             let Some(Calls { most, some, why, last_error }) =
                 self.subjects.calls_mut(subject).filter(|_| n > 0)
@@ -127,22 +148,18 @@ impl<'a> Second<'a> {
             }
             self.touched.push(subject);
         }
-        let Model { calls, outage_until, stuck, .. } = &mut self.subjects.models[model];
-        if calls.most.streak.as_ref().is_some_and(|streak| streak.is_certain) {
-            *outage_until = at;
+        let model = &mut self.subjects.models[model];
+        if model.is_down() {
+            model.outage_until = at;
         }
-        stuck.retry(at);
+        model.stuck.retry(at);
     }
 
     /// How many of these errors are those of failing workers, and so count against no model.
-    fn excuse(&mut self, model: usize, n: i64) -> i64 {
-        let up_to = |applied: i64| (self.excused * applied / self.errors.max(1)).min(self.excused);
-        let excused = up_to(self.applied + n) - up_to(self.applied);
-        self.applied += n;
-        // A model that no other worker gets answers from may well be the cause.
-        let has_answers =
-            self.subjects.models[model].calls.most.streak.as_ref().is_none_or(|streak| !streak.is_certain);
-        if has_answers { excused } else { 0 }
+    fn excuse(&self, n: i64) -> i64 {
+        // Nothing says which errors were theirs, so each series is let off its share, rounded up.
+        let errors = self.errors.max(1);
+        ((n * self.excused + errors - 1) / errors).min(n)
     }
 
     fn answered(&mut self, series: &Series<'_>, at: Micros, n: i64) {
@@ -153,7 +170,7 @@ impl<'a> Second<'a> {
                 some.add_good(&SOME_CALLS, at, n, 0);
                 self.touched.push(subject);
             }
-            self.subjects.models[model].stuck.answer(at);
+            self.subjects.models[model].stuck.answer(at, series.key.deployment);
         }
         if series.key.is_step {
             return;
@@ -221,7 +238,7 @@ impl<'a> Second<'a> {
 }
 
 fn explain(why: &mut Why, detector: &Detector, series: &Series<'_>, n: i64) {
-    if detector.earliest().is_none() && why.resets_at.is_none_or(|reset| reset < series.first) {
+    if detector.earliest().is_none() {
         why.restart();
     }
     why.add(series.word, n, series.tally.retry_at);

@@ -88,7 +88,7 @@ impl Detector {
     pub(super) fn add_good(&mut self, rule: &Rule, at: Micros, n: i64, longest: Micros) {
         self.last_good = at;
         self.share.add_good(rule, at, n);
-        if self.streak.as_mut().is_some_and(|streak| !streak.add_good(at, n, longest)) {
+        if self.streak.as_mut().is_some_and(|streak| !streak.add_good(at, n, longest, &self.recent)) {
             self.end_streak();
         }
         self.recent.add(at, 0, n);
@@ -154,8 +154,7 @@ impl Detector {
     pub(super) fn expire(&mut self, at: Micros, idle: Option<Micros>) -> Option<Micros> {
         let Trouble { stretch, .. } = self.trouble().filter(|trouble| !trouble.is_unobserved)?;
         // What is called seldom gets longer, or it would be unobserved between any two calls.
-        let usual_gap = stretch.length() / (stretch.bad + stretch.good - 1).max(1);
-        let end = self.recent.last + idle?.max(TIMES_LONGER * usual_gap).min(FORGOTTEN);
+        let end = self.recent.last + idle?.max(TIMES_LONGER * stretch.usual_gap()).min(FORGOTTEN);
         self.is_unobserved = end <= at;
         (end > at).then_some(end)
     }

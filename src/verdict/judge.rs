@@ -113,8 +113,7 @@ impl Judge {
         self.subjects.review(defaults, &mut review);
         let alarms = self.subjects.alarms(review.at, defaults);
         self.open.update(&review, &alarms, &mut self.subjects, settled);
-        (self.reviewed, self.deadline) =
-            (review.at, review.deadline.map(|deadline| deadline.max(review.at + 1)));
+        (self.reviewed, self.deadline) = (review.at, review.deadline);
     }
 
     pub(crate) fn findings(&self, now: Micros, defaults: &Defaults) -> Findings {

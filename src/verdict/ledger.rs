@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::incident::{Cause, IncidentCounts, add_counts, commonest};
+use super::why::is_of_the_gateway;
 use crate::clock::{MINUTE, Micros};
 
 /// Past this many minutes the oldest are merged, which loses no count.
@@ -141,6 +142,12 @@ impl Ledger {
             .iter()
             .filter(|(minute, _)| lies_in(*minute, start, end))
             .for_each(|(_, harm)| sum.merge(harm));
+    }
+
+    pub(super) fn has_gateway_failures(&self, start: Micros, end: Micros) -> bool {
+        let mut minutes = self.0.iter().filter(|(minute, _)| lies_in(*minute, start, end));
+        minutes
+            .any(|(_, harm)| harm.counts.unanswered_by_reason.keys().any(|reason| is_of_the_gateway(reason)))
     }
 
     pub(super) fn remove(&mut self, start: Micros, end: Micros) {

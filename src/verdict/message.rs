@@ -13,6 +13,7 @@ use super::usual::{Measure, Usual, milliseconds};
 use super::warning::Warning;
 use super::why::{PINNED_REASON, Why, is_of_the_gateway, is_telling, is_vague};
 use crate::clock::{HOUR, MINUTE, Micros, utc};
+use crate::event::UNAVAILABLE;
 use crate::text::words::{counted, latency, length, percent};
 
 /// A time, as short as it can be without doubt.
@@ -54,7 +55,7 @@ fn explanation(word: &str) -> &'static str {
         "gateway" => " The gateway itself failed them, and no model is to blame.",
         "abandoned" => " Their clients gave up waiting, and no call to a provider is to blame.",
         "unknown_route" => " The route was removed, but clients still ask for it.",
-        "unavailable" => " No deployment was available, so no call was made.",
+        UNAVAILABLE => " No deployment was available, so no call was made.",
         "budget" => " The budget of every deployment is spent, so no call was made.",
         PINNED_REASON => " Their conversations are pinned there, and stay so until /new is sent in each.",
         _ => "",
@@ -142,7 +143,8 @@ fn of_route(alarm: &Alarm, index: usize, subjects: &Subjects, mut warning: Warni
         let noun = if subjects.peers.are_hosts { "host" } else { "worker" };
         message += &format!(" The cause is {noun} {}.", name_of(&subjects.peers.workers, worker));
     }
-    let resets_at = why.resets_at.max(route.why_errors.resets_at.filter(|_| blames_model)).map(utc);
+    let is_same_limit = [&*route.why_errors.word, UNAVAILABLE].contains(&word);
+    let resets_at = why.resets_at.max(route.why_errors.resets_at.filter(|_| is_same_limit)).map(utc);
     Warning { message, resets_at, ..warning }.model(model).route(name)
 }
 
@@ -182,8 +184,7 @@ fn of_model(
         }
         (Code::CallsStuck, _) => {
             let calls = model.stuck.calls();
-            let deployments: BTreeSet<_> = calls.clone().map(|calls| calls.deployment.as_deref()).collect();
-            deployment = only(&deployments);
+            deployment = model.stuck.deployment();
             let since = time(stretch.since, now);
             match calls.clone().map(|calls| micros(calls.longest_ms)).max() {
                 Some(longest) => {
@@ -191,7 +192,10 @@ fn of_model(
                     let calls = counted(calls.map(|calls| i64::from(calls.calls)).sum(), "silent call");
                     format!("{who} has {calls}, the oldest for {}, since {since}.", length(longest))
                 }
-                None => format!("{who} had silent calls from {since} on, and has not answered since."),
+                None => {
+                    let place = deployment.map(|name| format!(" on {name}")).unwrap_or_default();
+                    format!("{who} had silent calls{place} from {since} on, and no answer there since.")
+                }
             }
         }
         (code, None) => {

@@ -11,7 +11,7 @@ use super::ledger::{Harm, Place};
 use super::review::Review;
 use super::stretch::Stretch;
 use super::subjects::{Owner, Subject, Subjects, name_of, route_name};
-use super::thresholds::{FORGOTTEN, MOMENTARY};
+use super::thresholds::{FORGOTTEN, LASTING, MOMENTARY};
 use crate::clock::{MINUTE, Micros};
 
 /// An incident that is open, or that is unobserved and may be seen again.
@@ -83,6 +83,7 @@ impl OpenIncidents {
             }
         }
         let quiet: Vec<_> = self.open.keys().filter(|owner| !warned.contains(*owner)).cloned().collect();
+        let mut over = BTreeSet::new();
         for owner in quiet {
             let Some(open) = self.open.get_mut(&owner) else { continue };
             let closed_at = *open.incident.closed_at.get_or_insert(at);
@@ -94,7 +95,15 @@ impl OpenIncidents {
                 || at - closed_at >= FORGOTTEN
             {
                 self.settle(at, &owner, subjects, settled);
+                over.insert(owner);
             }
+        }
+        if !over.is_empty() {
+            reassign(subjects, &over, None);
+            self.closed_at.retain(|_, closed| *closed > at - FORGOTTEN);
+        }
+        if let Some(open) = self.open.get_mut(&Owner::Gateway).filter(|_| warned.contains(&Owner::Gateway)) {
+            open.take_in_routes(subjects);
         }
     }
 
@@ -123,7 +132,7 @@ impl OpenIncidents {
             });
             own.harm.merge(&harm);
             own.routes.extend(routes);
-            reassign(subjects, &owner, Some(&Owner::Gateway));
+            reassign(subjects, &[owner].into(), Some(&Owner::Gateway));
         }
     }
 
@@ -135,16 +144,24 @@ impl OpenIncidents {
         subjects: &mut Subjects,
         settled: &mut Vec<Incident>,
     ) -> Owner {
-        let Alarm { subject, trouble, .. } = *alarm;
+        let Alarm { subject, mut trouble, .. } = *alarm;
         let owner = match subject {
             Subject::Worker(_) => Owner::Gateway,
             Subject::Route(index) => {
-                let route = &subjects.routes[index];
-                route
-                    .incident
-                    .clone()
-                    .filter(|_| route.was_warned_of)
-                    .unwrap_or_else(|| subjects.owner_of(index, alarm.code))
+                let (route, owner) = (&subjects.routes[index], subjects.owner_of(index, alarm.code));
+                let kept = route.incident.clone().filter(|_| route.was_warned_of);
+                // A model that goes down is a fault of its own, also while a worker fails.
+                let down = subjects
+                    .models
+                    .get(&route.model)
+                    .and_then(|model| model.calls.most.outage().filter(|_| model.is_down()));
+                match down.filter(|_| kept == Some(Owner::Gateway) && owner != Owner::Gateway) {
+                    Some(outage) => {
+                        subjects.routes[index].moved_at = outage.since;
+                        owner
+                    }
+                    None => kept.unwrap_or(owner),
+                }
             }
             Subject::Model(index) | Subject::Deployment { model: index, .. } => {
                 let model = &subjects.models[index];
@@ -152,10 +169,20 @@ impl OpenIncidents {
                 model.incident.clone().unwrap_or_else(|| Owner::Model(first_choice.into()))
             }
         };
+        let not_before = match subject {
+            Subject::Route(index) => subjects.routes[index].moved_at,
+            // A fallback is called seldom, so the first error of its streak may be a stray one from hours before.
+            _ if alarm.model().is_some_and(|model| subjects.models[model].first_choice(at).is_some()) => {
+                self.open.get(&owner).map_or(at, |open| open.opened) - LASTING
+            }
+            _ => 0,
+        };
+        trouble.seen_since = trouble.seen_since.max(not_before);
         // Only the same fault opens an unobserved incident again.
         let known = self.open.get(&owner).map(|open| &open.incident);
         if known.is_some_and(|known| known.state != State::Open && trouble.stretch.since > known.end) {
             self.settle(at, &owner, subjects, settled);
+            reassign(subjects, &[owner.clone()].into(), None);
         }
         let earliest = self.closed_at.get(&owner).copied().unwrap_or(0);
         let start = trouble.seen_since.max(earliest);
@@ -186,10 +213,8 @@ impl OpenIncidents {
         if open.is_certain {
             open.take_counts(owner, subjects);
             settled.push(Incident { settled_at: Some(at), ..self.incident(owner, &open, subjects) });
-            self.closed_at.retain(|_, closed| *closed > at - FORGOTTEN);
             self.closed_at.insert(owner.clone(), open.incident.closed_at.unwrap_or(at));
         }
-        reassign(subjects, owner, None);
     }
 
     /// Moves the counts that surely belong to an incident out of the ledgers.
@@ -283,6 +308,20 @@ impl OpenIncident {
         }
     }
 
+    /// Takes in every route that has lost a request to the gateway itself, however quiet it is.
+    fn take_in_routes(&mut self, Subjects { unsettled, routes, .. }: &mut Subjects) {
+        for &subject in &*unsettled {
+            let Subject::Route(index) = subject else { continue };
+            let Some((key, route)) = routes.get_index_mut(index) else { continue };
+            if route.incident.is_none()
+                && route.ledger.has_gateway_failures(self.counted_from, self.incident.end)
+            {
+                route.incident = Some(Owner::Gateway);
+                self.routes.insert(key.clone());
+            }
+        }
+    }
+
     /// Notes a warning's code, and what it blames.
     fn name(&mut self, alarm: &Alarm, subjects: &Subjects) {
         self.incident.raise(alarm.code);
@@ -329,14 +368,14 @@ impl OpenIncident {
     }
 }
 
-/// Moves the subjects of one incident to another, or to none.
-fn reassign(subjects: &mut Subjects, from: &Owner, to: Option<&Owner>) {
+/// Moves the routes of some incidents to another or to none, and lets go of all else in them.
+fn reassign(subjects: &mut Subjects, from: &BTreeSet<Owner>, to: Option<&Owner>) {
     for subject in subjects.unsettled.clone() {
-        if subjects.incident(subject) == Some(from) {
-            // A model that was excused belongs to no incident.
-            *subjects.incident_mut(subject) = to.filter(|_| matches!(subject, Subject::Route(_))).cloned();
-            if let (Subject::Route(route), None) = (subject, to) {
-                subjects.routes[route].was_warned_of = false;
+        if subjects.incident(subject).is_some_and(|owner| from.contains(owner)) {
+            *subjects.incident_mut(subject) = None;
+            if let Subject::Route(route) = subject {
+                subjects.routes[route].was_warned_of &= to.is_some();
+                subjects.routes[route].incident = to.cloned();
             }
         }
     }

@@ -6,7 +6,7 @@ use super::stretch::Stretch;
 use super::subjects::{ANY_ROUTE, Calls, Model, Route, Subject, Subjects, route_name};
 use super::thresholds::{HISTORY, IDLE, IDLE_WHEN_UNUSED, LASTING, RELAPSE};
 use super::why::is_of_the_gateway;
-use crate::clock::Micros;
+use crate::clock::{Micros, SECOND};
 
 /// What weighing some subjects at one moment has found.
 #[derive(Default)]
@@ -20,7 +20,9 @@ pub(super) struct Review {
 }
 
 impl Review {
+    /// Wakes on a whole second, so that many faults which end together share one review.
     fn wake_at(&mut self, time: Option<Micros>) {
+        let time = time.map(|time| (time.max(self.at + 1) + SECOND - 1) / SECOND * SECOND);
         self.deadline = self.deadline.into_iter().chain(time).min();
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::recent::Recent;
 use super::stretch::Stretch;
 use super::thresholds::{
-    ANSWERS_AGAIN, DEPLOYMENT_STREAK_SHARE, HICCUP, LASTING, MAX_TRIES, Rule, STREAK_SHARE, StreakOf,
+    ANSWERS_AGAIN, CALM, DEPLOYMENT_STREAK_SHARE, HICCUP, LASTING, MAX_TRIES, Rule, STREAK_SHARE, StreakOf,
     TIMES_LONGER, TRIES,
 };
 use crate::clock::Micros;
@@ -26,6 +26,8 @@ pub(super) struct Streak {
     pub is_certain: bool,
     /// The answers since it became certain, in parts of [`FAILURES_AN_ANSWER`].
     credit: i64,
+    /// The answers that may have begun before it did.
+    late_answers: i64,
     is_of_deployment: bool,
 }
 
@@ -44,10 +46,16 @@ impl Streak {
     }
 
     /// Takes answers of which one took up to `longest`. Says whether the streak goes on.
-    pub(super) fn add_good(&mut self, at: Micros, n: i64, longest: Micros) -> bool {
-        // A stream that began before the first failure says nothing of the time since.
-        if at - self.stretch.since < longest && 2 * (self.stretch.good + n) <= self.failed_requests() {
-            self.stretch.good += n;
+    pub(super) fn add_good(&mut self, at: Micros, n: i64, longest: Micros, recent: &Recent) -> bool {
+        // A stream that began before the first failure says nothing of the time since, as long as the failures go on.
+        let keeps_pace = 2 * (self.failed_requests() + 1)
+            >= recent.expected(at - self.stretch.since).max(self.late_answers + n);
+        let is_sudden = keeps_pace && recent.share() < 2.0 * STREAK_SHARE;
+        let goes_on = at - self.stretch.end <= HICCUP && (self.is_certain || is_sudden);
+        if at - self.stretch.since < longest
+            && (goes_on || 2 * (self.late_answers + n) <= self.failed_requests())
+        {
+            self.late_answers += n;
             return true;
         }
         self.stretch.add_good(at, n);
@@ -63,7 +71,12 @@ impl Streak {
         // A deployment that is tried far less than usual is in a cooldown, so the gateway has found it failing too.
         let may_be_flaky =
             self.is_of_deployment && recent.expected(self.stretch.length()) <= TIMES_LONGER * requests;
-        requests >= recent.unlikely_streak(if may_be_flaky { DEPLOYMENT_STREAK_SHARE } else { STREAK_SHARE })
+        // Among many late answers, only failures at the pace of the usual traffic show that nothing new is answered.
+        let is_most = 2 * self.late_answers <= requests
+            || 5 * requests >= 4 * recent.expected(self.stretch.length().max(HICCUP));
+        is_most
+            && requests
+                >= recent.unlikely_streak(if may_be_flaky { DEPLOYMENT_STREAK_SHARE } else { STREAK_SHARE })
             && (self.stretch.length() >= HICCUP || requests >= recent.expected(HICCUP))
     }
 
@@ -79,6 +92,7 @@ impl Streak {
 
     /// When it is over if nothing more happens. One answer is enough once the failures have ceased.
     pub(super) fn ends_at(&self) -> Option<Micros> {
-        self.stretch.answered.map(|_| self.stretch.end + LASTING)
+        let calm = (TIMES_LONGER * self.stretch.usual_gap()).clamp(LASTING, CALM[1]);
+        self.stretch.answered.map(|_| self.stretch.end + calm)
     }
 }

@@ -36,6 +36,11 @@ impl Stretch {
         self.end - self.since
     }
 
+    /// The average time from one of its events to the next.
+    pub(super) fn usual_gap(&self) -> Micros {
+        self.length() / (self.bad + self.good - 1).max(1)
+    }
+
     pub(super) fn events(&self) -> i64 {
         self.bad + self.good + self.good_after
     }

@@ -15,6 +15,8 @@ pub(super) struct Stuck {
     /// For each worker, the time of its last heartbeat and the stuck calls that this listed.
     workers: BTreeMap<String, (Micros, Vec<Waiting>)>,
     fault: Option<Box<Stretch>>,
+    /// The one deployment that had all the stuck calls. Only its answer then ends the fault.
+    deployment: Option<String>,
     /// When a call last failed or fell silent, which shows that the gateway tries again.
     retried: Micros,
     is_observed: bool,
@@ -32,6 +34,10 @@ impl Stuck {
             }
             return drop(self.workers.remove(worker));
         };
+        if self.fault.is_none() {
+            self.deployment.clone_from(&stuck[0].deployment);
+        }
+        self.deployment.take_if(|only| stuck.iter().any(|calls| calls.deployment.as_ref() != Some(only)));
         self.fault.get_or_insert(Box::new(Stretch::at(at - longest))).add_bad(at, 0);
         self.workers.insert(worker.into(), (at, stuck));
     }
@@ -40,8 +46,10 @@ impl Stuck {
         self.retried = at;
     }
 
-    pub(super) fn answer(&mut self, at: Micros) {
-        self.fault.iter_mut().for_each(|fault| fault.add_good(at, 1));
+    pub(super) fn answer(&mut self, at: Micros, deployment: Option<&str>) {
+        if self.deployment.as_deref().zip(deployment).is_none_or(|(stuck, answered)| stuck == answered) {
+            self.fault.iter_mut().for_each(|fault| fault.add_good(at, 1));
+        }
     }
 
     /// Ends the fault once no call is stuck and the model has answered. Says whether there is news, and what ended.
@@ -63,6 +71,10 @@ impl Stuck {
     pub(super) fn trouble(&self) -> Option<Trouble> {
         let (stretch, is_unobserved) = (*self.fault.as_deref()?, !self.is_observed);
         Some(Trouble { stretch, is_total: false, is_certain: true, is_unobserved, seen_since: stretch.since })
+    }
+
+    pub(super) fn deployment(&self) -> Option<&str> {
+        self.deployment.as_deref()
     }
 
     pub(super) fn calls(&self) -> impl Iterator<Item = &Waiting> + Clone {

@@ -86,6 +86,8 @@ pub(super) struct Route {
     pub incident: Option<Owner>,
     /// Whether a warning of its own put it in the incident, rather than one of its model.
     pub was_warned_of: bool,
+    /// When a fault of its model took it out of a failing worker's incident.
+    pub moved_at: Micros,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,6 +172,11 @@ impl Route {
 }
 
 impl Model {
+    /// Whether it surely answers nothing at all.
+    pub(super) fn is_down(&self) -> bool {
+        self.calls.most.streak.as_ref().is_some_and(|streak| streak.is_certain)
+    }
+
     /// The first bad event that may still become part of an incident.
     pub(super) fn earliest(&self) -> Option<Micros> {
         let deployments = self.deployments.values().flat_map(|deployment| {
@@ -247,11 +254,13 @@ impl Subjects {
                 needed_from.entry(route).and_modify(|from| *from = earliest.min(*from)).or_insert(earliest);
             }
         }
+        let pooled = self.routes[ANY_ROUTE].lost.earliest();
         for &subject in &self.unsettled {
             let Subject::Route(index) = subject else { continue };
             let route = &mut self.routes[index];
             if route.incident.is_none() {
-                let from = route.earliest().into_iter().chain(needed_from.get(&index).copied()).min();
+                let from =
+                    route.earliest().into_iter().chain(needed_from.get(&index).copied()).chain(pooled).min();
                 route.ledger.keep_from(from.unwrap_or(Micros::MAX));
             }
         }

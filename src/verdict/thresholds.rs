@@ -26,7 +26,7 @@ const fn rule(tolerated: f32, suspected: [f32; 3], streak: StreakOf) -> Rule {
 }
 
 /// Healthy providers lose a few requests in a thousand.
-pub(super) const LOST: Rule = rule(0.01, [0.025, 0.08, 0.4], StreakOf::Requests);
+pub(super) const LOST: Rule = rule(0.01, [0.02, 0.07, 0.4], StreakOf::Requests);
 /// A fallback still answers the client, so more of them are tolerated.
 pub(super) const FALLEN_BACK: Rule = rule(0.05, [0.1, 0.25, 0.7], StreakOf::Requests);
 /// A conversation that is pinned to a fallback stays there until a person acts, so hardly any are tolerated.
@@ -41,7 +41,7 @@ pub(super) const MOST_DEPLOYMENT_CALLS: Rule = Rule { streak: StreakOf::Deployme
 /// The same holds for a worker or a host.
 pub(super) const MOST_REQUESTS: Rule = Rule { streak: StreakOf::Requests, ..MOST_CALLS };
 /// Slow answers and missed caches come in bursts even on a good day.
-pub(super) const UNUSUAL: Rule = rule(0.3, [0.6, 0.8, 0.95], StreakOf::Nothing);
+pub(super) const UNUSUAL: Rule = rule(0.3, [0.5, 0.75, 0.95], StreakOf::Nothing);
 
 /// The log of the odds that raise a fault. At the tolerated share, chance reaches it in one run of 20,000.
 pub(super) const RAISES: f32 = 10.0;
@@ -102,5 +102,7 @@ pub(super) const TIMES_LONGER: Micros = 3;
 pub(super) const CRASH_LOOP: usize = 3;
 /// Workers that start or die within this time do so together.
 pub(super) const TOGETHER: Micros = 30 * SECOND;
-/// Old and new workers may run side by side for this long.
+/// An old worker may go on finishing its streams for this long after its replacement has started.
+pub(super) const DRAIN: Micros = 15 * MINUTE;
+/// Workers with an old and a new config may run side by side for this long.
 pub(crate) const ROLLOUT: Micros = 5 * MINUTE;

@@ -149,7 +149,7 @@ impl Usual {
                 (times.iter().filter(|&(bucket, _)| bucket > limit).map(|(_, n)| n).sum(), times.total())
             }
             Sample::Cache { hits, misses } => {
-                (if self.usual.mean < UNUSUAL.tolerated / 2.0 { misses } else { 0 }, hits + misses)
+                (if self.usual.mean < UNUSUAL.tolerated * 2.0 / 3.0 { misses } else { 0 }, hits + misses)
             }
             Sample::Served { name, called, n } => {
                 let is_usual = |usual: &str| is_same_model(usual, name);

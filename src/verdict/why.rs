@@ -55,10 +55,10 @@ impl Why {
         // One refusal raises a warning, which must then name it.
         if self.word != word && (self.votes <= 0 || is_refusal(word)) {
             word.clone_into(&mut self.word);
-            self.votes = n;
+            (self.votes, self.resets_at) = (n, None);
         }
         self.votes = self.votes.min(MAX_VOTES);
-        self.resets_at = self.resets_at.max(resets_at);
+        self.resets_at = self.resets_at.max(resets_at.filter(|_| self.word == word));
     }
 
     /// Lets the next failure decide, since the earlier ones led to nothing.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use super::code::WarningCode as Code;
 use super::incident::{Incident, IncidentKind as Kind, State};
 use super::message::time;
-use super::thresholds::{CRASH_LOOP, MOMENTARY, ROLLOUT, TOGETHER};
+use super::thresholds::{CRASH_LOOP, DRAIN, MOMENTARY, ROLLOUT, TOGETHER};
 use super::warning::Warning;
 use crate::clock::{HOUR, Micros};
 use crate::text::words::counted;
@@ -210,7 +210,7 @@ fn not_superseded(runs: &[Run], now: Micros) -> Vec<usize> {
                 spares.push_back(start);
             }
         }
-        drop_before(&mut spares, run.seen - ROLLOUT);
+        drop_before(&mut spares, run.seen - DRAIN);
         let is_superseded = spares.pop_back_if(|start| *start > run.started + TOGETHER).is_some();
         if !is_superseded {
             vacancies.push_back(run.seen);

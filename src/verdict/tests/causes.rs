@@ -229,6 +229,56 @@ fn the_gateways_own_failure_is_one_incident_that_blames_no_model() {
 }
 
 #[test]
+fn the_gateways_own_failure_shows_across_many_quiet_routes() {
+    let request = |number: usize| {
+        on_route(
+            &format!("r{}", number * 37 % 100),
+            [if (900..1050).contains(&number) { unanswered("gateway") } else { answer(MAIN) }],
+        )
+    };
+    let scene = Scene::new().every(2.0, -1800.0, HOURS, request);
+    scene.steady(15.0, 298.0, "outage");
+    let [incident] = &scene.judge(HOURS).incidents[..] else { panic!("{:?}", scene.told(HOURS)) };
+    assert_eq!(
+        (incident.state, incident.counts.unanswered, incident.routes.len()),
+        (State::Recovered, 150, 100)
+    );
+}
+
+#[test]
+fn a_model_that_goes_down_while_a_worker_fails_has_an_incident_of_its_own() {
+    let request = |number: usize| {
+        let (worker, is_claude) = (number % 5, number.is_multiple_of(3));
+        let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
+        let fails = worker == 0 && number > 1200 || is_claude && number > 2400;
+        let events =
+            if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
+        events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+    };
+    let Findings { warnings, notices, incidents } =
+        Scene::new().every(0.5, 0.0, 1800.0, request).judge(1800.0);
+    assert_eq!(
+        spell(&warnings),
+        "outage c/big claude, worker_failing 0, requests_lost chat, model_failing c/big claude"
+    );
+    assert_eq!(spell(&notices), "");
+    let [of_worker, of_model] = &incidents[..] else { panic!("{incidents:?}") };
+    assert_eq!((&of_model.routes[..], (of_model.start - T) / MINUTE), (&["claude".to_owned()][..], 20));
+    assert_eq!(of_worker.counts.unanswered + of_model.counts.unanswered, 479 + 320);
+}
+
+#[test]
+fn an_earlier_limit_is_not_told_of_a_later_outage() {
+    let limited = error(MAIN, "rate_limit").with(Field::RetryAfterMs, 10_000_000);
+    let scene = Scene::new().healthy(5.0, -HOURS, 0.0).at(-2700.5, [limited]);
+    let scene = scene.every(5.0, 0.0, 60.0, |_| vec![error(MAIN, "server"), unanswered("server")]);
+    assert_eq!(
+        Vec::from_iter(scene.judge(60.0).warnings.iter().map(|warning| warning.resets_at)),
+        [None, None]
+    );
+}
+
+#[test]
 fn a_message_names_the_telling_word_and_when_a_limit_resets() {
     let timeout = error(MAIN, "transport").coded(ErrorCode::Timeout);
     let scene = Scene::new()

@@ -89,6 +89,29 @@ fn an_outage_of_a_busy_route_shows_within_five_seconds() {
 }
 
 #[test]
+fn streams_in_flight_do_not_hide_an_outage() {
+    for (step, seconds) in [(0.1, 10), (0.1, 30), (0.5, 20)] {
+        let scene =
+            Scene::new().every(step, -HOURS, seconds.into(), |_| vec![answer(MAIN).took(seconds * 1000)]);
+        scene.every(step, 0.03, 120.0, |_| vec![unanswered("server")]).steady(
+            5.0,
+            119.0,
+            "outage acme/large",
+        );
+    }
+}
+
+#[test]
+fn an_outage_with_a_rare_answer_does_not_flap() {
+    let request = |number| vec![if number % 20 == 19 { answer(MAIN) } else { unanswered("server") }];
+    Scene::new().healthy(30.0, -HOURS, 0.0).every(30.0, 0.0, HOURS, request).steady(
+        200.0,
+        HOURS - 100.0,
+        "outage acme/large",
+    );
+}
+
+#[test]
 fn a_busy_route_that_loses_one_request_in_25_is_a_warning() {
     let request = |number| {
         if number % 25 == 0 { vec![error(MAIN, "server"), unanswered("server")] } else { vec![answer(MAIN)] }
@@ -267,6 +290,14 @@ fn any_route_can_have_an_outage_and_it_is_one_incident() {
     let Findings { incidents, notices, .. } = scene.judge(1200.0);
     assert_eq!((incidents[0].counts.unanswered, &*incidents[0].routes[0]), (300, "claude"));
     assert_eq!(spell(&notices), "model_failing c/small claude");
+}
+
+#[test]
+fn a_stray_failure_of_the_fallback_does_not_date_a_later_outage() {
+    let scene = Scene::new().every(2.0, -5.0 * HOURS, 0.0, |_| on_route("claude", [answer("c/big")]));
+    let scene = scene.at(-4.0 * HOURS, claude_is_down(0)).every(2.0, 0.0, 600.0, claude_is_down);
+    let [incident] = &scene.judge(600.0).incidents[..] else { panic!() };
+    assert!((T - MINUTE..=T).contains(&incident.start), "{incident:?}");
 }
 
 #[test]

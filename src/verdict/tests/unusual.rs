@@ -29,7 +29,7 @@ fn calls_are_stuck_when_silent_for_long_and_far_longer_than_usual() {
 
 #[test]
 fn a_hang_lasts_while_the_gateway_retries_into_it() {
-    let mut scene = Scene::new().every(10.0, -HOURS, 0.0, |_| vec![answer(MAIN).took(2000)]);
+    let mut scene = Scene::new().every(10.0, -HOURS, HOURS, |_| vec![answer(MAIN).on("west").took(2000)]);
     for start in [0.0, 300.0, 600.0] {
         for silent in (120..300).step_by(30) {
             scene = scene.waiting(start + f64::from(silent), Some(silent * 1000));
