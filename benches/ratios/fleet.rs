@@ -17,6 +17,8 @@ const HOSTS: usize = 100;
 const RATE: usize = 50;
 const MODEL_COUNT: usize = 20;
 const RUN: Duration = Duration::from_secs(45);
+const WARM_UP: Duration = Duration::from_secs(6);
+const SHIPPED_WITHIN: Duration = Duration::from_millis(3500);
 /// Each host records a fifth of a second's requests at once, so that one machine can stand for all.
 const TICK: Duration = Duration::from_millis(200);
 /// What a host would insert at once, if it did so as often as ours ship.
@@ -47,31 +49,39 @@ pub fn hundred_hosts() {
     run(&mut command(&hosts[0].1, &["workers", "--since", "1m"]), "").ok();
     let served = Served::start(&mut command(&hosts[0].1, &["serve"]));
     eventually("all hosts", || served.deep()["hosts"]["live"] == HOSTS);
+    // Returns how many requests it recorded, once those have had the time to be shipped.
+    let record_for = |time: Duration| {
+        let (mut samples, start) = (samples_over(MODEL_COUNT), Instant::now());
+        let (ticks, per_tick) = (time.div_duration_f64(TICK) as u32, RATE * TICK.as_millis() as usize / 1000);
+        for tick in 0..ticks {
+            thread::sleep((TICK * tick).saturating_sub(start.elapsed()));
+            for (host, _) in &hosts {
+                samples.by_ref().take(per_tick).for_each(|sample| sample.record(host));
+            }
+        }
+        hosts.iter().for_each(|(host, _)| host.flush(TIMEOUT).unwrap());
+        thread::sleep(SHIPPED_WITHIN);
+        (HOSTS * per_tick * ticks as usize) as f64
+    };
+    // Connections last for days, so what it costs to warm them up and to close them is left out.
+    record_for(WARM_UP);
     merge();
-    let (before, is_over, start) = (Usage::start(&postgres, HISTORY), AtomicBool::new(false), Instant::now());
+    let (before, is_over) = (Usage::start(&postgres, HISTORY), AtomicBool::new(false));
     let (requests, (probes, delays)) = thread::scope(|scope| {
         let watching = scope.spawn(|| watch(&served, &hosts[1].0, &is_over));
-        let (mut samples, mut requests, per_tick) =
-            (samples_over(MODEL_COUNT), 0, RATE * TICK.as_millis() as usize / 1000);
-        for tick in (0..).map(|number| TICK * number).take_while(|&tick| tick < RUN) {
-            thread::sleep(tick.saturating_sub(start.elapsed()));
-            hosts
-                .iter()
-                .for_each(|(host, _)| samples.by_ref().take(per_tick).for_each(|sample| sample.record(host)));
-            requests += HOSTS * per_tick;
-        }
+        let requests = record_for(RUN);
         is_over.store(true, Ordering::SeqCst);
-        (requests as f64, watching.join().unwrap())
+        (requests, watching.join().unwrap())
     });
     let connections =
         postgres.number("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'gwhealth'");
-    thread::scope(|scope| {
-        hosts.iter().for_each(|(host, _)| _ = scope.spawn(|| host.close(TIMEOUT).unwrap()))
-    });
     drop(served);
     merge();
     postgres.sql("VACUUM gwhealth._shipments, gwhealth._minutes");
     let ours = before.since(&postgres, HISTORY).map(|used| used / requests);
+    thread::scope(|scope| {
+        hosts.iter().for_each(|(host, _)| _ = scope.spawn(|| host.close(TIMEOUT).unwrap()))
+    });
     let theirs = insert_rows(&postgres, requests as usize).map(|used| used / requests);
 
     let cold = Instant::now();

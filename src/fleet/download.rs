@@ -36,6 +36,7 @@ pub(super) struct Gateway {
     pub resumed_for: Option<Micros>,
     /// The oldest fault that a notifier has, packed.
     pub notify_fault: Option<i64>,
+    pub mutes: Vec<u8>,
 }
 
 /// What one host shipped.
@@ -75,6 +76,7 @@ impl Gateway {
             active: row.get::<Option<Micros>>("active_us")?.map(|active| active.min(now)),
             resumed_for: row.get::<Option<Micros>>("resumed_us")?.map(|resumed| now - resumed),
             notify_fault: row.get("notify_fault")?,
+            mutes: row.optional("mutes")?.unwrap_or_default(),
         })
     }
 }

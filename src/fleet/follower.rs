@@ -264,7 +264,7 @@ impl Task {
         if !pulled.is_complete && !has_present {
             return Ok(Duration::ZERO);
         }
-        follower.pull_mutes()?;
+        follower.copy_mutes(&pulled.mutes);
         if is_due(self.last_trial, TRIAL_PERIOD) && self.is_quiet(pulled.state.pulled)? {
             follower.link.check_writable()?;
             self.last_trial = Some(Instant::now());

@@ -51,6 +51,7 @@ pub(super) struct Pulled {
     pub state: MirrorState,
     /// For how long hosts have shipped since PostgreSQL started, if any has.
     pub resumed_for: Option<Micros>,
+    pub mutes: Vec<u8>,
     /// The start of the time that was asked about.
     pub asked_from: Micros,
     /// Whether it has all that was asked for.
@@ -123,7 +124,7 @@ impl Mirror {
             is_complete = start.elapsed() < JUDGING_TIME;
             retry_transient(|| self.writer.maintain())?;
         }
-        Ok(Pulled { state: after, resumed_for: gateway.resumed_for, asked_from: asked.0, is_complete })
+        Ok(Pulled { state: after, resumed_for: gateway.resumed_for, mutes: gateway.mutes, asked_from: asked.0, is_complete })
     }
 
     /// Adds the single events that a listing would show. The store is of no use as a mirror afterwards.

@@ -16,9 +16,13 @@ impl Follower {
         let rows =
             connection.query("SELECT * FROM gwhealth._gateways WHERE name = $1", &[&self.link.gateway()])?;
         let mutes = rows.first().map(|row| row.get::<Vec<u8>>("mutes").unwrap_or_default());
-        // A full disk must not stop the reading of the fleet, or the sending of its messages.
-        let _ = MuteFile::beside(self.path()).copy(mutes.as_deref().unwrap_or_default());
+        self.copy_mutes(mutes.as_deref().unwrap_or_default());
         Ok(mutes)
+    }
+
+    pub(super) fn copy_mutes(&self, mutes: &[u8]) {
+        // A full disk must not stop the reading of the fleet, or the sending of its messages.
+        let _ = MuteFile::beside(self.path()).copy(mutes);
     }
 
     /// Saves `new` if the fleet still has `old`, and says whether it did.
