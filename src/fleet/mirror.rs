@@ -124,7 +124,13 @@ impl Mirror {
             is_complete = start.elapsed() < JUDGING_TIME;
             retry_transient(|| self.writer.maintain())?;
         }
-        Ok(Pulled { state: after, resumed_for: gateway.resumed_for, mutes: gateway.mutes, asked_from: asked.0, is_complete })
+        Ok(Pulled {
+            state: after,
+            resumed_for: gateway.resumed_for,
+            mutes: gateway.mutes,
+            asked_from: asked.0,
+            is_complete,
+        })
     }
 
     /// Adds the single events that a listing would show. The store is of no use as a mirror afterwards.

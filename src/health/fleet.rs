@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use super::Health;
 use super::report::{DeepReport, Hosts, Scope, Status};
 use super::source::ModelSource;
+use super::troubles::Troubles;
 use crate::clock::{Clock, HOUR, Micros};
 use crate::event::Routing;
 use crate::fleet::{FleetError, Follower};
@@ -80,7 +81,7 @@ pub(super) struct Stores {
 #[derive(Clone)]
 pub(super) enum Coverage {
     Host,
-    Fleet { gaps: Vec<Gap>, lacks_history: bool },
+    Fleet { gaps: Vec<Gap>, lacks_history: bool, troubles: Troubles },
     Unreachable(FleetError, Micros),
 }
 
@@ -116,7 +117,9 @@ impl Stores {
             let coverage = mirror.view(|view| -> Result<_, StoreError> {
                 let gaps = view.gaps(&(reading.now - HOUR..Micros::MAX))?;
                 let lacks_history = !follower.is_of_one_host() && view.lacks_earlier_history()?;
-                Ok(Coverage::Fleet { gaps, lacks_history })
+                let is_calm = reading.judgement.warnings.is_empty();
+                let troubles = if is_calm { Troubles::default() } else { Troubles::read(view)? };
+                Ok(Coverage::Fleet { gaps, lacks_history, troubles })
             })?;
             Ok((Ok(reading), coverage))
         });
@@ -169,7 +172,7 @@ impl Coverage {
                 let message = format!("This report is of this host alone: {error}.");
                 report.warn(Warning::new(Code::FleetUnreachable, *since, message));
             }
-            (Self::Fleet { gaps, lacks_history }, Some(reading)) => {
+            (Self::Fleet { gaps, lacks_history, troubles }, Some(reading)) => {
                 (report.scope, report.timestamp) = (Scope::Fleet, crate::clock::utc(reading.now));
                 if *lacks_history
                     && report.warnings.iter().all(|warning| warning.code != Code::HistoryIncomplete)
@@ -185,9 +188,14 @@ impl Coverage {
                     };
                     report.warn(Warning::new(Code::FleetGap, first.at, first.sentence() + &more));
                 }
-                let lost = lost.unwrap_or_default();
-                for warning in report.warnings.iter_mut().filter(|warning| warning.code == Code::WorkerLost) {
-                    name_lost(warning, &lost);
+                let (lost, has_others) =
+                    (lost.unwrap_or_default(), report.hosts.live + report.hosts.lost > 1);
+                for warning in &mut report.warnings {
+                    if warning.code == Code::WorkerLost {
+                        name_lost(warning, &lost);
+                    } else if has_others {
+                        troubles.name_host(warning);
+                    }
                 }
             }
             _ => {}

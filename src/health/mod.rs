@@ -9,6 +9,7 @@ mod prober;
 mod report;
 mod route;
 mod source;
+mod troubles;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};

@@ -17,7 +17,7 @@ pub use file::process::{pause, resume};
 pub(crate) use notify::{
     DeliveryError, LocalNotifyStore, MuteFile, NotifyFault, NotifyFaultSignal, NotifyStore, Polled,
 };
-pub(crate) use read::fleet::Gap;
+pub(crate) use read::fleet::{Gap, HostEvent};
 pub(crate) use read::history::Announcement;
 pub(crate) use read::listing::{Listed, Listing};
 pub(crate) use read::probe::{Latest, ProbeData};

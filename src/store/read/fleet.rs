@@ -3,6 +3,8 @@
 use super::view::View;
 use crate::clock::{Micros, Span};
 use crate::store::Result;
+use crate::store::schema::policy::CAP;
+use crate::store::schema::tables::EventTable;
 
 /// Events of a host before `at` may be missing from the fleet.
 #[derive(Clone)]
@@ -10,6 +12,14 @@ pub(crate) struct Gap {
     pub at: Micros,
     host: String,
     reason: String,
+}
+
+/// When and where in a fleet an event happened.
+#[derive(Clone)]
+pub(crate) struct HostEvent {
+    pub at: Micros,
+    pub series: i64,
+    pub host: String,
 }
 
 impl Gap {
@@ -53,5 +63,17 @@ impl View<'_> {
             Ok(Gap { at: row.get(0)?, host: row.get(1)?, reason: row.get(2)? })
         })?;
         Ok(gaps.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// A table's newest events, newest first.
+    pub(crate) fn newest_by_host(&self, table: EventTable) -> Result<Vec<HostEvent>> {
+        let mut query = self.sql.prepare_cached(&format!(
+            "SELECT at_us, series, substr(name, 1, instr(name || '/', '/') - 1)
+             FROM {} CROSS JOIN _worker_names ON id = worker ORDER BY at_us DESC LIMIT {CAP}",
+            table.name()
+        ))?;
+        let events = query
+            .query_map([], |row| Ok(HostEvent { at: row.get(0)?, series: row.get(1)?, host: row.get(2)? }))?;
+        Ok(events.collect::<rusqlite::Result<_>>()?)
     }
 }

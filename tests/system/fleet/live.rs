@@ -45,6 +45,20 @@ fn any_host_answers_for_all_and_for_itself_when_postgres_hangs() {
     assert!(served.get("/health/ui?scope=host").body.contains("scope=host"));
     assert!(!served.get("/metrics").body.contains("west"));
 
+    // A host whose key for one deployment is dead is named too, though it answers.
+    let retried = [
+        json!({ "type": "error", "route": "other", "modelId": BACKUP, "deployment": "north", "status": 401 }),
+        json!({ "type": "decision", "route": "other", "modelId": BACKUP, "requestedModelId": BACKUP, "deployment": "south" }),
+    ];
+    c.send(retried.iter().cycle().take(60).cloned());
+    eventually("the host that still answers", || {
+        served.deep()["warnings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|warning| warning["deployment"] == "north" && warning["host"] == "c")
+    });
+
     drop(c);
     eventually("the lost host", || served.deep()["hosts"] == json!({ "live": 2, "lost": 1 }));
     eventually("its name", || warning(&served.deep(), "worker_lost").is_some_and(|lost| lost["host"] == "c"));
@@ -58,7 +72,7 @@ fn any_host_answers_for_all_and_for_itself_when_postgres_hangs() {
     });
     assert_eq!(served.get("/ready").json()["ready"], true);
     proxy.set(Proxy::PASS);
-    eventually("the fleet again", || served.deep()["recentErrorCount"] == 61);
+    eventually("the fleet again", || served.deep()["recentErrorCount"] == 91);
 }
 
 #[test]
