@@ -116,9 +116,14 @@ impl Subjects {
                 model.calls.most.is_refused()
                     && answered.all(|deployment| deployment.calls.most.streak.is_some())
             };
-            // A chain that lists a model again has another place for it, which may not have been called yet.
-            let may_go_on = streak.requests == 0 && chain.models().filter(|other| *other == name).count() > 1;
-            !may_go_on && self.models.get(name).is_some_and(is_refused_everywhere)
+            // A model that is listed again, or has named deployments, may have another that is yet to be called.
+            let has_more = |model: &Model| {
+                chain.models().filter(|other| *other == name).count() > 1
+                    || model.deployments.keys().any(|name| !name.is_empty())
+            };
+            self.models.get(name).is_some_and(|model| {
+                is_refused_everywhere(model) && (streak.requests > 0 || !has_more(model))
+            })
         };
         let (stretch, seen_since) = (streak.stretch, streak.stretch.since);
         chain.models().all(is_refused).then_some(Trouble {

@@ -17,6 +17,7 @@ use super::subjects::{Subjects, name_of, route_name};
 use super::traffic::{Minute, Traffic};
 use super::warning::Warning;
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
+use crate::text::words::dollars;
 
 /// Raise this with any change to the rules or to what a [`Judge`] holds. Saved judges of another are not used.
 pub(crate) const RULES_VERSION: i64 = 2;
@@ -118,10 +119,10 @@ impl Judge {
 
     pub(crate) fn findings(&self, now: Micros, defaults: &Defaults) -> Findings {
         let Self { subjects, open, reviewed, .. } = self;
-        let mut findings = Findings { incidents: open.incidents(subjects).collect(), ..Findings::default() };
+        let (mut findings, incidents) = (Findings::default(), open.incidents(subjects));
         let announced = LazyCell::new(|| defaults.models(now));
         for alarm in subjects.alarms(*reviewed, defaults) {
-            let warning = message::warning(&alarm, subjects, now);
+            let mut warning = message::warning(&alarm, subjects, now);
             let owner = match alarm.weight {
                 Weight::Warning => subjects.incident(alarm.subject),
                 Weight::CauseOf(route) => subjects.routes[route].incident.as_ref(),
@@ -135,15 +136,19 @@ impl Judge {
                     continue;
                 }
             };
-            findings.warnings.push(Warning {
-                incident: owner.and_then(|owner| open.id_of(owner)).map(Into::into),
-                ..warning
-            });
+            let incident = owner.and_then(|owner| incidents.get(owner));
+            let cost = incident.and_then(|incident| incident.counts.fallback_cost);
+            if let Some(cost) = cost.filter(|_| alarm.code == Code::RoutingDrift) {
+                warning.message += &format!(" The incident's fallbacks have cost {} so far.", dollars(cost));
+            }
+            findings
+                .warnings
+                .push(Warning { incident: incident.map(|incident| incident.id.clone()), ..warning });
         }
         if subjects.is_wired {
             findings.notices.extend(subjects.notices(now, defaults));
         }
-        findings
+        Findings { incidents: incidents.into_values().collect(), ..findings }
     }
 
     /// For each route that has had requests, the model that they are meant for. That may be empty.

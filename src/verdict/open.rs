@@ -224,12 +224,8 @@ impl OpenIncidents {
         }
     }
 
-    pub(super) fn id_of(&self, owner: &Owner) -> Option<&str> {
-        Some(&self.open.get(owner)?.incident.id)
-    }
-
-    pub(super) fn incidents<'a>(&'a self, subjects: &'a Subjects) -> impl Iterator<Item = Incident> + 'a {
-        self.open.iter().map(|(owner, open)| self.incident(owner, open, subjects))
+    pub(super) fn incidents(&self, subjects: &Subjects) -> BTreeMap<&Owner, Incident> {
+        self.open.iter().map(|(owner, open)| (owner, self.incident(owner, open, subjects))).collect()
     }
 
     fn incident(&self, owner: &Owner, open: &OpenIncident, subjects: &Subjects) -> Incident {

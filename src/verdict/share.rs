@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::stretch::Stretch;
-use super::thresholds::{CALM, CLEARS, LASTING, RAISES, RELAPSE, Rule, SUSPICIOUS};
+use super::thresholds::{CALM, CLEARS, LASTING, RAISES, RELAPSE, Rule, SUSPICIOUS, StreakOf};
 use crate::clock::Micros;
 
 /// The log of how much likelier these events are at the `high` share than at the `low` one.
@@ -40,10 +40,13 @@ pub(super) struct Share {
     /// When the last fault ended, and the place in [`CALM`] for a relapse.
     last_end: Micros,
     next_calm: u8,
+    /// Whether its bad events are failures. If they came in a row they were an outage, which a few answers disprove.
+    is_of_failures: bool,
 }
 
 impl Share {
     pub(super) fn add_bad(&mut self, rule: &Rule, at: Micros, n: i64) {
+        self.is_of_failures = rule.streak != StreakOf::Nothing;
         if let Some(fault) = &mut self.fault {
             fault.all.add_bad(at, n);
             fault.recovery -= fault.evidence(rule, n, 0);
@@ -109,7 +112,7 @@ impl Share {
     pub(super) fn ends_at(&self) -> Option<Micros> {
         let fault = self.fault.as_deref()?;
         // A quiet route would need days to gather evidence, so after a total failure one answer is enough.
-        let is_over = fault.all.good == 0 && fault.all.answered.is_some()
+        let is_over = self.is_of_failures && fault.all.good == 0 && fault.all.answered.is_some()
             || fault.recovery >= CLEARS && self.suspicious().is_none();
         is_over.then(|| fault.end + CALM[self.calm(fault)])
     }
@@ -118,7 +121,8 @@ impl Share {
         if fault.all.since - self.last_end < RELAPSE {
             self.next_calm.into()
         } else {
-            usize::from(!fault.all.is_total() || fault.all.length() >= LASTING)
+            let is_brief = self.is_of_failures && fault.all.is_total() && fault.all.length() < LASTING;
+            usize::from(!is_brief)
         }
     }
 

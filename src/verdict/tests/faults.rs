@@ -60,6 +60,10 @@ fn one_event_is_enough_only_for_a_refusal() {
         alone().at(0.0, [error(MAIN, "billing")]).warned(1.0),
         "outage acme/large, model_failing acme/large"
     );
+    assert_eq!(
+        alone().at(0.0, [error(MAIN, "billing").on("one of two keys")]).warned(1.0),
+        "model_failing acme/large"
+    );
     let findings = Scene::new().at(0.0, falls_back(1)).judge(1.0);
     assert_eq!(
         (spell(&findings.warnings), &*spell(&findings.notices)),
@@ -143,10 +147,12 @@ fn a_nightly_job_is_told_by_its_third_run_and_stays_told() {
 
 #[test]
 fn a_pinned_conversation_is_drift_whatever_its_share() {
-    let turn = |number| vec![if number % 4 == 3 { fallback("pinned") } else { answer(MAIN) }];
-    let scene = Scene::new().every(3.0, 0.0, 42.0, turn);
-    assert_eq!(scene.warned(42.0), "routing_drift acme/large");
-    assert!(scene.messages(42.0)[0].contains("until /new is sent"));
+    for pinned in [[3, 7, 11], [0, 1, 2], [5, 6, 13]] {
+        let turn = |number| vec![if pinned.contains(&number) { fallback("pinned") } else { answer(MAIN) }];
+        let scene = Scene::new().every(3.0, 0.0, 42.0, turn);
+        assert_eq!(scene.warned(42.0), "routing_drift acme/large");
+        assert!(scene.messages(42.0)[0].contains("until /new is sent"));
+    }
 }
 
 #[test]
