@@ -18,7 +18,7 @@ use crate::event::Kind as EventKind;
 use crate::store::{Reader, StoreError};
 use crate::text::time::{minute_of, whole_minutes};
 use crate::text::words::{counted, length, model_name, visible};
-use crate::verdict::{Incident, State};
+use crate::verdict::{Incident, IncidentKind, State};
 
 /// Entries of the same time come in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
@@ -177,13 +177,18 @@ impl Entry {
         };
         let model = model_name(incident.model_id.as_deref());
         let closed = match (incident.state, incident.recovery()) {
-            (_, Some(at)) if incident.is_of_workers() => {
-                Some((at, Kind::Recovered, "workers run again".into()))
+            (_, Some(at)) => {
+                use IncidentKind::*;
+                let message = match incident.kind {
+                    CrashLoop | WorkersLost | GatewayDown => "workers run again".into(),
+                    Slow | Stuck => format!("{model} answers in its usual time again"),
+                    Substituted => format!("{model} is served by its usual model again"),
+                    CacheMissed => format!("prompts for {model} hit the cache again"),
+                    _ if incident.model_id.is_none() => "requests are answered again".into(),
+                    Errors | Fallback | Drift | Rejected => format!("{model} answers again"),
+                };
+                Some((at, Kind::Recovered, message))
             }
-            (_, Some(at)) if incident.counts.top_reason().is_none() => {
-                Some((at, Kind::Recovered, format!("{model} answers in its usual time again")))
-            }
-            (_, Some(at)) => Some((at, Kind::Recovered, format!("{model} answers again"))),
             (State::Unobserved, _) if incident.is_of_workers() => Some((
                 incident.closed_at.unwrap_or(incident.end),
                 Kind::Unobserved,

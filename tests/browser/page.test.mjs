@@ -349,6 +349,8 @@ describe("a fleet with one broken host", () => {
     const lost = async (host) => (await (await models(host)).json()).routes.find((it) => it.route === "chat").unanswered;
     assert.ok((await lost("pod-a")) === 0 && (await lost("pod-c")) > 100);
     assert.equal((await models("pod-z")).status, 404);
+    assert.match(fleet.hosts[0].run(["routes"]), /P50\s+P95.*COST/);
+    assert.match(fleet.hosts[0].run(["report", "--host", "pod-c", "--html", "-"]), /id="scope"[^>]*>host pod-c</);
   });
 
   test("lists errors that are older than its newest thousand", async (context) => {

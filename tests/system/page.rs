@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::incidents::{T, every, staged, storm};
+use crate::incidents::{T, every, staged, started, storm};
 use crate::support::*;
 
 /// The targets of the links that have this text.
@@ -140,4 +140,50 @@ fn the_routes_answer_while_reads_hang() {
             assert!(reply.status == 503 && reply.body.contains("did not answer in time"), "{reply:?}");
         }
     });
+}
+
+#[test]
+fn a_month_is_told_worst_first_with_its_downtime() {
+    let (day, end) = (86_400.0, now() - 60.0);
+    let seconds = |from: f64, count: i32| (0..count).map(move |step| from + f64::from(step * 10));
+    let (stop, restart) = (end - 20.0 * day, end - 20.0 * day + 95.0 * 60.0);
+    let mut events = vec![
+        started("w0", PRIMARY, end - 29.0 * day),
+        json!({ "type": "stopped", "worker": "w0", "timestamp": stop }),
+        started("w1", PRIMARY, restart),
+        json!({ "type": "heartbeat", "worker": "w1" }),
+    ];
+    for (days_ago, fallbacks) in [(28.0, 40), (10.0, 120), (1.0, 80)] {
+        let start = end - days_ago * day;
+        events.extend(seconds(start - 600.0, 60).chain(seconds(start + 1200.0, 90)).map(|at| answer(PRIMARY, at)));
+        let fault = seconds(start + 1200.0 - f64::from(fallbacks * 10), fallbacks);
+        events.extend(fault.flat_map(|at| [error(PRIMARY, 429, at), fallback(at + 1.0)]));
+    }
+    let store = staged(events);
+    store.run(&["retention", "--details", "7d"]).ok();
+    let text = store.run(&["report", "--since", "30d", "--until", "1h"]).ok();
+    let told = ["no worker for 1h 35m", "1. No worker was running", "120 requests", "80 requests", "40 requests"];
+    let places = told.map(|part| text.find(part));
+    assert!(places[0].is_some() && places.is_sorted(), "{text}");
+    let json = store.run(&["report", "--since", "30d", "--until", "1h", "--json"]).ok();
+    assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["downtimeSeconds"], 95 * 60);
+}
+
+#[test]
+fn traffic_that_has_ceased_is_not_green_where_no_worker_announces_itself() {
+    let store = staged(vec![answer(PRIMARY, now() - 600.0)]);
+    let served = store.serve(&["--config", &store.config()]);
+    eventually("a grey page", || served.get("/health/ui").body.contains("<h1>No answer for 1"));
+}
+
+/// The tests with real gateways follow the manual.
+#[test]
+fn the_empty_page_gives_the_lines_of_the_manual() {
+    let store = Store::new();
+    let page = store.serve(&[]).get("/health/ui").body;
+    for (manual, start) in [("litellm", "callbacks: ["), ("openclaw", "openclaw plugins install")] {
+        let text = fs::read_to_string(format!("{ROOT}/docs/{manual}.md")).unwrap();
+        let line = text.lines().map(str::trim).find(|line| line.starts_with(start)).unwrap();
+        assert!(page.contains(&line.replace("target/dist/", "")), "{line} is not in {page}");
+    }
 }

@@ -65,6 +65,8 @@ pub(crate) struct Dashboard<'a> {
     pub errors_by_reason: Vec<Curve>,
     pub answers_by_model: Vec<Curve>,
     pub hosts: Hosts,
+    /// The workers that fail now, if the period runs up to now.
+    pub failing_workers: BTreeSet<&'a str>,
     pub routes: Rows<'a>,
     pub models: Rows<'a>,
     pub deployments: Rows<'a>,
@@ -133,6 +135,7 @@ impl Dashboard<'_> {
             own.iter().copied().filter(|&index| table.sources[index].is_fallback()).collect();
         let bar = |(bar, latencies)| Figures::new(table.sum(focus, grid.column(&own, bar)), latencies);
         let has_hosts = fleet.is_some() && !is_of_one_host && focus == Subject::Gateway;
+        let warnings = verdict.into_iter().flat_map(|verdict| &verdict.warnings);
         Ok(show(&Dashboard {
             is_empty: first_event.is_none(),
             last_answers: last_answers(&scan, question.present),
@@ -145,6 +148,7 @@ impl Dashboard<'_> {
             answers_by_model: curves(Kind::Decision, |key| &key.model_id),
             errors: Errors::read(&scan, fleet, focus, &stretches(&table, &own, &grid, &axis), errors_before)?,
             hosts: if has_hosts { Hosts::read(&scan, &axis, &report, verdict)? } else { Hosts::default() },
+            failing_workers: warnings.filter_map(|warning| warning.worker.as_deref()).collect(),
             report,
             axis,
             focus,

@@ -12,6 +12,7 @@ use super::parts::{Page, Tone, folded, link, name, pill};
 use super::plot::bar_time;
 use crate::diagnostic::{Diagnostic, ErrorCode, Failure};
 use crate::history::dashboard::{Cell, ErrorRow, Row, Rows};
+use crate::history::state::SubjectState;
 use crate::history::subject::Subject;
 use crate::history::totals::Percentiles;
 use crate::store::{WorkerRun, WorkerState};
@@ -240,7 +241,10 @@ pub(super) fn workers(page: Page<'_>) -> Markup {
         if run.seen >= report.span.end { WorkerState::Live } else { run.state(report.present) }
     };
     let mut runs: Vec<&WorkerRun> = report.workers.runs.iter().rev().collect();
-    runs.sort_by_key(|run| state(run) != WorkerState::Live);
+    let is_failing = |run: &WorkerRun| {
+        state(run) == WorkerState::Live && run.name.as_deref().is_some_and(|name| page.data.failing_workers.contains(name))
+    };
+    runs.sort_by_key(|run| (!is_failing(run), state(run) != WorkerState::Live));
     let (shown, rest) = runs.split_at(runs.len().min(MAX_WORKERS));
     let table = |runs: &[&WorkerRun]| {
         html! {
@@ -250,7 +254,7 @@ pub(super) fn workers(page: Page<'_>) -> Markup {
                     @for run in runs {
                         tr {
                             td { (name(run.name.as_deref().unwrap_or("unnamed"))) }
-                            td { (pill(state(run))) }
+                            td { @if is_failing(run) { (pill(SubjectState::Failing)) } @else { (pill(state(run))) } }
                             td data-label="host" { @if let Some(host) = &run.host { (name(host)) } }
                             td data-label="runs" {
                                 @match (run.routing.chain(), run.routing.routes().len() as i64) {
