@@ -103,7 +103,7 @@ impl Amount {
 
 /// Turns billionths of a dollar into dollars.
 pub(crate) fn usd(cost: i64) -> f64 {
-    cost as f64 / PER_USD as f64
+    cost as f64 / PER_USD
 }
 
 #[derive(Serialize)]
