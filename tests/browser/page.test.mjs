@@ -346,7 +346,8 @@ describe("a fleet with one broken host", () => {
     await page.follow(() => page.click("#scope a"));
     assert.deepEqual(query(page), {});
     const models = (host) => fetch(`${fleet.origin}/health/models?host=${host}`);
-    const lost = async (host) => (await (await models(host)).json()).routes.find((it) => it.route === "chat").unanswered;
+    const lost = async (host) =>
+      (await (await models(host)).json()).routes.find((it) => it.route === "chat").unanswered;
     assert.ok((await lost("pod-a")) === 0 && (await lost("pod-c")) > 100);
     assert.equal((await models("pod-z")).status, 404);
     assert.match(fleet.hosts[0].run(["routes"]), /P50\s+P95.*COST/);

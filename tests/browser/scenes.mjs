@@ -47,7 +47,12 @@ export function traffic({ minutes, perMinute = 12, fault = () => 0, routes = ROU
       const status = fault({ modelId, deployment, age, dice: random() }) || (random() < 0.004 ? 500 : 0);
       const firstTokenMs = Math.round(firstMs * (0.5 + random() + random() ** 6 * 2));
       const times = { firstTokenMs, durationMs: firstTokenMs * 5, requestMs: firstTokenMs * 5 + 40 };
-      const usage = { inputTokens: 3000, cachedTokens: 2100, outputTokens: Math.round(firstTokenMs / 4), costUsd: 0.012 };
+      const usage = {
+        inputTokens: 3000,
+        cachedTokens: 2100,
+        outputTokens: Math.round(firstTokenMs / 4),
+        costUsd: 0.012,
+      };
       const answer = { ...times, ...usage, servedModelId: SERVED[modelId] };
       const call = { ...request, modelId, deployment };
       if (status) events.push({ type: "error", ...call, status, durationMs: 85 });

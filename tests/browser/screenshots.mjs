@@ -22,7 +22,10 @@ const SCENES = {
   outage: [() => Gateway.start(outage()), { now: at("") }],
   threeCauses: [() => Gateway.start(threeCauses()), { now: at(""), saved }],
   longWeek: [() => Gateway.start(longWeek()), { week: at("?since=7d"), past: at("?since=50h&until=47h#history") }],
-  fleet: [() => Fleet.start(brokenHost()), { now: at(""), host: at("?host=pod-c"), errors: at("?since=14m&until=13m") }],
+  fleet: [
+    () => Fleet.start(brokenHost()),
+    { now: at(""), host: at("?host=pod-c"), errors: at("?since=14m&until=13m") },
+  ],
 };
 
 const browser = await launch("chromium");
