@@ -10,7 +10,7 @@ use crate::history::incident::{DRIFT, ranking};
 use crate::history::workers::{Change, WorkerEvent};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent, visible};
-use crate::verdict::{Cause, Incident, IncidentCounts, IncidentKind, State};
+use crate::verdict::{Cause, Incident, IncidentCounts, IncidentKind, State, WarningCode};
 
 /// More workers' events than this around an incident are summed up.
 const MAX_EVENTS: usize = 6;
@@ -42,7 +42,7 @@ impl Report {
 }
 
 impl Incident {
-    /// Leads with the requests that were lost, if any were.
+    /// Leads with the requests that were lost, unless those are only a few strays among fallbacks.
     pub(crate) fn headline(&self) -> String {
         let who = match &self.routes[..] {
             [] => "Clients".into(),
@@ -50,11 +50,13 @@ impl Incident {
             routes => counted(routes.len() as i64, "route"),
         };
         let lost = counted(self.lost(), "request");
-        match (self.lost(), self.causes.len()) {
-            (0, ..=1) => self.title(),
-            (0, causes) => format!("{}, with {}", self.title(), counted(causes as i64 - 1, "other cause")),
-            (_, ..=1) => format!("{who} lost {lost}: {}", self.title()),
-            (_, causes) => format!("{who} lost {lost}, from {causes} causes"),
+        let is_warned = self.codes.iter().any(|code| matches!(code, WarningCode::Outage | WarningCode::RequestsLost));
+        let is_loss = self.lost() > 0 && (is_warned || self.lost() >= self.counts.fallbacks);
+        match (is_loss, self.causes.len()) {
+            (false, ..=1) => self.title(),
+            (false, causes) => format!("{}, with {}", self.title(), counted(causes as i64 - 1, "other cause")),
+            (true, ..=1) => format!("{who} lost {lost}: {}", self.title()),
+            (true, causes) => format!("{who} lost {lost}, from {causes} causes"),
         }
     }
 }

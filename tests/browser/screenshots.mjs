@@ -28,6 +28,15 @@ const SCENES = {
   ],
 };
 
+/** The top of the page, as in docs/outage.png. */
+async function pictureForTheManual(gateway) {
+  const page = await newTab(browser, { width: 1100, height: 900 });
+  await page.goto(gateway.url);
+  const { y, height } = await (await page.$("#models")).boundingBox();
+  await page.screenshot({ path: `${folder}/outage.png`, clip: { x: 0, y: 0, width: 1100, height: y + height + 12 } });
+  await page.close();
+}
+
 const browser = await launch("chromium");
 for (const name of names.length > 0 ? names : Object.keys(SCENES)) {
   const [start, views] = SCENES[name];
@@ -43,6 +52,7 @@ for (const name of names.length > 0 ? names : Object.keys(SCENES)) {
       await page.close();
     }
   }
+  if (name === "outage") await pictureForTheManual(gateway);
   await gateway.close();
 }
 await browser.close();

@@ -61,7 +61,7 @@ fn one_setting_keeps_the_others_of_a_restored_snapshot() {
 }
 
 #[test]
-fn age_takes_details_and_dead_workers_first_and_counts_last() {
+fn age_takes_details_first_and_counts_and_the_newest_workers_last() {
     let store = Store::new();
     let at_age = |days: f64| {
         let at = now() - days * DAY;
@@ -77,7 +77,7 @@ fn age_takes_details_and_dead_workers_first_and_counts_last() {
         store.record([json!({ "type": "heartbeat" })]);
         (rows(&store), counts(&store)) == ("1001|1001|1".into(), "3000|6001".into())
     });
-    assert_eq!(store.number("SELECT count(*) FROM workers"), 0);
+    assert_eq!(store.sql("SELECT name FROM workers"), "w10");
     drop(store.recorder().clock(fixed_clock(now() + 7200.0)).start());
     assert_eq!(store.number("SELECT count(*) FROM _worker_names"), 0);
 }

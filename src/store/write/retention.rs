@@ -105,7 +105,9 @@ pub(crate) fn step(sql: &Connection, metadata: &mut StoreMetadata, now: Micros) 
     // A day of minutes stays whatever the details' age, and so do those that are not judged yet.
     more |= trim_minutes(sql, now, details.min(present - DAY).min(judge::judged_until(sql)?).max(counts))?;
     let aged = [
-        (RUNS, details.min(now - HOUR - LIVE_FOR)),
+        // The newest runs stay as long as the counts, since they alone show when no worker ran.
+        (PrunedTable { keep: 1000, ..RUNS }, details.min(now - HOUR - LIVE_FOR)),
+        (RUNS, counts.min(now - HOUR - LIVE_FOR)),
         (WAITING, details),
         (HOURS, counts.min(Coverage::read(sql)?.dropped * MINUTE)),
         (ANNOUNCEMENTS, counts),
