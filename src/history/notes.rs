@@ -80,10 +80,15 @@ pub(super) fn notes(
     let first_run = report.workers.runs.first().map(|run| run.started);
     let is_forgotten = |&started: &Micros| {
         let is_after_gap = report.gaps().any(|gap| gap.start <= started);
-        announced.is_some_and(|at| at.max(span.start) < started) && report.workers_since == span.start && !is_after_gap
+        announced.is_some_and(|at| at.max(span.start) < started)
+            && report.workers_since == span.start
+            && !is_after_gap
     };
     if let Some(since) = first_run.filter(is_forgotten).map(time) {
-        note("workers_pruned", format!("Workers are no longer kept before {since}, so any time with none is not known."));
+        note(
+            "workers_pruned",
+            format!("Workers are no longer kept before {since}, so any time with none is not known."),
+        );
     }
     let is_unannounced = announced.is_none_or(|at| first_active.start.max(traffic.start) + MINUTE <= at);
     if is_unannounced && question.configured.is_none() && scan.relies_on_default() {

@@ -50,11 +50,14 @@ impl Incident {
             routes => counted(routes.len() as i64, "route"),
         };
         let lost = counted(self.lost(), "request");
-        let is_warned = self.codes.iter().any(|code| matches!(code, WarningCode::Outage | WarningCode::RequestsLost));
+        let is_warned =
+            self.codes.iter().any(|code| matches!(code, WarningCode::Outage | WarningCode::RequestsLost));
         let is_loss = self.lost() > 0 && (is_warned || self.lost() >= self.counts.fallbacks);
         match (is_loss, self.causes.len()) {
             (false, ..=1) => self.title(),
-            (false, causes) => format!("{}, with {}", self.title(), counted(causes as i64 - 1, "other cause")),
+            (false, causes) => {
+                format!("{}, with {}", self.title(), counted(causes as i64 - 1, "other cause"))
+            }
             (true, ..=1) => format!("{who} lost {lost}: {}", self.title()),
             (true, causes) => format!("{who} lost {lost}, from {causes} causes"),
         }

@@ -121,9 +121,9 @@ fn counters_outlast_restarts_and_pruning() {
     let store = Store::new();
     store.record(repeat_n(error(PRIMARY, 500, now() - 3.0 * 86400.0), 3000));
     assert_eq!(sum(&scrape(&store.serve(&[])), "errors_total"), Some(3000));
-    store.run(&["retention", "--details", "1d", "--counts", "1d"]).ok();
-    assert_eq!(store.number("SELECT count(*) FROM error_counts"), 0);
     store.record([error(PRIMARY, 500, now())]);
+    store.run(&["retention", "--details", "1d", "--counts", "1d"]).ok();
+    assert_eq!(store.number("SELECT sum(n) FROM error_counts"), 1);
     assert_eq!(sum(&scrape(&store.serve(&[])), "errors_total"), Some(3001));
 }
 

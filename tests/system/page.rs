@@ -155,14 +155,17 @@ fn a_month_is_told_worst_first_with_its_downtime() {
     ];
     for (days_ago, fallbacks) in [(28.0, 40), (10.0, 120), (1.0, 80)] {
         let start = end - days_ago * day;
-        events.extend(seconds(start - 600.0, 60).chain(seconds(start + 1200.0, 90)).map(|at| answer(PRIMARY, at)));
+        events.extend(
+            seconds(start - 600.0, 60).chain(seconds(start + 1200.0, 90)).map(|at| answer(PRIMARY, at)),
+        );
         let fault = seconds(start + 1200.0 - f64::from(fallbacks * 10), fallbacks);
         events.extend(fault.flat_map(|at| [error(PRIMARY, 429, at), fallback(at + 1.0)]));
     }
     let store = staged(events);
     store.run(&["retention", "--details", "7d"]).ok();
     let text = store.run(&["report", "--since", "30d", "--until", "1h"]).ok();
-    let told = ["no worker for 1h 35m", "1. No worker was running", "120 requests", "80 requests", "40 requests"];
+    let told =
+        ["no worker for 1h 35m", "1. No worker was running", "120 requests", "80 requests", "40 requests"];
     let places = told.map(|part| text.find(part));
     assert!(places[0].is_some() && places.is_sorted(), "{text}");
     let json = store.run(&["report", "--since", "30d", "--until", "1h", "--json"]).ok();

@@ -70,7 +70,7 @@ fn restarts_stay_restarts_once_their_workers_are_pruned() {
     let recent = every(600, 2_000_000..2_001_000).map(|at| started("w1", PRIMARY, at));
     let store =
         staged(starts.chain([reload]).chain(recent).chain(healthy(60, 2_000_000..2_001_000)).collect());
-    store.run(&["retention", "--details", "7d", "--counts", "36000d"]).ok();
+    store.run(&["retention", "--details", "7d", "--counts", "10d"]).ok();
     assert_eq!(store.number("SELECT count(*) FROM workers WHERE started_at < '2026-04-23'"), 0);
     let told = column(&store, &["timeline", "--until", "2026-04-23"], "type");
     assert_eq!(told, ["started", "started", "started", "configured"]);

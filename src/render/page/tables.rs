@@ -242,7 +242,8 @@ pub(super) fn workers(page: Page<'_>) -> Markup {
     };
     let mut runs: Vec<&WorkerRun> = report.workers.runs.iter().rev().collect();
     let is_failing = |run: &WorkerRun| {
-        state(run) == WorkerState::Live && run.name.as_deref().is_some_and(|name| page.data.failing_workers.contains(name))
+        state(run) == WorkerState::Live
+            && run.name.as_deref().is_some_and(|name| page.data.failing_workers.contains(name))
     };
     runs.sort_by_key(|run| (!is_failing(run), state(run) != WorkerState::Live));
     let (shown, rest) = runs.split_at(runs.len().min(MAX_WORKERS));
