@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from support import require_only_loopback, wait_for
 
 from mock_provider import MockProvider
 from otlp.stage import Sender, Serve
+from support import require_only_loopback, wait_for
 
 LITELLM_OFFLINE = (
     "MODEL_COST_MAP",

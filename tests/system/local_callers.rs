@@ -34,7 +34,7 @@ fn another_user_and_a_bare_proxy_need_the_token_and_the_log_says_why_once() {
         assert_eq!(status_as(uid, &format!("{base}/v1/events"), &["--json", EVENT]), 401);
         assert_eq!(status_as(uid, &format!("{base}/health/deep"), &["--oauth2-bearer", "sesame"]), 200);
     }
-    assert_eq!(served.deep()["recentErrorCount"], 0);
+    assert_eq!(store.number("SELECT count(*) FROM errors"), 0);
     let refusals = || served.log.lock().unwrap().matches(&format!("another user (uid {OTHER})")).count();
     eventually("the log entry", || refusals() > 0);
     assert_eq!(refusals(), 1);
