@@ -40,9 +40,6 @@ use crate::fleet::{Fleet, FleetNotifyStore};
 use crate::health::Health;
 use crate::store::{LocalNotifyStore, NotifyFaultSignal, NotifyStore};
 
-/// For reading a fleet back to the start of its open incidents, whose ids depend on that.
-const FLEET_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
-
 /// Starts notifying of the store at `path`, if the settings ask for it. `health` is called when it is this process's
 /// turn to look at the gateway.
 pub(crate) fn start(
@@ -61,12 +58,7 @@ pub(crate) fn start(
         None => Box::new(LocalNotifyStore::new(path.into(), clock.clone())),
     };
     let node = node::Node::new(&settings, fleet.is_some(), store, clock.clone());
-    let new_health = move || {
-        let health = health();
-        health.wait_for_fleet(FLEET_TIMEOUT);
-        health
-    };
-    Notifier::start(settings, node, NotifyFaultSignal::new(path), Box::new(new_health))
+    Notifier::start(settings, node, NotifyFaultSignal::new(path), Box::new(health))
 }
 
 /// For a process that reads this health anyway.

@@ -26,7 +26,9 @@ const ALL_AFTER: Micros = 10 * MINUTE;
 /// The same, for a process that has never reached the others and so knows of no holder.
 const ALL_AFTER_START: Micros = 30 * SECOND;
 /// How long the shared state must be back before the lease counts again. The others merge theirs meanwhile.
-const REJOIN: Micros = 12 * SECOND;
+const REJOIN: Micros = MAX_POLL_PAUSE + 4 * SECOND;
+/// Long enough to start reading the report, to see a fault and to send it.
+const MAX_POLL_PAUSE: Micros = 12 * SECOND;
 /// Against other processes' changes, within one round.
 const SWAP_ATTEMPTS: usize = 3;
 /// Keeps a webhook's post small. PagerDuty takes a post for each fault, and limits their rate.
@@ -129,18 +131,20 @@ impl Node {
         self.targets[target].1 = Attempt::Ended(id, outcome);
     }
 
-    /// Returns the attempts to begin, by their target's place. `look` is called if it is this process's turn, and
-    /// gives `None` if the process is stopping. `settings_fault` is shown to the other hosts of a fleet.
+    /// Returns the attempts to begin, by their target's place. `settings_fault` is shown to the other hosts of a fleet.
+    ///
+    /// `look` is called if it is this process's turn, and told whether the process is cut off. It gives `None` if the
+    /// process is stopping.
     pub(super) fn round(
         &mut self,
         settings_fault: Option<NotifyFault>,
-        mut look: impl FnMut() -> Option<Situation>,
+        mut look: impl FnMut(bool) -> Option<Situation>,
     ) -> Vec<(usize, Message)> {
         let mut situation = None;
         for _ in 0..SWAP_ATTEMPTS {
             let is_reachable = self.poll(self.fault().or(settings_fault));
             let turn = self.turn();
-            situation = if turn == Turn::None { None } else { situation.or_else(&mut look) };
+            situation = if turn == Turn::None { None } else { situation.or_else(|| look(!is_reachable)) };
             let has_ended = self.targets.iter().any(|(_, attempt)| matches!(attempt, Attempt::Ended(..)));
             if situation.is_none() && !has_ended && !self.is_unsaved {
                 break;
@@ -235,8 +239,11 @@ impl Node {
             Ok(polled) => polled,
             Err(error) => {
                 let since = self.cut_off.map_or(start, |cut_off| cut_off.since);
-                self.cut_off =
-                    Some(CutOff { since, last_failure: end, next_poll: end + (end - start).min(REJOIN / 2) });
+                self.cut_off = Some(CutOff {
+                    since,
+                    last_failure: end,
+                    next_poll: end + (end - start).min(MAX_POLL_PAUSE),
+                });
                 if self.turn() != Turn::None {
                     self.warn(error);
                 }

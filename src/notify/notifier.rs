@@ -18,6 +18,10 @@ pub(crate) const LOOK_EVERY: Duration = Duration::from_secs(2);
 const FIRST_SIGNAL: Duration = Duration::from_millis(200);
 /// At a clean stop, for an attempt that is under way. Otherwise the next process would repeat it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// For reading a fleet back to the start of its open incidents, whose ids depend on that.
+const FLEET_TIMEOUT: Duration = Duration::from_secs(120);
+/// The same, while PostgreSQL may be hanging.
+const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 type NewHealth = Box<dyn Fn() -> Health + Send>;
 
@@ -119,10 +123,14 @@ impl Rounds {
             }
         }
         let mut idle = self.health.take();
-        let look = || {
+        let look = |is_cut_off| {
+            let start = || {
+                let health = (self.new_health)();
+                health.wait_for_fleet(if is_cut_off { CUT_OFF_TIMEOUT } else { FLEET_TIMEOUT });
+                health
+            };
             may_send.then(|| {
-                let answer =
-                    self.health.get_or_insert_with(|| idle.take().unwrap_or_else(&self.new_health)).answer();
+                let answer = self.health.get_or_insert_with(|| idle.take().unwrap_or_else(start)).answer();
                 Situation::new(&answer.report, &answer.incidents, &answer.mutes, self.settings.has_config)
             })
         };

@@ -32,47 +32,50 @@ pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> 
     let is_named =
         |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
     causes.sort_by_key(|cause| (!is_named(cause), Reverse(cause.errors)));
-    let (harm, since) = (harm(incident, " so far"), time(incident.start, now));
-    let own_since = Some(time(first.since.timestamp_micros(), now)).filter(|own| *own != since);
-    let failed = causes.first().map(|cause| cause.errors).filter(|&errors| errors > 0);
-    let summary = match (first.code, harm, own_since, failed) {
-        (Code::Outage | Code::ModelFailing, Some(harm), Some(own), Some(_)) => {
-            let what = if first.code == Code::Outage { "request" } else { "call to it" };
-            vec![format!("Practically every {what} has failed since {own}. In all since {since}, {harm}.")]
-        }
-        (
-            Code::Outage
-            | Code::RequestsLost
-            | Code::RoutingDrift
-            | Code::ModelFailing
-            | Code::DeploymentFailing,
-            Some(harm),
-            _,
-            Some(_),
-        ) => {
-            vec![format!("Since {since}, {harm}.")]
-        }
-        (Code::ModelFailing | Code::DeploymentFailing, None, _, Some(failed)) => {
-            vec![format!(
-                "Since {since}, {} failed, and no client is known to be affected.",
-                counted(failed, "call")
-            )]
-        }
-        // The warning has what the incident lacks, such as the usual speed, or why no call was made.
-        (_, harm, ..) => [figures(first, &headline)]
-            .into_iter()
-            .chain(harm.map(|harm| format!("Since {since}, {harm}.")))
-            .collect(),
-    };
-    let word = causes.first().map_or(incident.top_reason(), |cause| &cause.word);
-    let rest = [who(incident), cause_line(incident, &causes, Some(now)), next_step(first.code, word)];
-    Words { headline, details: summary.into_iter().chain(rest.into_iter().flatten()).collect() }
+    let step = next_step(first.code, causes.first().map_or(incident.top_reason(), |cause| &cause.word));
+    // Where no call failed, the warning's own words say why.
+    causes.retain(|cause| cause.errors > 0);
+    let failed = causes.first().map(|cause| cause.errors);
+    let summary =
+        summary(first, incident, failed, now).unwrap_or_else(|| own_summary(first, incident, &headline, now));
+    let details = [Some(summary), who(incident), cause_line(incident, &causes, Some(now)), step];
+    Words { headline, details: details.into_iter().flatten().collect() }
 }
 
-/// A warning's own message, without a start that repeats the headline.
-fn figures(warning: &Warning, headline: &str) -> String {
+/// How many requests were hit, and since when. `None` if the incident lacks what the warning is about, such as the
+/// usual speed, the deployment that took over, or why no call was made.
+fn summary(warning: &Warning, incident: &Incident, failed_calls: Option<i64>, now: Micros) -> Option<String> {
+    let (failed, since) = (counted(failed_calls?, "call"), time(incident.start, now));
+    let own_since = time(warning.since.timestamp_micros(), now);
+    let is_same_model =
+        incident.model_id.iter().any(|model| incident.counts.fallbacks_by_model.contains_key(model));
+    Some(match (warning.code, harm(incident, " so far")) {
+        (Code::RoutingDrift, _) if is_same_model => return None,
+        (code @ (Code::Outage | Code::ModelFailing), Some(harm)) if own_since != since => {
+            let what = if code == Code::Outage { "request" } else { "call to it" };
+            format!("Practically every {what} has failed since {own_since}. In all since {since}, {harm}.")
+        }
+        (Code::Outage | Code::RequestsLost | Code::RoutingDrift, Some(harm))
+        | (Code::ModelFailing | Code::DeploymentFailing, Some(harm)) => format!("Since {since}, {harm}."),
+        (Code::ModelFailing | Code::DeploymentFailing, None) => {
+            format!("Since {since}, {failed} failed, and no client is known to be affected.")
+        }
+        _ => return None,
+    })
+}
+
+/// A warning's own message, without a start that repeats the headline, and with the harm that it leaves out.
+fn own_summary(warning: &Warning, incident: &Incident, headline: &str, now: Micros) -> String {
     let rest = warning.message.split_once(": ").filter(|(start, _)| start.eq_ignore_ascii_case(headline));
-    rest.map_or(&*warning.message, |(_, rest)| rest).into()
+    let IncidentCounts { fallbacks, unanswered, fallback_cost, .. } = incident.counts;
+    let more = match warning.code {
+        Code::Outage | Code::RequestsLost if fallbacks == 0 => None,
+        Code::RoutingDrift if unanswered == 0 => {
+            fallback_cost.map(|cost| format!(" They have cost {} so far.", dollars(cost)))
+        }
+        _ => harm(incident, " so far").map(|harm| format!(" Since {}, {harm}.", time(incident.start, now))),
+    };
+    format!("{}{}", rest.map_or(&*warning.message, |(_, rest)| rest), more.unwrap_or_default())
 }
 
 /// Why the target hears of a fault now, or will not hear of its next change at once.
@@ -306,6 +309,7 @@ fn cause_line(incident: &Incident, causes: &[&Cause], now: Option<Micros>) -> Op
         let what = match (word.as_str(), now) {
             ("rate_limit", Some(_)) => "is rate limited".into(),
             ("rate_limit", None) => "was rate limited".into(),
+            ("unavailable", None) => "had no deployment available".into(),
             (word, Some(_)) => format!("fails with {}", errors(word)),
             (word, None) => format!("failed with {}", errors(word)),
         };

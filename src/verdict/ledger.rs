@@ -46,7 +46,11 @@ impl Failures {
         self.by_word.values().sum()
     }
 
-    fn into_cause(self, place: Place) -> Cause {
+    fn into_cause(mut self, place: Place) -> Cause {
+        if self.by_word.len() > 1 {
+            // A cooldown follows from the failed calls, so their word says more.
+            self.by_word.remove("unavailable");
+        }
         let named = |name: String| Some(name).filter(|name| !name.is_empty());
         Cause {
             model_id: named(place.model),

@@ -238,7 +238,7 @@ impl Fleet {
             let (host, truth) = (&mut self.hosts[number], &self.truth);
             let is_blind = database == Database::Away || is_cut_off[number];
             host.blind_since = is_blind.then(|| host.blind_since.unwrap_or(now));
-            let look = || {
+            let look = |_| {
                 let mut truth = truth.clone();
                 truth
                     .warnings

@@ -62,6 +62,20 @@ fn a_message_says_what_clients_feel_then_who_why_and_until_when() {
 }
 
 #[test]
+fn a_fallback_to_the_same_model_names_the_deployment_that_took_over() {
+    let mut gateway = Gateway::default();
+    let warning = gateway.fail("plan/large", Code::RoutingDrift);
+    warning.route = Some("main".into());
+    warning.message = "Route main is falling back: 3 requests went to deployment paid of plan/large.".into();
+    let incident = &mut gateway.truth.incidents[0];
+    (incident.counts.fallbacks, incident.counts.fallback_cost) = (3, Some(150_000_000));
+    incident.counts.fallbacks_by_model.insert("plan/large".into(), 3);
+    incident.causes.push(Cause { errors: 1, end: START, word: "rate_limit".into(), ..Cause::default() });
+    let details = gateway.one(MINUTE).changes.remove(0).words.details;
+    assert_eq!(details[0], "3 requests went to deployment paid of plan/large. They have cost $0.15 so far.");
+}
+
+#[test]
 fn a_name_becomes_no_mention_no_link_and_no_markup() {
     let mut gateway = Gateway::default();
     let name = "<!channel> <@U1> @here #all a&b <https://x.test|y> www.x.test [a](b) \u{202e} `c` ||d||\n> e gpt-4.1";
