@@ -277,9 +277,13 @@ test("a subscription's limit that sends turns to a paid key is a fallback, with 
   await eventually(() => assert.deepEqual(rows(paid), Array(3).fill("plan:paid|rate_limit|0.05")));
   const spent = "SELECT DISTINCT deployment, reason, retry_after_ms FROM errors WHERE route = 'plan'";
   assert.deepEqual(rows(spent), ["plan:max|rate_limit|10800000"]);
-  const { resetsAt } = await warning("plan", "routing_drift", /went to deployment plan:paid.*The limit resets at/);
+  const { resetsAt } = await warning(
+    "plan",
+    "routing_drift",
+    /went to deployment plan:paid.*resets at.*\$0\.15 so far/,
+  );
   assert.ok(Date.parse(resetsAt) - Date.now() > 10_000_000);
-  await told(/route plan is falling back.*\n.*\(\$0\.\d+ so far\)/);
+  await told(/route plan is falling back.*\n.*\$0\.\d+ so far/);
 });
 
 test("a CLI backend's failures and answers count", async () => {
