@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
@@ -27,15 +28,35 @@ pub(super) fn config(settings: &Settings) -> Result<ClientConfig> {
         .map_err(|_| invalid("TLS is not available"))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match settings.get("sslcert").zip(settings.get("sslkey")) {
+    let mut config = match identity(settings)? {
         None => builder.with_no_client_auth(),
-        Some((chain, key)) => certificates(chain.as_ref())
-            .zip(PrivateKeyDer::from_pem_file(key).ok())
-            .and_then(|(chain, key)| builder.with_client_auth_cert(chain, key).ok())
-            .ok_or_else(|| invalid("sslcert and sslkey must be readable PEM files that belong together"))?,
+        Some((chain, key)) => builder
+            .with_client_auth_cert(chain, key)
+            .map_err(|_| invalid("the client certificate and its key do not belong together"))?,
     };
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(config)
+}
+
+/// The client's certificates and key, if it has any.
+fn identity(settings: &Settings) -> Result<Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>> {
+    if let Some((chain, key)) = settings.get("sslcert").zip(settings.get("sslkey")) {
+        let identity = certificates(chain.as_ref()).zip(PrivateKeyDer::from_pem_file(key).ok());
+        return identity
+            .map(Some)
+            .ok_or_else(|| invalid("sslcert and sslkey must be readable, unencrypted PEM files"));
+    }
+    let Some(file) = settings.get("sslidentity") else { return Ok(None) };
+    let password = settings.get("sslpassword").unwrap_or_default();
+    let store = std::fs::read(file)
+        .ok()
+        .and_then(|bytes| KeyStore::from_pkcs12(&bytes, password, Pkcs12ImportPolicy::Relaxed).ok());
+    let (_, identity) = store
+        .as_ref()
+        .and_then(KeyStore::private_key_chain)
+        .ok_or_else(|| invalid("sslidentity must be a readable PKCS #12 file that sslpassword opens"))?;
+    let chain = identity.certs().iter().map(|certificate| certificate.as_der().to_vec().into()).collect();
+    Ok(Some((chain, PrivateKeyDer::Pkcs8(identity.key().as_der().to_vec().into()))))
 }
 
 fn trusted(settings: &Settings) -> Result<Vec<CertificateDer<'static>>> {

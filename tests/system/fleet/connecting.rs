@@ -86,3 +86,26 @@ fn tls_and_passwords_are_checked_and_the_url_is_never_repeated() {
     let stopped = Host::new("mysql://x", "a").run(&["serve", "--listen", "127.0.0.1:0"]);
     assert!(stopped.code == 1 && stopped.stderr.contains("GWHEALTH_FLEET"), "{stopped:?}");
 }
+
+#[test]
+fn a_client_certificate_comes_from_pem_files_or_from_prismas_identity() {
+    let mut postgres = Postgres::start();
+    postgres.require_client_certificate();
+    let [chain, key, identity] =
+        ["client.pem", "client.key", "client.p12"].map(|name| postgres.file(name).display().to_string());
+    for (options, refusal) in [
+        (format!("sslcert={chain}&sslkey={key}"), None),
+        (format!("sslidentity={identity}&sslpassword=hunter2"), None),
+        (format!("sslidentity={identity}&sslpassword=hunter3"), Some("sslpassword")),
+        ("ssl=true".into(), Some("may not connect")),
+    ] {
+        let host = Host::new(&format!("{}?{options}", postgres.url()), "a");
+        let recorded = run(&mut host.command(&["record"]), lines(answers(1)));
+        assert_eq!(recorded.code, i32::from(refusal.is_some()), "{options} {recorded:?}");
+        assert!(
+            recorded.stderr.contains(refusal.unwrap_or("")) && !recorded.stderr.contains("hunter"),
+            "{recorded:?}"
+        );
+    }
+    assert_eq!(shipped_answers(&postgres), 2);
+}

@@ -17,6 +17,7 @@ use super::{Process, Store, eventually, free_port, run};
 
 /// Neither PostgreSQL nor PgBouncer runs as root.
 const NOBODY: u32 = 65534;
+const CERTIFY: &str = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
 
 pub struct Postgres {
     server: Option<Process>,
@@ -34,13 +35,12 @@ impl Postgres {
             chown(postgres.files.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
         fs::write(postgres.file("password"), Self::PASSWORD).unwrap();
-        let certify = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
         for words in [
             "initdb -D data -U postgres --pwfile password -A scram-sha-256 -E UTF8 --locale C --no-sync".into(),
-            format!("{certify} -subj /CN=other -keyout other.key -out other.pem"),
-            format!("{certify} -subj /CN=ca -keyout ca.key -out ca.pem"),
+            format!("{CERTIFY} -subj /CN=other -keyout other.key -out other.pem"),
+            format!("{CERTIFY} -subj /CN=ca -keyout ca.key -out ca.pem"),
             format!(
-                "{certify} -subj /CN=postgres -keyout data/server.key -out data/server.crt -CA ca.pem -CAkey ca.key
+                "{CERTIFY} -subj /CN=postgres -keyout data/server.key -out data/server.crt -CA ca.pem -CAkey ca.key
                  -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
             ),
         ] {
@@ -75,6 +75,24 @@ impl Postgres {
     pub fn restart_as_standby(&mut self) {
         self.stop();
         fs::write(self.file("data/standby.signal"), "").unwrap();
+        self.resume();
+    }
+
+    /// From now on `gw` needs `client.pem` with `client.key`, or `client.p12` with the password `hunter2`.
+    pub fn require_client_certificate(&mut self) {
+        for words in [
+            &format!(
+                "{CERTIFY} -subj /CN=gw -keyout client.key -out client.pem -CA ca.pem -CAkey ca.key
+                 -addext basicConstraints=CA:FALSE"
+            ),
+            "openssl pkcs12 -export -in client.pem -inkey client.key -out client.p12 -passout pass:hunter2",
+        ] {
+            run(&mut self.command(words), "").ok();
+        }
+        self.sql("ALTER SYSTEM SET ssl_ca_file = '../ca.pem'");
+        let rules = "hostssl all gw 127.0.0.1/32 cert\nhost all postgres 127.0.0.1/32 scram-sha-256\n";
+        fs::write(self.file("data/pg_hba.conf"), rules).unwrap();
+        self.stop();
         self.resume();
     }
 
