@@ -218,7 +218,7 @@ fn prometheus_adds_up_a_fleet_and_alerts_once_on_a_silent_fallback() {
     east.record([json!({ "type": "decision", "modelId": PRIMARY, "costUsd": 0.5 })]);
     west.record(repeat_n(error("odd/\"na\\me\"", 400, now()), 5).chain([answer(PRIMARY, now())]));
     let prometheus = Prometheus::scraping(&targets);
-    let manual = fs::read_to_string(format!("{ROOT}/docs/prometheus.md")).unwrap();
+    let manual = fs::read_to_string(format!("{ROOT}/docs/monitoring.md")).unwrap();
     let queries = manual.split("```promql\n").skip(1).map(|block| block.split("```").next().unwrap());
     let queries: Vec<_> = queries.collect();
 
