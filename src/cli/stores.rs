@@ -18,7 +18,7 @@ use crate::text::words::visible;
 /// A disk that hangs must not hang a probe.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// List the default store and those of the LiteLLM callback and the OpenClaw plugin
+/// List the default store and those of LiteLLM, OpenClaw and hermes-agent
 #[derive(Args)]
 #[command(after_help = "With no --db and no $GWHEALTH_DB, the commands that read choose among these.")]
 pub(super) struct Stores {
