@@ -11,7 +11,7 @@ use super::Outcome;
 use super::scope::{Source, explain};
 use crate::clock::Clock;
 use crate::fleet::{self, FleetError};
-use crate::store::{Policy, Reader, Sender, StoreError, Writer};
+use crate::store::{Origin, Policy, Reader, StoreError, Writer};
 
 /// Room for what always stays: the newest errors and fallbacks, and the last hour's counts.
 const MIN_SIZE: ByteSize = ByteSize::mib(1);
@@ -44,11 +44,11 @@ impl Retention {
 
     pub(super) fn run(self, db: &Source) -> Outcome {
         let policy = if let Some(fleet) = db.fleet() {
-            self.of_fleet(fleet::Retention::of(fleet, db), db)?
+            self.of_fleet(fleet::FleetRetention::of(fleet, db), db)?
         } else if !self.changes_policy() {
             Reader::inspecting(db.to_path_buf()).view(|view| Ok::<_, StoreError>(view.metadata.policy))?
         } else {
-            let mut writer = Writer::new(db.to_path_buf(), Clock::default(), Sender::Local(None));
+            let mut writer = Writer::new(db.to_path_buf(), Clock::default(), Origin::Local(None));
             let policy = self.change(writer.policy()?)?;
             writer.enforce(policy).map(|()| policy)?
         };
@@ -64,7 +64,7 @@ impl Retention {
     }
 
     /// The fleet's policy. A change also goes to this host's store, if there is one.
-    fn of_fleet(&self, fleet: fleet::Retention, db: &Source) -> anyhow::Result<Policy> {
+    fn of_fleet(&self, fleet: fleet::FleetRetention, db: &Source) -> anyhow::Result<Policy> {
         let policy = match fleet.policy() {
             Err(FleetError::Empty) => Policy::default(),
             policy => policy.map_err(explain)?,
@@ -75,7 +75,7 @@ impl Retention {
         let policy = self.change(policy)?;
         fleet.enforce(policy)?;
         if db.exists() {
-            Writer::new(db.to_path_buf(), Clock::default(), Sender::Local(None)).enforce(policy)?;
+            Writer::new(db.to_path_buf(), Clock::default(), Origin::Local(None)).enforce(policy)?;
         }
         Ok(policy)
     }

@@ -101,7 +101,7 @@ impl Summary {
         let present = reader.present(&Clock::default())?;
         reader.view(|view| {
             let last_seen = view.last_seen()?.unwrap_or(present).min(present);
-            let runs = view.lives(&(last_seen - LIVE_FOR..Micros::MAX))?;
+            let runs = view.worker_runs(&(last_seen - LIVE_FOR..Micros::MAX))?;
             let routings = runs.iter().map(|run| &run.routing);
             let chains =
                 routings.flat_map(|routing| routing.chain().into_iter().chain(routing.routes().values()));

@@ -1,4 +1,4 @@
-//! The queries that read a fleet. All those of one [`Snapshot`] see the same state of it.
+//! The queries that read a fleet. All those of one [`FleetView`] see the same state of it.
 
 use std::collections::HashMap;
 
@@ -14,16 +14,16 @@ use crate::event::{Kind, OwnedKey};
 use crate::store::{Policy, Record, SavedJudges, SingleEvent};
 use crate::verdict::RULES_VERSION;
 
-/// About as many bytes of packed minutes are read at once.
+/// One read takes about this many bytes of packed minutes.
 pub(super) const CHUNK_BYTES: i64 = 2 << 20;
-/// Later than any event, and still a time to PostgreSQL.
+/// This time is later than any event, and PostgreSQL can still represent it.
 pub(super) const NEVER: Micros = 100_000 * DAY;
 /// A host's own numbers for its events lie below this bit.
 const HOST_SHIFT: u32 = 40;
 
 /// A gateway's row. Its columns are explained in the schema.
 #[derive(Clone)]
-pub(super) struct Gateway {
+pub(super) struct GatewayRow {
     id: i64,
     pub epoch: i64,
     pub head: i64,
@@ -46,14 +46,14 @@ pub(super) struct Shipment {
     pub events: Vec<SingleEvent>,
 }
 
-pub(super) struct Snapshot<'a> {
+pub(super) struct FleetView<'a> {
     connection: &'a Connection,
-    pub gateway: Gateway,
-    /// The only host that it reads, if it does not read all.
+    pub gateway: GatewayRow,
+    /// The only host that is read, or `None` for all.
     host: Option<i64>,
 }
 
-impl Gateway {
+impl GatewayRow {
     fn read(link: &Link, connection: &Connection) -> Result<Self> {
         let row = link.timed(
             connection,
@@ -81,11 +81,11 @@ impl Gateway {
     }
 }
 
-impl Snapshot<'_> {
+impl FleetView<'_> {
     pub(super) fn read<T>(
         link: &Link,
         host: Option<&str>,
-        mut read: impl FnMut(&Snapshot<'_>) -> Result<T>,
+        mut read: impl FnMut(&FleetView<'_>) -> Result<T>,
     ) -> Result<T> {
         link.read(|connection| {
             Self::on(link, connection, |fleet| match host {
@@ -98,22 +98,22 @@ impl Snapshot<'_> {
     pub(super) fn on<T>(
         link: &Link,
         connection: &Connection,
-        read: impl FnOnce(&Snapshot<'_>) -> Result<T>,
+        read: impl FnOnce(&FleetView<'_>) -> Result<T>,
     ) -> Result<T> {
         connection.snapshot(|| {
-            read(&Snapshot { connection, gateway: Gateway::read(link, connection)?, host: None })
+            read(&FleetView { connection, gateway: GatewayRow::read(link, connection)?, host: None })
         })
     }
 
-    fn of_host(&self, name: &str, now: Micros) -> Result<Snapshot<'_>> {
+    fn of_host(&self, name: &str, now: Micros) -> Result<FleetView<'_>> {
         let query = "SELECT id, gwhealth._us(greatest((SELECT max(minute) FROM gwhealth._host_minutes WHERE host = h.id),
                        (SELECT max(minute) FROM gwhealth._shipments WHERE host = h.id AND counts <> ''))) AS active_us
                      FROM gwhealth._hosts h WHERE gateway = $1 AND name = $2";
         let row =
             self.connection.query(query, &[&self.gateway.id, &name])?.pop().ok_or(FleetError::NoSuchHost)?;
         let active = row.get::<Option<Micros>>("active_us")?.map(|active| active.min(now));
-        let gateway = Gateway { active, ..self.gateway.clone() };
-        Ok(Snapshot { connection: self.connection, gateway, host: Some(row.get("id")?) })
+        let gateway = GatewayRow { active, ..self.gateway.clone() };
+        Ok(FleetView { connection: self.connection, gateway, host: Some(row.get("id")?) })
     }
 
     /// A condition for the tables that have a column `host`.
@@ -127,7 +127,7 @@ impl Snapshot<'_> {
         format!("gwhealth.{table} m WHERE gateway = $1 AND {}", self.is_wanted())
     }
 
-    /// How far back from `from` one chunk reaches. It is 0 once nothing older is left.
+    /// How far back from `from` one chunk reaches, or 0 if nothing older is left.
     pub(super) fn chunk_start(&self, from: Micros) -> Result<Micros> {
         let query = format!(
             "SELECT minute FROM (
@@ -196,7 +196,7 @@ impl Snapshot<'_> {
     /// The shipments after `after`, and the earlier ones of minutes in `start..from`.
     /// Only the former come with their events.
     pub(super) fn shipments(&self, start: Micros, from: Micros, after: i64) -> Result<Vec<Shipment>> {
-        // Following is by far the most common, and reads only the end of the index.
+        // Most reads only follow the newest shipments, and then touch only the end of the index.
         let earlier = if start < from {
             " OR minute >= gwhealth._time($3) AND minute < gwhealth._time($4)"
         } else {
@@ -218,7 +218,7 @@ impl Snapshot<'_> {
         rows.iter().map(shipment).collect()
     }
 
-    /// Newest first, up to `limit` merged events from `since` on that lie before a time and number.
+    /// Up to `limit` merged events from `since` on that lie before a time and number, newest first.
     pub(super) fn events(
         &self,
         kind: Kind,
@@ -248,8 +248,8 @@ impl Snapshot<'_> {
         rows.iter().map(|row| of_host(events::from_row(kind, row)?, row)).collect()
     }
 
-    /// With their hosts, the records that matter for a span and that a mirror lacks.
-    /// It has those from `from` on, as of the shipment `after`.
+    /// The records that matter for a span and that a mirror lacks, each with its host.
+    /// The mirror has the records from `from` on, as of the shipment `after`.
     pub(super) fn records(&self, span: &Span, from: Micros, after: i64) -> Result<Vec<(Record, String)>> {
         let is_wanted = self.is_wanted();
         let select = format!("SELECT r.id::text AS key, kind, jsonb_set(body, ARRAY['seen_us'], to_jsonb(at_us))::text AS body, name

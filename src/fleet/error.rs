@@ -46,7 +46,14 @@ impl FleetError {
         match self {
             Self::Unreachable(_) | Self::Unwritable(_) | Self::Pending | Self::CatchingUp => true,
             Self::Store(error) => error.is_transient(),
-            _ => false,
+            Self::NotBuilt
+            | Self::Settings(_)
+            | Self::Refused(_)
+            | Self::Empty
+            | Self::NoSuchHost
+            | Self::NoFleet
+            | Self::Incompatible
+            | Self::Malformed => false,
         }
     }
 }

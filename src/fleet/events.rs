@@ -101,7 +101,7 @@ pub(super) fn to_row(gateway: i64, host: i64, minute: Micros, events: &[SingleEv
 pub(super) fn columns(migrations: usize) -> Vec<&'static str> {
     let mut names = vec!["at_us", "seq", "series", "worker"];
     names.extend(Column::all().map(Column::name));
-    // The kind is no array.
+    // The client comes one place earlier here, since the kind has no array.
     names.insert(CLIENT - 1, "client");
     names.truncate(if migrations < WIDER_FROM { FIRST_WIDTH } else { WIDTH } as usize - 1);
     names

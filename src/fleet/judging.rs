@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::Result;
-use super::download::{CHUNK_BYTES, Snapshot};
+use super::download::{CHUNK_BYTES, FleetView};
 use super::link::Link;
 use super::update::Update;
 use super::upload::GatewayId;
@@ -28,7 +28,7 @@ pub(super) fn step(link: &Link, gateway: GatewayId) -> Result<bool> {
 
     let mut keys = HashMap::new();
     let update = link.with(|connection| {
-        Snapshot::on(link, connection, |fleet| {
+        FleetView::on(link, connection, |fleet| {
             let update = Update::for_judging(fleet, &span)?;
             fleet.complete_keys(&mut keys, update.series()).map(|()| update)
         })

@@ -27,7 +27,7 @@ static LINKS: Mutex<Vec<Weak<Link>>> = Mutex::new(Vec::new());
 #[derive(Clone, PartialEq, Eq)]
 pub struct Fleet {
     settings: Result<Settings>,
-    /// `None` leaves the store in the fleet that it is in.
+    /// With no name, the store stays in the fleet that it is in.
     name: Option<String>,
     host: String,
 }
@@ -155,7 +155,7 @@ impl Link {
         }
     }
 
-    /// As [`with`](Self::with), for work other than shipping.
+    /// Runs work other than shipping, as [`with`](Self::with) does.
     pub(super) fn read<T>(&self, work: impl FnMut(&Connection) -> Result<T>) -> Result<T> {
         *lock(&self.last_read) = Some(Instant::now());
         self.with(work)

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Result;
-use super::download::{Gateway, NEVER, Snapshot};
+use super::download::{FleetView, GatewayRow, NEVER};
 use super::link::Link;
 use super::update::Update;
 use crate::clock::{DAY, HOUR, Micros};
 use crate::event::OwnedKey;
 use crate::store::{
-    Listing, MirrorState, Policy, SHIPPED, SavedJudges, Sender, SingleEvent, Writer, retry_transient,
+    Listing, MirrorState, MirrorStep, Origin, Policy, SHIPPED, SavedJudges, SingleEvent, Writer,
+    retry_transient,
 };
 use crate::text::time::{Asked, minute_of};
 use crate::verdict::RULES_VERSION;
@@ -20,14 +21,14 @@ use crate::verdict::RULES_VERSION;
 /// How much a verdict with no saved judge is given of the time before it, to learn what is usual.
 /// Saved judges know nothing of workers, so records always reach this much further back than counts.
 const LEAD_IN: Micros = 6 * HOUR;
-/// Spent on judging history between two pulls, so that the present stays fresh.
+/// Judging history takes at most this long between two pulls, so that the present stays fresh.
 const JUDGING_TIME: Duration = Duration::from_secs(1);
 /// A listing reads at least and at most this many single events at once.
 const PAGE_ROWS: (usize, usize) = (1000, 20_000);
 
 pub(super) struct Mirror {
     link: Arc<Link>,
-    /// The one host that it holds, if it does not hold all.
+    /// The only host that the mirror holds, or `None` for all.
     host: Option<String>,
     writer: Writer,
     /// The keys hold for this epoch only.
@@ -54,13 +55,23 @@ pub(super) struct Pulled {
     pub mutes: Vec<u8>,
     /// The start of the time that was asked about.
     pub asked_from: Micros,
-    /// Whether it has all that was asked for.
+    /// Whether the mirror has all that was asked for.
     pub is_complete: bool,
+}
+
+/// What one pull has read from the fleet.
+struct Download {
+    gateway: GatewayRow,
+    /// The start of the time that was asked about, and of the time that the mirror must answer for.
+    asked: Micros,
+    needed: Micros,
+    step: MirrorStep,
+    update: Update,
 }
 
 impl Mirror {
     pub(super) fn new(link: Arc<Link>, host: Option<&str>, path: PathBuf) -> Self {
-        let writer = Writer::new(path, link.fleet_clock(), Sender::Remote);
+        let writer = Writer::new(path, link.fleet_clock(), Origin::Remote);
         Self { link, host: host.map(Into::into), writer, epoch: 0, keys: HashMap::new() }
     }
 
@@ -68,16 +79,16 @@ impl Mirror {
         Ok(retry_transient(|| self.writer.mirror_state())?)
     }
 
-    /// Brings it up to date, and one chunk further back if it does not reach far enough.
+    /// Brings the mirror up to date, and one chunk further back if it does not reach far enough.
     /// `asked_from` is given the fleet's last active minute, and returns where the time of interest starts.
-    /// It also reaches back to `at_least`.
+    /// The mirror also reaches back to `at_least`.
     pub(super) fn pull(&mut self, asked_from: impl Fn(Micros) -> Micros, at_least: Reach) -> Result<Pulled> {
         let (before, link) = (self.state()?, self.link.clone());
         let now = link.fleet_clock().now();
-        let (gateway, asked, after, starts_over, update) =
-            Snapshot::read(&link, self.host.as_deref(), |fleet| {
-                let Gateway { epoch, head, late, active, notify_fault, .. } = fleet.gateway;
-                // One that was left for long is read anew, rather than with all that happened meanwhile.
+        let Download { gateway, asked, needed, step, update } =
+            FleetView::read(&link, self.host.as_deref(), |fleet| {
+                let GatewayRow { epoch, head, late, active, notify_fault, .. } = fleet.gateway;
+                // A mirror that was left for long is read anew, rather than with all that happened meanwhile.
                 let held = before.filter(|held| {
                     held.epoch == epoch && held.shipment <= head && now - held.pulled < LEAD_IN
                 });
@@ -92,9 +103,9 @@ impl Mirror {
                 });
                 let mut new = MirrorState { epoch, shipment: head, pulled: now, notify_fault, ..old };
                 let asked = active.map_or(0, &asked_from);
-                // Never less than before, since someone may be reading that.
+                // The mirror never reaches less far than before, since someone may be reading that part.
                 let needed = asked.min(at_least.counts).min(old.ready).max(0);
-                // It starts from the fleet's judges again once its own are undone, or once hosts have caught up.
+                // The mirror starts from the fleet's judges again once its own are undone, or once hosts have caught up.
                 let is_outdated = match old.is_judged {
                     true => late > old.shipment,
                     false => old.ready < NEVER && starting_judge(fleet, needed)?.is_some(),
@@ -108,16 +119,16 @@ impl Mirror {
                 update.judges = judges;
                 fleet.complete_keys(&mut self.keys, update.series())?;
                 new.pulled = link.fleet_clock().now();
-                Ok((fleet.gateway.clone(), (asked, needed), new, held.is_none(), update))
+                let step = MirrorStep { before, after: new, starts_over: held.is_none() };
+                Ok(Download { gateway: fleet.gateway.clone(), asked, needed, step, update })
             })?;
         // The fleet's limit is for single events, and may be too low for the counts that a mirror holds.
         let policy =
             Policy { max_bytes: gateway.policy.max_bytes.max(Policy::default().max_bytes), ..gateway.policy };
         let is_written = retry_transient(|| {
-            self.writer
-                .update_mirror((before, after, starts_over), policy, &self.keys, |write| update.write(write))
+            self.writer.update_mirror(step, policy, &self.keys, |write| update.write(write))
         })?;
-        let mut is_complete = is_written && is_ready(&after, asked.1);
+        let mut is_complete = is_written && is_ready(&step.after, needed);
         if is_complete {
             let start = Instant::now();
             self.writer.catch_up(JUDGING_TIME);
@@ -125,10 +136,10 @@ impl Mirror {
             retry_transient(|| self.writer.maintain())?;
         }
         Ok(Pulled {
-            state: after,
+            state: step.after,
             resumed_for: gateway.resumed_for,
             mutes: gateway.mutes,
-            asked_from: asked.0,
+            asked_from: asked,
             is_complete,
         })
     }
@@ -138,19 +149,18 @@ impl Mirror {
         let (span, limit) = (&listing.span, listing.limit.unwrap_or(usize::MAX));
         let page_rows = limit.clamp(PAGE_ROWS.0, PAGE_ROWS.1) as i64;
         let mut before = self.state()?;
-        Snapshot::read(&self.link, self.host.as_deref(), |fleet| {
-            // Says how many of them it took.
+        FleetView::read(&self.link, self.host.as_deref(), |fleet| {
+            // This returns how many of the events it added.
             let mut add = |mut events: Vec<SingleEvent>| -> Result<usize> {
                 fleet.complete_keys(&mut self.keys, events.iter().map(|event| event.series))?;
                 events.retain(|event| {
                     self.keys.get(&event.series).is_some_and(|key| listing.wants(key, event))
                 });
                 let after = before.unwrap_or_default();
-                let states = (before.replace(after), after, false);
+                let step = MirrorStep { before: before.replace(after), after, starts_over: false };
                 retry_transient(|| {
-                    self.writer.update_mirror(states, Policy::default(), &self.keys, |write| {
-                        write.add_events(&events)
-                    })
+                    self.writer
+                        .update_mirror(step, Policy::default(), &self.keys, |write| write.add_events(&events))
                 })?;
                 Ok(events.len())
             };
@@ -175,7 +185,7 @@ fn is_ready(state: &MirrorState, needed: Micros) -> bool {
 
 /// The time of the saved judge to start from, in order to answer from `needed` on. It is 0 for a short history
 /// that has none, and `None` if hosts are far behind with judging, such as after an import.
-fn starting_judge(fleet: &Snapshot<'_>, needed: Micros) -> Result<Option<Micros>> {
+fn starting_judge(fleet: &FleetView<'_>, needed: Micros) -> Result<Option<Micros>> {
     // The deep report counts the hour before.
     let (judge, lead_in) = (fleet.last_judge(needed - HOUR)?, lead_in(needed));
     Ok((judge >= lead_in || judge >= fleet.chunk_start(lead_in)?).then_some(judge))
@@ -187,7 +197,7 @@ fn lead_in(needed: Micros) -> Micros {
 
 /// Takes `state` one chunk further back, on the way to answering from `needed` on.
 /// Once it is there, returns the judges to go on from.
-fn reach_back(fleet: &Snapshot<'_>, state: &mut MirrorState, needed: Micros) -> Result<Option<SavedJudges>> {
+fn reach_back(fleet: &FleetView<'_>, state: &mut MirrorState, needed: Micros) -> Result<Option<SavedJudges>> {
     let judge = starting_judge(fleet, needed)?;
     let start = judge.unwrap_or_else(|| lead_in(needed));
     if start < state.from {

@@ -26,7 +26,7 @@ const SWAP: &str = "
 
 pub(crate) struct FleetNotifyStore {
     link: Arc<Link>,
-    /// It keeps this host's copy of the mutes fresh, for the time when PostgreSQL is away.
+    /// Each poll refreshes this host's copy of the mutes, for the time when PostgreSQL is away.
     mutes: Arc<Follower>,
     /// The processes of a host first settle among themselves which of them asks PostgreSQL.
     host: LocalNotifyStore,
@@ -90,7 +90,7 @@ impl NotifyStore for FleetNotifyStore {
     }
 
     fn swap(&mut self, known: i64, state: &str) -> Result<Option<i64>, String> {
-        // Not a count, which a restored database could repeat.
+        // The version is random, because a restored database could repeat a count.
         let version = super::random_id() + 1;
         let saved = self
             .link

@@ -26,7 +26,7 @@ const _: () = assert!(Tally::SUMS.len() < 32 && Tally::BUCKETS.len() <= 16, "the
 #[derive(Default)]
 pub(super) struct PackedMinute {
     pub start: Micros,
-    /// `None` if it is the sum of all hosts. Then `hosts` has each one's share.
+    /// This is `None` for the sum of all hosts. Then `hosts` has each one's share.
     pub host: Option<i64>,
     counts: Vec<u8>,
     latency: Vec<u8>,
@@ -105,7 +105,7 @@ impl PackedMinute {
         Unpacked::new(&self.counts).map(|(series, _)| series)
     }
 
-    /// The hosts that it has counts of. One may come several times.
+    /// The hosts that have counts in this minute. One may come several times.
     pub(super) fn hosts(&self) -> impl Iterator<Item = i64> {
         self.host.into_iter().chain(Unpacked::new(&self.hosts).map(|(key, _)| key >> 8))
     }

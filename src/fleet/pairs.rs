@@ -1,6 +1,7 @@
 //! The format of PostgreSQL's packed columns. `gwhealth._pairs` reads the same format for the views.
 //!
 //! A column is a row of (key, value) pairs with rising keys. Most pairs take one byte.
+//! Each number is LEB128, which is how postcard writes a `u64`.
 
 #[derive(Default)]
 pub(super) struct Pairs {
@@ -17,14 +18,9 @@ impl Pairs {
         }
     }
 
-    /// As LEB128.
     fn number(&mut self, number: i64) {
-        let mut rest = number as u64;
-        while rest > 127 {
-            self.bytes.push(rest as u8 | 128);
-            rest >>= 7;
-        }
-        self.bytes.push(rest as u8);
+        let bytes = postcard::to_extend(&(number as u64), std::mem::take(&mut self.bytes));
+        self.bytes = bytes.unwrap_or_default();
     }
 }
 
@@ -52,15 +48,9 @@ impl<'a> Unpacked<'a> {
     }
 
     fn number(&mut self) -> Option<i64> {
-        let (mut number, mut shift) = (0, 0_u32);
-        loop {
-            let byte = *self.bytes.split_off_first()?;
-            number |= i64::from(byte & 127).wrapping_shl(shift);
-            if byte < 128 {
-                return Some(number);
-            }
-            shift = shift.wrapping_add(7);
-        }
+        let (number, rest) = postcard::take_from_bytes::<u64>(self.bytes).ok()?;
+        self.bytes = rest;
+        Some(number as i64)
     }
 }
 
@@ -69,5 +59,18 @@ impl Iterator for Unpacked<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_if(|_| true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bytes_are_those_that_postgres_reads() {
+        let (pairs, mut packed) = ([(1, 1), (3, 300), (67, -1)], Pairs::default());
+        pairs.into_iter().for_each(|(key, value)| packed.push(key, value));
+        assert_eq!(packed.bytes, [&[2, 5, 0xAC, 2, 0x81, 1][..], &[0xFF; 9], &[1]].concat());
+        assert_eq!(Unpacked::new(&packed.bytes).collect::<Vec<_>>(), pairs);
     }
 }

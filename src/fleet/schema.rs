@@ -21,7 +21,7 @@ pub(super) fn migrate(connection: &Connection) -> Result<()> {
     if version(connection)? >= MIGRATIONS.len() {
         return Ok(());
     }
-    // One statement, so that a host which stalls cannot hold the lock. A role that owns only the schema may not
+    // All of it is one statement, so a host that stalls cannot hold the lock. A role that owns only the schema may not
     // even ask for CREATE SCHEMA IF NOT EXISTS.
     let steps = (1..).zip(MIGRATIONS).map(|(number, migration)| {
         format!(

@@ -19,7 +19,7 @@ const MAX_LEARNT: i64 = 2000;
 pub(super) struct SeriesIds {
     gateway: i64,
     ids: HashMap<OwnedKey, i64>,
-    /// The highest id that it has learnt.
+    /// The highest id that this host has learnt.
     learnt: i64,
 }
 

@@ -34,7 +34,7 @@ const HARMLESS: [&str; 3] = ["sslcompression", "sslsni", "sslcertmode"];
 /// Whichever is asked for, a server that can be written comes first.
 const SESSION_KINDS: [&str; 6] = ["any", "read-write", "read-only", "primary", "standby", "prefer-standby"];
 
-/// Weakest first.
+/// The modes are ordered from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub(super) enum SslMode {

@@ -11,32 +11,32 @@ use super::{Fleet, FleetError, Result, TIMEOUT, judging, upkeep};
 use crate::clock::{Clock, Micros, duration, micros};
 use crate::config::DEFAULT_GATEWAY;
 use crate::log;
-use crate::store::{Lease, Sender, StoreError, Writer, retry_transient};
+use crate::store::{Lease, Origin, StoreError, Writer, retry_transient};
 use crate::sync::{lock, wait_until};
 
-/// Between two shipments. Fewer and larger ones cost PostgreSQL less, and an event must be seen within five seconds.
+/// The time between two shipments. Fewer cost PostgreSQL less, but an event must be seen within five seconds.
 const PERIOD: Duration = Duration::from_secs(3);
 /// After the holder's next shipment is due, others wait this much longer.
 const GRACE: Duration = Duration::from_millis(700);
-/// After a fault that only the operator can mend.
+/// How long to wait after a fault that only the operator can mend.
 const REFUSED_RETRY: Duration = Duration::from_secs(10);
 const CLOSING_RETRY: Duration = Duration::from_millis(250);
 
 /// Dropping it stops the thread, with no last shipment.
 pub(crate) struct Shipper {
-    shared: Arc<Shared>,
+    shared: Arc<SharedShipper>,
     fork: forkguard::Guard,
 }
 
 #[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
+struct SharedShipper {
+    state: Mutex<ShipperState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    /// For how long to keep trying a PostgreSQL that is away.
+struct ShipperState {
+    /// Once the process is closing: how long to keep trying a PostgreSQL that is away.
     closing: Option<Duration>,
     is_abandoned: bool,
     /// How the last attempt since closing began has ended.
@@ -53,17 +53,20 @@ impl Shipper {
         let (shared, link) = (shipper.shared.clone(), Link::shared(fleet, store, clock));
         let started = fleet.check().and_then(|()| {
             let thread = thread::Builder::new().name("gwhealth-ship".into());
-            Ok(thread.spawn(move || Task::new(link).run(&shared)).map_err(StoreError::from)?)
+            Ok(thread.spawn(move || ShippingThread::new(link).run(&shared)).map_err(StoreError::from)?)
         });
         if let Err(error) = started {
-            *lock(&shipper.shared.state) =
-                State { outcome: Some(Err(error.clone())), is_finished: true, ..State::default() };
+            *lock(&shipper.shared.state) = ShipperState {
+                outcome: Some(Err(error.clone())),
+                is_finished: true,
+                ..ShipperState::default()
+            };
             log::defer(move || tracing::warn!(target: "gwhealth", %error, "nothing is shipped to the fleet"));
         }
         shipper
     }
 
-    /// For a host that stops: [`finish`](Self::finish), with any failure logged.
+    /// Calls [`finish`](Self::finish) for a host that stops, and logs any failure.
     pub(crate) fn close(&self, timeout: Duration) {
         let is_first = lock(&self.shared.state).closing.is_none();
         if is_first && let Err(error) = self.finish(Self::RETRY_FOR, timeout) {
@@ -93,7 +96,7 @@ impl Drop for Shipper {
     }
 }
 
-struct Task {
+struct ShippingThread {
     link: Arc<Link>,
     writer: Writer,
     uploader: Uploader,
@@ -102,9 +105,9 @@ struct Task {
     is_failing: bool,
 }
 
-impl Task {
+impl ShippingThread {
     fn new(link: Arc<Link>) -> Self {
-        let writer = Writer::new(link.store.clone(), link.clock.clone(), Sender::Local(None));
+        let writer = Writer::new(link.store.clone(), link.clock.clone(), Origin::Local(None));
         Self {
             link,
             writer,
@@ -115,11 +118,11 @@ impl Task {
         }
     }
 
-    fn run(mut self, shared: &Shared) {
+    fn run(mut self, shared: &SharedShipper) {
         let (mut pause, mut last_progress) = (Duration::ZERO, None);
         loop {
             let is_closing = last_progress.is_some();
-            let wakes = |state: &State| state.is_abandoned || state.closing.is_some() != is_closing;
+            let wakes = |state: &ShipperState| state.is_abandoned || state.closing.is_some() != is_closing;
             let state = wait_until(&shared.changed, lock(&shared.state), pause, wakes);
             let (closing, is_abandoned) = (state.closing, state.is_abandoned);
             drop(state);

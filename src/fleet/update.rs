@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Result;
-use super::download::{NEVER, Snapshot};
+use super::download::{FleetView, NEVER};
 use super::packed::{HostTallies, PackedMinute, Tallies};
 use crate::clock::{HOUR, Micros, Span};
 use crate::store::{
@@ -19,13 +19,13 @@ pub(super) struct Update {
     events: Vec<SingleEvent>,
     records: Vec<(Record, String)>,
     routes: Vec<(i64, String)>,
-    /// They replace those of the store.
+    /// These judges replace those of the store.
     pub judges: Option<SavedJudges>,
 }
 
 impl Update {
     /// What takes a mirror from one state to another.
-    pub(super) fn for_mirror(fleet: &Snapshot<'_>, old: &MirrorState, new: &MirrorState) -> Result<Self> {
+    pub(super) fn for_mirror(fleet: &FleetView<'_>, old: &MirrorState, new: &MirrorState) -> Result<Self> {
         if (old.shipment, old.from, old.records_from) == (new.shipment, new.from, new.records_from) {
             return Ok(Self::default());
         }
@@ -43,7 +43,7 @@ impl Update {
     }
 
     /// All that is needed to judge a span, starting from the judge that was saved at its start.
-    pub(super) fn for_judging(fleet: &Snapshot<'_>, span: &Span) -> Result<Self> {
+    pub(super) fn for_judging(fleet: &FleetView<'_>, span: &Span) -> Result<Self> {
         let head = fleet.gateway.head;
         let update = Self {
             judges: Some(fleet.judges(span, NEVER)?),
@@ -52,8 +52,8 @@ impl Update {
         update.with_records(fleet, fleet.records(&(span.start - HOUR..span.end), NEVER, head)?, true)
     }
 
-    /// From `start` on: the minutes before `from`, and the changes since the shipment `after`.
-    fn counts(fleet: &Snapshot<'_>, start: Micros, from: Micros, after: i64) -> Result<Self> {
+    /// Reads the minutes in `start..from`, and what the shipments after `after` changed from `start` on.
+    fn counts(fleet: &FleetView<'_>, start: Micros, from: Micros, after: i64) -> Result<Self> {
         let mut update = Self::default();
         if after < fleet.gateway.merged || start < from {
             for minute in fleet.minutes(start, from, after)? {
@@ -76,7 +76,7 @@ impl Update {
     /// Workers that the store knows already bring no new routes, except by an announcement.
     fn with_records(
         self,
-        fleet: &Snapshot<'_>,
+        fleet: &FleetView<'_>,
         records: Vec<(Record, String)>,
         has_new_workers: bool,
     ) -> Result<Self> {

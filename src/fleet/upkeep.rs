@@ -123,9 +123,9 @@ pub(super) fn read_policy(row: &Row) -> Result<Policy> {
 }
 
 /// A fleet's retention policy.
-pub(crate) struct Retention(std::sync::Arc<Link>);
+pub(crate) struct FleetRetention(std::sync::Arc<Link>);
 
-impl Retention {
+impl FleetRetention {
     pub(crate) fn of(fleet: &Fleet, store: &Path) -> Self {
         Self(Link::shared(fleet, store, &Clock::default()))
     }

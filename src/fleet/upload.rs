@@ -94,13 +94,13 @@ impl Registration {
         })
     }
 
-    /// Also says whether this host is to merge. `None` when the registration no longer holds.
+    /// Ships a piece, and also says whether this host is to merge. Returns `None` when the registration no longer holds.
     fn ship(&self, link: &Link, connection: &Connection, piece: &Piece) -> Result<Option<(Shipped, bool)>> {
         let (offset, series) = (link.offset(), |id: i64| self.series.id(&piece.keys[&id]));
         let mut by_minute = BTreeMap::<Micros, Tallies>::new();
-        for (minute, id, tally) in &piece.counts {
-            for (start, part) in skew::shift(minute * MINUTE, tally, offset) {
-                by_minute.entry(start).or_default().entry(series(*id)).or_default().merge(&part);
+        for count in &piece.counts {
+            for (start, part) in skew::shift(count.minute * MINUTE, &count.tally, offset) {
+                by_minute.entry(start).or_default().entry(series(count.series)).or_default().merge(&part);
             }
         }
         let mut minutes = MinuteColumns::default();

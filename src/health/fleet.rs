@@ -138,7 +138,7 @@ impl Stores {
 fn has_unheard_workers(store: &Reader, clock: &Clock) -> bool {
     let now = clock.now();
     let runs = store.view(|view| {
-        if view.ships()? { view.lives(&(now - STALLED_AFTER..Micros::MAX)) } else { Ok(Vec::new()) }
+        if view.ships()? { view.worker_runs(&(now - STALLED_AFTER..Micros::MAX)) } else { Ok(Vec::new()) }
     });
     runs.unwrap_or_default().iter().any(|run| run.stopped.is_none() && now - run.started > STALLED_AFTER)
 }

@@ -50,7 +50,7 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub(super) fn read(view: &View<'_>, span: &Span, present: Micros) -> Result<Self> {
-        let runs = view.lives(span)?;
+        let runs = view.worker_runs(span)?;
         let mut events = announced(&view.announcements(span)?);
         let is_start = |event: &&WorkerEvent| event.change == Change::Started;
         let told: HashSet<_> = events.iter().filter(is_start).filter_map(|event| event.life).collect();

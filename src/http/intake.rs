@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::posts::{Post, PostAnswer, PostGroup};
 use crate::clock::Clock;
-use crate::store::{Sender, StoreError, Writer, retry_transient};
+use crate::store::{Origin, StoreError, Writer, retry_transient};
 use crate::sync::lock;
 
 /// How long a post waits for the posts before it, or for a disk that hangs.
@@ -33,7 +33,7 @@ pub(super) struct Intake(SyncSender<Queued>);
 impl Intake {
     /// Creates the store if need be. The thread looks after it until this is dropped.
     pub(super) fn start(path: PathBuf, clock: Clock) -> Result<(Self, thread::JoinHandle<()>), StoreError> {
-        let mut writer = Writer::new(path, clock.clone(), Sender::Remote);
+        let mut writer = Writer::new(path, clock.clone(), Origin::Remote);
         match retry_transient(|| writer.check()) {
             Err(error) if error.is_refusal() => return Err(error),
             outcome => signal_outcome(&mut writer, &outcome),

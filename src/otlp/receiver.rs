@@ -16,7 +16,7 @@ use crate::clock::{Clock, Micros, is_due, micros};
 use crate::health::Health;
 use crate::log;
 use crate::store::{
-    Batch, Heartbeat, Receipt, Sender, Series, StoreError, Writer, fingerprint, retry_transient,
+    Batch, Heartbeat, Origin, Receipt, Series, StoreError, Writer, fingerprint, retry_transient,
 };
 use crate::sync::Cancel;
 
@@ -85,7 +85,7 @@ impl Recording {
     fn new(health: Health) -> Self {
         let clock = health.clock().clone();
         Self {
-            writer: Writer::new(health.path().into(), clock.clone(), Sender::Remote),
+            writer: Writer::new(health.path().into(), clock.clone(), Origin::Remote),
             joiner: Joiner::default(),
             batch: Batch::default(),
             receipts: VecDeque::new(),

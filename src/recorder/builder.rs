@@ -14,7 +14,7 @@ use crate::event::{Change, Event, Routing, Tracks};
 use crate::fleet::{Fleet, Shipper};
 use crate::health::Health;
 use crate::notify::{self, Notification, Settings, Target};
-use crate::store::{Sender, locate};
+use crate::store::{Origin, locate};
 
 /// How long starting waits to learn whether the store opens.
 const START_TIMEOUT: Duration = Duration::from_secs(2);
@@ -118,7 +118,7 @@ impl RecorderBuilder {
         let fleet = self.fleet.unwrap_or_else(Fleet::from_env);
         thread::spawn(
             shared.clone(),
-            Sender::Local(worker),
+            Origin::Local(worker),
             fleet.as_ref().is_some_and(|fleet| fleet.check().is_ok()),
         );
         let shipper = fleet.as_ref().map(|fleet| Shipper::start(fleet, &shared.path, &shared.clock));

@@ -11,17 +11,17 @@ use super::shared::SharedRecorder;
 use crate::clock::{duration, is_due};
 use crate::event::Change;
 use crate::log;
-use crate::store::{Heartbeat, STALLED_AFTER, Sender, StoreError, Writer};
+use crate::store::{Heartbeat, Origin, STALLED_AFTER, StoreError, Writer};
 
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
 /// How long a closing writer may prune, once everything is committed.
 const CLOSING_TIME: Duration = Duration::from_millis(200);
 
-pub(super) fn spawn(shared: Arc<SharedRecorder>, sender: Sender, ships: bool) {
+pub(super) fn spawn(shared: Arc<SharedRecorder>, origin: Origin, ships: bool) {
     let owner = FinishOnDrop(shared.clone());
     let spawned = thread::Builder::new().name("gwhealth-writer".into()).spawn(move || {
         let owner = owner;
-        run(&owner.0, Writer::new(owner.0.path.clone(), owner.0.clock.clone(), sender).shipping(ships));
+        run(&owner.0, Writer::new(owner.0.path.clone(), owner.0.clock.clone(), origin).shipping(ships));
     });
     if let Err(error) = spawned {
         shared.queue.report(Err(error.into()));

@@ -35,7 +35,7 @@ impl Workers {
         let (span, reader) = (asked.span(), db.reader(asked)?);
         let present = db.present(&reader)?;
         // A live worker is running now, though its last sign is some seconds old.
-        let mut runs = reader.view(|view| view.lives(&(span.start - LIVE_FOR..span.end)))?;
+        let mut runs = reader.view(|view| view.worker_runs(&(span.start - LIVE_FOR..span.end)))?;
         runs.retain(|run| {
             let (chain, state) = (run.routing.chain(), run.state(present));
             self.names.passes(chain.map(|chain| chain.model_id()), chain.and_then(|chain| chain.provider()))

@@ -21,10 +21,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::settings::{Settings, SslMode, invalid};
 use super::{FleetError, Result, TIMEOUT};
 
-/// For each address of each host, so that a dead one leaves time for the next.
+/// Each address of each host gets this long, so that a dead one leaves time for the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(50);
-/// Short, because shipping, reading and notifying take turns on one connection.
+/// The wait for a lock is short, because shipping, reading and notifying take turns on one connection.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// How much sooner than the client the server gives up.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ const HEAD_START: Duration = Duration::from_secs(2);
 const WRITING: &str = "READ COMMITTED";
 
 pub(super) struct Connection {
-    // First, so that it is dropped first.
+    // This field comes first, so that it is dropped before the runtime.
     client: Client,
     runtime: Background,
     is_utf8: bool,
@@ -99,7 +99,7 @@ impl Connection {
         {
             config.password(password);
         }
-        // Of several servers, one that can be written comes first. A reader can make do with another.
+        // Among several servers, one that can be written comes first. A reader can make do with another.
         if config.get_hosts().len() > 1
             && let Ok(writable) =
                 Self::connect(config.clone().target_session_attrs(TargetSessionAttrs::ReadWrite), settings)
@@ -194,7 +194,7 @@ impl Row {
         self.0.try_get(column).map_err(|_| FleetError::Malformed)
     }
 
-    /// For a column that may be null, or that an older schema lacks. Readers never migrate.
+    /// Reads a column that may be null, or that an older schema lacks. Readers never migrate.
     pub(super) fn optional<T: FromSqlOwned>(&self, column: &str) -> Result<Option<T>> {
         if self.0.columns().iter().any(|known| known.name() == column) { self.get(column) } else { Ok(None) }
     }

@@ -19,7 +19,7 @@ pub(crate) trait NotifyStore: Send {
     /// Keeps on this host a state that could not be swapped in, in case this process ends. An empty one clears it.
     fn set_aside(&mut self, _state: &str) {}
 
-    /// Once, after a poll: what an earlier process of this host set aside.
+    /// Gives what an earlier process of this host set aside. It does so once, after a poll.
     fn take_aside(&mut self) -> Option<String> {
         None
     }
@@ -29,6 +29,6 @@ pub(crate) struct Polled {
     pub has_lease: bool,
     /// The version and the state, if something is saved and it is not the known version.
     pub changed: Option<(i64, String)>,
-    /// By the one clock that all who share the state can read.
+    /// The time, by the one clock that all who share the state can read.
     pub now: Micros,
 }

@@ -65,7 +65,7 @@ impl LocalNotifyStore {
         if open_state(&files)?.is_some_and(|(version, _)| version != known) {
             return Ok(None);
         }
-        // Not a count, which could start again and pass for one that a process already knows.
+        // The version is random, because a count could start again and pass for one that a process already knows.
         let version = fastrand::i64(1..);
         replace(&files, SUFFIX, format!("{version}\n{state}").as_bytes())?;
         Ok(Some(version))

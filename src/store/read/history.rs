@@ -120,7 +120,7 @@ impl View<'_> {
     }
 
     /// The runs that overlap a span, in the order of their starts.
-    pub(crate) fn lives(&self, span: &Range<Micros>) -> Result<Vec<WorkerRun>> {
+    pub(crate) fn worker_runs(&self, span: &Range<Micros>) -> Result<Vec<WorkerRun>> {
         WorkerRun::select(
             self.sql,
             "seen_us >= ? AND +started_us < ? ORDER BY +started_us, seq",
@@ -168,7 +168,7 @@ impl View<'_> {
         Ok(self.number("SELECT shed + pruned FROM _store")? == Some(0))
     }
 
-    pub(super) fn number(&self, query: &str) -> Result<Option<i64>> {
+    pub(crate) fn number(&self, query: &str) -> Result<Option<i64>> {
         Ok(self.sql.prepare_cached(query)?.query_row([], |row| row.get(0)).optional()?.flatten())
     }
 }

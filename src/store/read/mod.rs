@@ -2,7 +2,6 @@
 
 pub(super) mod counts;
 mod defaults;
-pub(super) mod fleet;
 pub(super) mod history;
 mod incidents;
 pub(super) mod judgement;

@@ -3,7 +3,6 @@
 pub(super) mod adapter;
 pub(super) mod counts;
 pub(super) mod diagnostic;
-pub(super) mod fleet;
 pub(super) mod metadata;
 pub(super) mod migrations;
 pub(super) mod policy;

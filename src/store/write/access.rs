@@ -33,7 +33,7 @@ pub(super) struct WriteAccess {
 }
 
 /// What a write may use and change.
-pub(super) struct Write<'a> {
+pub(crate) struct Write<'a> {
     pub sql: &'a Connection,
     pub lock: &'a LockFile,
     pub metadata: &'a mut StoreMetadata,

@@ -88,7 +88,7 @@ pub(crate) struct Batch {
     /// The tallies of earlier minutes, keyed by series and minute.
     earlier: IndexMap<(usize, i64), Tally, RandomState>,
     earlier_size: usize,
-    /// The empty name stands for the sender's own worker.
+    /// The empty name stands for the writer's own worker.
     pub(super) workers: IndexMap<Box<str>, Activity, RandomState>,
     /// The workers' tallies, keyed by worker and minute.
     pub(super) worker_minutes: IndexMap<(usize, i64), WorkerTally, RandomState>,

@@ -19,7 +19,7 @@ const MERGE_ROWS: usize = 4096;
 type Hours = BTreeMap<(i64, i64), HourTally>;
 
 /// Adds counts. A late one goes to whichever tables cover its minute.
-pub(super) struct CountWrite<'a> {
+pub(crate) struct CountWrite<'a> {
     sql: &'a Connection,
     coverage: Coverage,
     minutes: MinuteWrite<'a>,
@@ -27,13 +27,13 @@ pub(super) struct CountWrite<'a> {
 }
 
 impl<'a> CountWrite<'a> {
-    pub(super) fn new(sql: &'a Connection) -> Result<Self> {
+    pub(crate) fn new(sql: &'a Connection) -> Result<Self> {
         let minutes = MinuteWrite::new(sql, "_minutes", None)?;
         Ok(Self { sql, coverage: Coverage::read(sql)?, minutes, hours: Hours::new() })
     }
 
     /// With `is_new`, the caller knows that the minute has no row of this series yet.
-    pub(super) fn add(&mut self, minute: i64, series: i64, tally: &Tally, is_new: bool) -> Result<()> {
+    pub(crate) fn add(&mut self, minute: i64, series: i64, tally: &Tally, is_new: bool) -> Result<()> {
         if minute < self.coverage.merged {
             self.hours.entry((minute / MINUTES_PER_HOUR, series)).or_default().add_minute(minute, tally);
         }
@@ -44,13 +44,13 @@ impl<'a> CountWrite<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         add_hours(self.sql, self.hours)
     }
 }
 
 /// Adds tallies to `_minutes`, or to one batch of a table like it.
-pub(super) struct MinuteWrite<'a> {
+pub(crate) struct MinuteWrite<'a> {
     find: CachedStatement<'a>,
     save: CachedStatement<'a>,
     batch: Option<i64>,
@@ -58,7 +58,7 @@ pub(super) struct MinuteWrite<'a> {
 }
 
 impl<'a> MinuteWrite<'a> {
-    pub(super) fn new(sql: &'a Connection, table: &str, batch: Option<i64>) -> Result<Self> {
+    pub(crate) fn new(sql: &'a Connection, table: &str, batch: Option<i64>) -> Result<Self> {
         let (filter, column) = if batch.is_some() { (" AND batch = ?", ", batch") } else { ("", "") };
         let find = format!("SELECT {} FROM {table} WHERE minute = ? AND series = ?{filter}", *MINUTE_COLUMNS);
         let columns = MINUTE_COLUMNS.clone() + column;
@@ -71,7 +71,7 @@ impl<'a> MinuteWrite<'a> {
         })
     }
 
-    pub(super) fn add(&mut self, minute: i64, series: i64, tally: &Tally) -> Result<()> {
+    pub(crate) fn add(&mut self, minute: i64, series: i64, tally: &Tally) -> Result<()> {
         let (mut sum, key) = (std::mem::take(&mut self.sum), [minute, series].into_iter().chain(self.batch));
         match self.find.query_row(params_from_iter(key), |row| read_minute(row, &mut sum)).optional()? {
             Some(_) => {
@@ -93,7 +93,7 @@ impl<'a> MinuteWrite<'a> {
 }
 
 /// Adds to the counts of one worker, or in a mirror of one host.
-pub(super) fn add_worker_minute(
+pub(crate) fn add_worker_minute(
     sql: &Connection,
     minute: i64,
     worker: &str,

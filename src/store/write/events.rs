@@ -4,11 +4,11 @@ use rusqlite::Connection;
 
 use super::batch::Batch;
 use super::counts::{CountWrite, add_worker_minute};
-use super::outbox::Outbox;
 use super::placed::{Placed, PlacedRow};
 use super::retention::SizeGuard;
 use crate::clock::Micros;
 use crate::store::Result;
+use crate::store::fleet::outbox::FleetOutbox;
 use crate::store::read::view::View;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::tables::EventTable;
@@ -31,11 +31,11 @@ impl EventWrite<'_> {
         let first_seq = metadata.take_seq(batch.events);
         let view = View::live(sql, metadata.clone());
         let placed = Placed::new(&view, batch, first_seq, own_name, now)?;
-        if let Some(outbox) = Outbox::find(sql)? {
+        if let Some(outbox) = FleetOutbox::find(sql)? {
             outbox.add(&placed)?;
         }
         let mut counts = CountWrite::new(sql)?;
-        placed.minutes().try_for_each(|(minute, series, tally)| counts.add(minute, series, tally, false))?;
+        placed.minutes().try_for_each(|count| counts.add(count.minute, count.series, count.tally, false))?;
         counts.finish()?;
         placed
             .worker_minutes()

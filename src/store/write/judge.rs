@@ -10,11 +10,11 @@ use super::size::Size;
 use crate::clock::{DAY, HOUR, MINUTE, Micros};
 use crate::event::Change;
 use crate::store::Result;
+use crate::store::fleet::rows::SavedJudges;
 use crate::store::read::judgement::CONFIG_ROWS;
 use crate::store::read::replay::{Keys, PIECE_ROWS, Replay, finished};
 use crate::store::read::view::View;
 use crate::store::schema::counts::Coverage;
-use crate::store::schema::fleet::SavedJudges;
 use crate::verdict::{Defaults, Incident, RULES_VERSION};
 
 /// Readers are left no more than this many counts, or this much time.
@@ -58,7 +58,7 @@ pub(crate) fn invalidate(sql: &Connection, earliest: Micros) -> Result<()> {
 }
 
 /// Puts a fleet's judges and incidents in the place of a mirror's own.
-pub(super) fn replace(sql: &Connection, saved: &SavedJudges) -> Result<()> {
+pub(crate) fn replace(sql: &Connection, saved: &SavedJudges) -> Result<()> {
     sql.execute_batch("DELETE FROM _judges; DELETE FROM _incidents")?;
     for (at, state) in &saved.judges {
         // A `claimed_us` of 0 marks the one that the mirror starts from.

@@ -12,12 +12,12 @@ const MAX_NAMES: i64 = 4096;
 
 /// A name as it is stored.
 #[derive(Clone, Copy)]
-pub(super) struct StoredName<'a> {
+pub(crate) struct StoredName<'a> {
     pub id: i64,
     pub text: &'a str,
 }
 
-pub(super) fn store_name<'a>(
+pub(crate) fn store_name<'a>(
     sql: &Connection,
     names: NameTable,
     text: &'a str,
@@ -37,7 +37,7 @@ pub(super) fn store_name<'a>(
 }
 
 /// Keeps a name for events up to a time, and returns its id.
-pub(super) fn reserve_name(sql: &Connection, names: NameTable, text: &str, until: Micros) -> Result<i64> {
+pub(crate) fn reserve_name(sql: &Connection, names: NameTable, text: &str, until: Micros) -> Result<i64> {
     let mut reserve = sql.prepare_cached(&format!(
         "INSERT INTO {} (name, until_us) VALUES (?, ?)
          ON CONFLICT DO UPDATE SET until_us = max(until_us, excluded.until_us) RETURNING id",

@@ -20,7 +20,7 @@ use crate::store::schema::tables::{EventTable, NameTable, Values};
 use crate::verdict::Defaults;
 
 /// A batch, with the store's ids for all that it names.
-pub(super) struct Placed<'a> {
+pub(crate) struct Placed<'a> {
     batch: &'a Batch,
     first_seq: i64,
     places: Places,
@@ -30,8 +30,15 @@ pub(super) struct Placed<'a> {
     clients: Vec<Option<StoredName<'a>>>,
 }
 
+/// One series' tally of one minute.
+pub(crate) struct SeriesMinute<T = Tally> {
+    pub minute: i64,
+    pub series: i64,
+    pub tally: T,
+}
+
 /// One event, ready to insert.
-pub(super) struct PlacedRow<'a> {
+pub(crate) struct PlacedRow<'a> {
     pub moment: Moment,
     pub series: i64,
     pub worker: Option<StoredName<'a>>,
@@ -91,7 +98,7 @@ fn is_unsettled(key: SeriesKey<'_>) -> bool {
 
 impl<'a> Placed<'a> {
     /// Adds the batch to its series' running totals. Events that name no worker get `own_name`.
-    pub(super) fn new(
+    pub(crate) fn new(
         view: &View<'_>,
         batch: &'a Batch,
         first_seq: i64,
@@ -145,19 +152,23 @@ impl<'a> Placed<'a> {
         Ok(placed)
     }
 
-    /// The counts as (minute, series, tally). A minute and series may come twice.
-    pub(super) fn minutes(&self) -> impl Iterator<Item = (i64, i64, &'a Tally)> {
+    /// The counts, in which a minute and series may come twice.
+    pub(crate) fn minutes(&self) -> impl Iterator<Item = SeriesMinute<&'a Tally>> {
         let minutes = self.batch.minutes();
-        minutes.map(|(series, minute, tally)| (minute, self.series[self.places.get(series, minute)].0, tally))
+        minutes.map(|(series, minute, tally)| SeriesMinute {
+            minute,
+            series: self.series[self.places.get(series, minute)].0,
+            tally,
+        })
     }
 
     /// The workers' counts as (minute, name, tally). The name is empty for events that name no worker.
-    pub(super) fn worker_minutes(&self) -> impl Iterator<Item = (i64, &'a str, &'a WorkerTally)> {
+    pub(crate) fn worker_minutes(&self) -> impl Iterator<Item = (i64, &'a str, &'a WorkerTally)> {
         let name = |worker: usize| self.workers[worker].map_or("", |name| name.text);
         self.batch.worker_minutes.iter().map(move |(&(worker, minute), tally)| (minute, name(worker), tally))
     }
 
-    pub(super) fn rows(&self, table: EventTable) -> impl Iterator<Item = PlacedRow<'a>> {
+    pub(crate) fn rows(&self, table: EventTable) -> impl Iterator<Item = PlacedRow<'a>> {
         self.batch_rows(table).map(|row| PlacedRow {
             moment: Moment { at: row.at, seq: self.first_seq + i64::from(row.number) },
             series: self.series_of(row).0,

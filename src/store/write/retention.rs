@@ -4,9 +4,10 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::access::optional;
 use super::size::Size;
-use super::{counts, judge, outbox};
+use super::{counts, judge};
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SKEW, micros};
 use crate::store::Result;
+use crate::store::fleet::outbox;
 use crate::store::schema::counts::Coverage;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::run::LIVE_FOR;

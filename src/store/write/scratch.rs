@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use rusqlite::Connection;
 
-use super::mirror::MirrorWrite;
 use crate::clock::Span;
 use crate::event::OwnedKey;
 use crate::store::Result;
 use crate::store::file::process::{OpenResource, Slot};
 use crate::store::file::transaction::Transaction;
+use crate::store::fleet::mirror::MirrorWrite;
 use crate::store::read::replay::{Keys, Replay};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::migrations::initialize;

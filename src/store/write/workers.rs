@@ -22,7 +22,7 @@ const MAX_LOCAL_WORKERS: usize = 1000;
 
 /// Whose events a writer commits.
 #[derive(Clone)]
-pub(crate) enum Sender {
+pub(crate) enum Origin {
     /// This process, which keeps its workers alive. Events that name no worker get this name.
     Local(Option<Arc<str>>),
     /// Other hosts, which send their own heartbeats.
@@ -46,7 +46,7 @@ struct LocalWorker {
 
 #[derive(Clone)]
 pub(crate) struct LocalWorkers {
-    pub sender: Sender,
+    pub origin: Origin,
     /// The key is the worker's name in events, which is empty when they give none.
     by_name: BTreeMap<Arc<str>, LocalWorker>,
 }
@@ -63,8 +63,8 @@ pub(crate) struct WorkerWrite<'a> {
 }
 
 impl LocalWorkers {
-    pub(crate) fn new(sender: Sender) -> Self {
-        Self { sender, by_name: BTreeMap::new() }
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self { origin, by_name: BTreeMap::new() }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -72,9 +72,9 @@ impl LocalWorkers {
     }
 
     pub(crate) fn own_name(&self) -> Option<&Arc<str>> {
-        match &self.sender {
-            Sender::Local(name) => name.as_ref(),
-            Sender::Remote => None,
+        match &self.origin {
+            Origin::Local(name) => name.as_ref(),
+            Origin::Remote => None,
         }
     }
 }
@@ -182,7 +182,7 @@ impl WorkerWrite<'_> {
             )?;
             rewind.execute((last_event, old.id, run.started))?;
         }
-        if matches!(self.local_workers.sender, Sender::Local(_)) {
+        if matches!(self.local_workers.origin, Origin::Local(_)) {
             run.host =
                 nix::unistd::gethostname().ok().map(|host| worker_name(&host.to_string_lossy()).into());
             run.pid = Some(std::process::id());
@@ -200,13 +200,13 @@ impl WorkerWrite<'_> {
     /// Changes the run that this process keeps under a name, or else the newest of that name.
     fn update(&mut self, worker: &str, change: impl FnOnce(&mut WorkerRun)) -> Result<Option<WorkerRun>> {
         let kept = self.local_workers.by_name.get(worker).map(|kept| kept.run.clone());
-        let stored = match (&kept, &self.local_workers.sender) {
+        let stored = match (&kept, &self.local_workers.origin) {
             (Some(kept), _) => WorkerRun::select(self.sql, "id = ?", [kept.id])?.pop(),
-            (None, Sender::Local(_)) if worker.is_empty() => None,
-            (None, sender) => {
+            (None, Origin::Local(_)) if worker.is_empty() => None,
+            (None, origin) => {
                 // Another host cannot speak for a process of this one, whatever its name.
                 let newest = "name IS ? AND (? OR pid IS NULL) ORDER BY started_us DESC, seq DESC LIMIT 1";
-                let is_local = matches!(sender, Sender::Local(_));
+                let is_local = matches!(origin, Origin::Local(_));
                 WorkerRun::select(self.sql, newest, (self.stored_name(worker), is_local))?.pop()
             }
         };

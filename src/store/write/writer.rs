@@ -5,21 +5,21 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-pub(super) use super::access::Write;
+pub(crate) use super::access::Write;
 use super::access::{UPKEEP_INTERVAL, WriteAccess, optional};
 use super::batch::Batch;
 use super::connection::WRITE_LOCK_TIMEOUT;
 use super::events::EventWrite;
 use super::judge;
-use super::outbox;
 use super::receipts::{self, Fingerprint, Receipt};
 use super::remote_runs::RemoteRuns;
 use super::upkeep::Upkeep;
-use super::workers::{Heartbeat, LocalWorkers, Sender, WorkerWrite};
+use super::workers::{Heartbeat, LocalWorkers, Origin, WorkerWrite};
 use crate::clock::{Clock, HOUR, duration, is_due};
 use crate::log;
 use crate::store::file::lock_file::WRITE_FAILURE;
 use crate::store::file::signal::FaultSignal;
+use crate::store::fleet::outbox;
 use crate::store::read::probe::ProbeData;
 use crate::store::read::view::View;
 use crate::store::schema::metadata::StoreMetadata;
@@ -56,13 +56,13 @@ pub(crate) fn retry_transient<T>(mut attempt: impl FnMut() -> Result<T>) -> Resu
 }
 
 impl Writer {
-    pub(crate) fn new(path: PathBuf, clock: Clock, sender: Sender) -> Self {
+    pub(crate) fn new(path: PathBuf, clock: Clock, origin: Origin) -> Self {
         Self {
             write_failure: FaultSignal::new(&path),
             store: WriteAccess::new(path, clock),
             upkeep: Upkeep::default(),
             has_write_failure: false,
-            local_workers: LocalWorkers::new(sender),
+            local_workers: LocalWorkers::new(origin),
             remote_runs: RemoteRuns::default(),
             last_heartbeat: None,
             last_read: None,
@@ -235,15 +235,15 @@ impl Writer {
     }
 
     /// Runs `read` on one state of the store, which is first created or mended if need be.
-    pub(super) fn read<T>(&mut self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&mut self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.store.read(read)
     }
 
-    pub(super) fn write(&mut self, work: impl FnMut(Write<'_>) -> Result<()>) -> Result<()> {
+    pub(crate) fn write(&mut self, work: impl FnMut(Write<'_>) -> Result<()>) -> Result<()> {
         self.store.write(work)
     }
 
-    pub(super) fn committed_events(&mut self, is_history: bool) {
+    pub(crate) fn committed_events(&mut self, is_history: bool) {
         self.upkeep.has_imported |= is_history;
         self.store.checkpoints.committed_events();
     }

@@ -10,8 +10,6 @@ use std::sync::LazyLock;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
-use super::counts::MinuteWrite;
-use super::placed::{Placed, PlacedRow};
 use crate::clock::{MINUTE, Micros, micros};
 use crate::event::Kind;
 use crate::store::Result;
@@ -21,10 +19,12 @@ use crate::store::schema::counts::marks;
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::CAP;
 use crate::store::schema::tables::{Column, EventTable};
+use crate::store::write::counts::MinuteWrite;
+use crate::store::write::placed::{Placed, PlacedRow};
 
 /// The source of what a store held before it first shipped. A fleet takes that once, whichever copy sends it.
-pub(super) const HISTORY: i64 = 0;
-pub(super) const TABLES: [&str; 4] = ["_outbox_counts", "_outbox_events", "_outbox_records", "_outbox"];
+pub(crate) const HISTORY: i64 = 0;
+pub(crate) const TABLES: [&str; 4] = ["_outbox_counts", "_outbox_events", "_outbox_records", "_outbox"];
 const HISTORY_RECORDS: i64 = 20_000;
 /// History enters the outbox in steps of this many minutes, until it has so many rows.
 const HISTORY_STEP: (i64, usize) = (10, 1000);
@@ -39,14 +39,14 @@ pub(crate) const SHIPPED: [(EventTable, Kind); 3] = [
 ];
 
 /// The outbox of a store that ships.
-pub(super) struct Outbox<'a> {
+pub(crate) struct FleetOutbox<'a> {
     sql: &'a Connection,
     pub open_batch: i64,
     history_minute: i64,
 }
 
-impl<'a> Outbox<'a> {
-    pub(super) fn find(sql: &'a Connection) -> Result<Option<Self>> {
+impl<'a> FleetOutbox<'a> {
+    pub(crate) fn find(sql: &'a Connection) -> Result<Option<Self>> {
         let mut query = sql.prepare_cached("SELECT batch, history_minute FROM _shipping")?;
         let outbox =
             |row: &rusqlite::Row<'_>| Ok(Self { sql, open_batch: row.get(0)?, history_minute: row.get(1)? });
@@ -54,7 +54,7 @@ impl<'a> Outbox<'a> {
     }
 
     /// Makes a store ship, beginning with all that it holds.
-    pub(super) fn find_or_start(sql: &'a Connection, metadata: &StoreMetadata, now: Micros) -> Result<Self> {
+    pub(crate) fn find_or_start(sql: &'a Connection, metadata: &StoreMetadata, now: Micros) -> Result<Self> {
         if let Some(outbox) = Self::find(sql)? {
             return Ok(outbox);
         }
@@ -86,8 +86,8 @@ impl<'a> Outbox<'a> {
     }
 
     /// Adds the next older minutes to the history's batch. Says whether there were any.
-    pub(super) fn add_history(&mut self, batch: i64, metadata: &StoreMetadata, now: Micros) -> Result<bool> {
-        let view = View { sql: self.sql, metadata: metadata.clone(), is_copy: false };
+    pub(crate) fn add_history(&mut self, batch: i64, metadata: &StoreMetadata, now: Micros) -> Result<bool> {
+        let view = View::live(self.sql, metadata.clone());
         let oldest = view.counted()?.map_or(i64::MAX, |counted| counted.start / MINUTE);
         let (mut write, mut rows, mut written) = (self.counts(batch)?, 0, Ok(()));
         while self.history_minute > oldest && rows < HISTORY_STEP.1 {
@@ -104,14 +104,14 @@ impl<'a> Outbox<'a> {
         Ok(rows > 0)
     }
 
-    pub(super) fn set_history_minute(&mut self, minute: i64) -> Result<()> {
+    pub(crate) fn set_history_minute(&mut self, minute: i64) -> Result<()> {
         self.history_minute = minute;
         self.sql.prepare_cached("UPDATE _shipping SET history_minute = ?")?.execute([minute])?;
         Ok(())
     }
 
     /// Closes the open batch. Numbers follow the clock, so a store that is restored does not use one twice.
-    pub(super) fn open_next(&mut self, now: Micros) -> Result<()> {
+    pub(crate) fn open_next(&mut self, now: Micros) -> Result<()> {
         let closed = self.open_batch;
         self.open_batch = now.max(closed + 1);
         self.sql.prepare_cached("UPDATE _shipping SET batch = ?")?.execute([self.open_batch])?;
@@ -137,7 +137,7 @@ impl<'a> Outbox<'a> {
         Ok(trim.execute([(max_bytes / 8 / ROW_BYTES).max(one_batch)]).map(drop)?)
     }
 
-    pub(super) fn is_empty(&self, batch: i64) -> Result<bool> {
+    pub(crate) fn is_empty(&self, batch: i64) -> Result<bool> {
         let mut query = self.sql.prepare_cached(
             "SELECT 1 FROM _outbox_counts WHERE batch = ?1 UNION ALL SELECT 1 FROM _outbox_events WHERE batch = ?1
              UNION ALL SELECT 1 FROM _outbox_records WHERE batch = ?1",
@@ -145,7 +145,7 @@ impl<'a> Outbox<'a> {
         Ok(!query.exists([batch])?)
     }
 
-    pub(super) fn remove_if_empty(&self, batch: i64) -> Result<()> {
+    pub(crate) fn remove_if_empty(&self, batch: i64) -> Result<()> {
         if self.is_empty(batch)? {
             self.sql.prepare_cached("DELETE FROM _outbox WHERE batch = ?")?.execute([batch])?;
         }
@@ -153,11 +153,11 @@ impl<'a> Outbox<'a> {
     }
 
     /// Adds a batch's counts and its newest rows.
-    pub(super) fn add(&self, placed: &Placed<'_>) -> Result<()> {
+    pub(crate) fn add(&self, placed: &Placed<'_>) -> Result<()> {
         let mut counts = self.counts(self.open_batch)?;
-        // The history will come to the older ones.
-        for (minute, series, tally) in placed.minutes().filter(|count| count.0 >= self.history_minute) {
-            counts.add(minute, series, tally)?;
+        // Older minutes are left out, since the history's batch will bring them.
+        for count in placed.minutes().filter(|count| count.minute >= self.history_minute) {
+            counts.add(count.minute, count.series, count.tally)?;
         }
         for (table, kind) in SHIPPED {
             let mut rows: Vec<_> = placed.rows(table).collect();
@@ -190,7 +190,7 @@ impl<'a> Outbox<'a> {
     }
 
     /// Ends shipping, and forgets what waited.
-    pub(super) fn discard(self) -> Result<()> {
+    pub(crate) fn discard(self) -> Result<()> {
         let mut tables = TABLES.into_iter().chain(["_shipping"]);
         Ok(tables.try_for_each(|table| self.sql.execute_batch(&format!("DELETE FROM {table}")))?)
     }
@@ -201,20 +201,20 @@ impl<'a> Outbox<'a> {
 }
 
 /// Closes the open batch before a writer's first commit. The store may be a copy, whose original has shipped that batch.
-pub(super) fn open(sql: &Connection, metadata: &StoreMetadata, must_ship: bool, now: Micros) -> Result<()> {
-    match Outbox::find(sql)? {
+pub(crate) fn open(sql: &Connection, metadata: &StoreMetadata, must_ship: bool, now: Micros) -> Result<()> {
+    match FleetOutbox::find(sql)? {
         Some(mut outbox) => {
             outbox.open_next(now).and_then(|()| outbox.trim_events(metadata.policy.max_bytes))
         }
-        None if must_ship => Outbox::find_or_start(sql, metadata, now).map(drop),
+        None if must_ship => FleetOutbox::find_or_start(sql, metadata, now).map(drop),
         None => Ok(()),
     }
 }
 
 /// Gives up an outbox that nobody has emptied for as long as counts are kept, or that grew too large meanwhile.
 /// If the store ships again, the fleet notes the gap.
-pub(super) fn prune(sql: &Connection, metadata: &StoreMetadata) -> Result<()> {
-    let Some(outbox) = Outbox::find(sql)? else { return Ok(()) };
+pub(crate) fn prune(sql: &Connection, metadata: &StoreMetadata) -> Result<()> {
+    let Some(outbox) = FleetOutbox::find(sql)? else { return Ok(()) };
     // Each new writer opens a batch, so the oldest one says how long the wait has been. A long history is no wait.
     let mut oldest = sql.prepare_cached("SELECT min(batch) FROM _outbox WHERE source <> ? OR piece = 0")?;
     let waited = metadata.aged

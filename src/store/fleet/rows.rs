@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::tables::Values;
 use crate::clock::Micros;
 use crate::event::Kind;
+use crate::store::schema::tables::Values;
 use crate::verdict::Incident;
 
 /// An error, a fallback or an unanswered request.
@@ -25,7 +25,7 @@ pub(crate) struct SingleEvent {
 pub(crate) struct Record {
     pub kind: String,
     pub key: String,
-    /// By the names of its columns. Those that end in `_us` are times.
+    /// The row's values, keyed by column. The columns that end in `_us` are times.
     pub body: Map<String, Value>,
 }
 

@@ -1,8 +1,8 @@
 //! What a store has to tell about a fleet.
 
-use super::view::View;
 use crate::clock::{Micros, Span};
 use crate::store::Result;
+use crate::store::read::view::View;
 use crate::store::schema::policy::CAP;
 use crate::store::schema::tables::EventTable;
 
@@ -54,7 +54,7 @@ impl View<'_> {
         Ok(self.number("SELECT 1 FROM _shipping")?.is_some())
     }
 
-    /// Oldest first, those that may reach into a span.
+    /// The gaps that may reach into a span, oldest first.
     pub(crate) fn gaps(&self, span: &Span) -> Result<Vec<Gap>> {
         let mut query = self.sql.prepare_cached(
             "SELECT at_us, host, reason FROM _gaps WHERE at_us >= ? AND coalesce(since_us, at_us) < ? ORDER BY at_us",

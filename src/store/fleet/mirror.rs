@@ -6,45 +6,56 @@ use std::collections::{BTreeMap, HashMap};
 use rusqlite::Connection;
 use serde_json::json;
 
-use super::counts::{CountWrite, add_worker_minute};
-use super::interner::{Addition, SeriesInterner};
-use super::judge;
-use super::names::reserve_name;
-use super::writer::{Write, Writer};
+use super::rows::{MirrorState, Record, SavedJudges, SingleEvent};
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::counts::{Tally, WorkerTally};
 use crate::event::OwnedKey;
 use crate::store::Result;
 use crate::store::read::view::View;
 use crate::store::schema::counts::{Coverage, MINUTES_PER_HOUR, marks};
-use crate::store::schema::fleet::{MirrorState, Record, SavedJudges, SingleEvent};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::Policy;
 use crate::store::schema::series::{KEY_COLUMNS, Moment, key_values};
 use crate::store::schema::tables::{EventTable, NameTable};
+use crate::store::write::counts::{CountWrite, add_worker_minute};
+use crate::store::write::interner::{Addition, SeriesInterner};
+use crate::store::write::judge;
+use crate::store::write::names::reserve_name;
+use crate::store::write::writer::{Write, Writer};
 
 /// A mirror's events are numbered by their hosts, below this.
 const FIRST_SEQ: i64 = 1 << 62;
 
-/// Each kind of record, with its table and columns.
-const RECORDS: [(&str, &str, &str); 4] = [
-    (
-        "worker",
-        "_lives",
-        "id name host pid started_us seen_us stopped_us announced_us model_id provider fallbacks routes auth_mode
-         tracks shed",
-    ),
-    ("announcement", "_announcements", "at_us seq life worker model_id provider fallbacks routes is_start"),
-    ("waiting", "_waiting", "at_us seq worker calls is_long"),
-    ("gap", "_gaps", "at_us seq host since_us reason"),
-];
+/// The table and the columns for a kind of record.
+fn record_table(kind: &str) -> Option<(&'static str, &'static str)> {
+    Some(match kind {
+        "worker" => (
+            "_lives",
+            "id name host pid started_us seen_us stopped_us announced_us model_id provider fallbacks routes auth_mode
+             tracks shed",
+        ),
+        "announcement" => ("_announcements", "at_us seq life worker model_id provider fallbacks routes is_start"),
+        "waiting" => ("_waiting", "at_us seq worker calls is_long"),
+        "gap" => ("_gaps", "at_us seq host since_us reason"),
+        _ => return None,
+    })
+}
+
+/// A mirror's step from one state to the next.
+#[derive(Clone, Copy)]
+pub(crate) struct MirrorStep {
+    pub before: Option<MirrorState>,
+    pub after: MirrorState,
+    /// Whether the mirror is emptied first.
+    pub starts_over: bool,
+}
 
 /// One minute's change, by series.
 pub(crate) struct MinuteUpdate {
     pub start: Micros,
-    /// All that the fleet has merged of it, which includes whatever the mirror holds.
+    /// All that the fleet has merged of the minute, which includes whatever the mirror holds.
     pub merged: BTreeMap<i64, Tally>,
-    /// What comes on top.
+    /// What shipments that are not merged yet add to that.
     pub added: BTreeMap<i64, Tally>,
     /// Each host's share of both.
     pub hosts: Vec<(String, WorkerTally)>,
@@ -58,7 +69,7 @@ pub(crate) struct MirrorWrite<'a> {
     now: Micros,
     /// The mirror held the time from here on. What is added before it is new, and leaves the saved judges as they are.
     held_from: Micros,
-    /// The earliest time since then that it changed something of.
+    /// The earliest time since then at which this write changed something.
     earliest: Micros,
     has_new_judges: bool,
 }
@@ -68,11 +79,10 @@ impl Writer {
         self.read(MirrorState::read)
     }
 
-    /// Takes a mirror from one state to the next, emptying it first if it `starts_over`.
-    /// Says whether it did, which is not so when another process was quicker.
+    /// Takes a step, unless another process was quicker. Says whether it did.
     pub(crate) fn update_mirror(
         &mut self,
-        (before, after, starts_over): (Option<MirrorState>, MirrorState, bool),
+        MirrorStep { before, after, starts_over }: MirrorStep,
         policy: Policy,
         keys: &HashMap<i64, OwnedKey>,
         mut fill: impl FnMut(&mut MirrorWrite<'_>) -> Result<()>,
@@ -113,14 +123,14 @@ fn empty(sql: &Connection, now: Micros) -> Result<()> {
     let deletes = "SELECT group_concat('DELETE FROM ' || name, ';') FROM sqlite_schema
                    WHERE type = 'table' AND name GLOB '_*' AND name <> '_store'";
     sql.execute_batch(&sql.query_one(deletes, [], |row| row.get::<_, String>(0))?)?;
-    // It never has the rows of routine answers, which readers learn from `pruned`.
+    // A mirror never has the rows of routine answers, which readers learn from `pruned`.
     sql.execute_batch("UPDATE _store SET id = lower(hex(randomblob(8))), pruned = 1, reset_us = NULL")?;
     // Past hours are then summed up as their minutes are written, rather than by reading those again.
     Coverage { merged: (now - MINUTE) / HOUR * MINUTES_PER_HOUR, dropped: 0 }.save(sql)
 }
 
 impl<'a> MirrorWrite<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         sql: &'a Connection,
         metadata: &'a mut StoreMetadata,
         keys: &'a HashMap<i64, OwnedKey>,
@@ -189,7 +199,7 @@ impl<'a> MirrorWrite<'a> {
         Ok(())
     }
 
-    /// Events that it has already are left out.
+    /// Adds single events, leaving out those that the mirror has already.
     pub(crate) fn add_events(&mut self, events: &[SingleEvent]) -> Result<()> {
         let (mut workers, mut clients, mut tables) = (HashMap::new(), HashMap::new(), HashMap::new());
         let until = events.iter().map(|event| event.at).max().unwrap_or(0);
@@ -237,7 +247,7 @@ impl<'a> MirrorWrite<'a> {
     /// Adds or replaces a record, whose key is now its number in PostgreSQL. Its routes must be there already.
     pub(crate) fn add_record(&mut self, Record { kind, key, body }: &Record, host: &str) -> Result<()> {
         let time = |column: &str| body.get(column).and_then(serde_json::Value::as_i64);
-        let Some(&(_, table, columns)) = RECORDS.iter().find(|known| known.0 == kind) else { return Ok(()) };
+        let Some((table, columns)) = record_table(kind) else { return Ok(()) };
         let columns: Vec<_> = columns.split_whitespace().collect();
         let value = |column: &&str| match *column {
             "seq" => "CAST(?2 AS INTEGER)".into(),
@@ -275,8 +285,8 @@ impl<'a> MirrorWrite<'a> {
         self.keys
     }
 
-    pub(super) fn view(&self) -> View<'a> {
-        View { sql: self.sql, metadata: self.metadata.clone(), is_copy: false }
+    pub(crate) fn view(&self) -> View<'a> {
+        View::live(self.sql, self.metadata.clone())
     }
 
     fn add_series(&self, id: i64) -> Result<&'a OwnedKey> {

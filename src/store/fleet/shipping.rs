@@ -5,21 +5,22 @@ use std::collections::btree_map::Entry;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::outbox::{HISTORY, Outbox, TABLES};
-use super::writer::{Write, Writer};
+use super::outbox::{FleetOutbox, HISTORY, TABLES};
+use super::rows::{Record, SingleEvent};
 use crate::clock::{Micros, SKEW};
 use crate::counts::Tally;
 use crate::event::{OwnedKey, SeriesKey};
 use crate::store::Result;
 use crate::store::read::view::View;
 use crate::store::schema::counts::{MINUTE_COLUMNS, read_minute};
-use crate::store::schema::fleet::{Record, SingleEvent};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::Policy;
 use crate::store::schema::series::Series;
 use crate::store::schema::tables::{Column, Values};
+use crate::store::write::placed::SeriesMinute;
+use crate::store::write::writer::{Write, Writer};
 
-/// Rows of counts in one piece: about a megabyte of memory.
+/// One piece has at most this many rows of counts, which take about a megabyte of memory.
 const PIECE_ROWS: i64 = 1000;
 
 /// Part of a closed batch. The first piece has all its events and records.
@@ -33,8 +34,8 @@ pub(crate) struct Piece {
     /// The fleet that the store is in, if a process has named one.
     pub fleet: Option<String>,
     pub policy: Policy,
-    /// By minute and series, newest first.
-    pub counts: Vec<(i64, i64, Tally)>,
+    /// The counts, newest first.
+    pub counts: Vec<SeriesMinute>,
     pub events: Vec<SingleEvent>,
     pub records: Vec<Record>,
     pub keys: BTreeMap<i64, OwnedKey>,
@@ -64,7 +65,7 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    /// How long it has left. One from the far future was taken before the clock was set back.
+    /// How long the lease has left. One from the far future was taken before the clock was set back.
     pub(crate) fn left(self, now: Micros) -> Micros {
         if self.until - now > SKEW { 0 } else { (self.until - now).max(0) }
     }
@@ -85,16 +86,16 @@ impl Lease {
 
 impl Writer {
     pub(crate) fn fleet_name(&mut self) -> Result<Option<String>> {
-        self.read(|sql| View { sql, metadata: StoreMetadata::read(sql)?, is_copy: false }.fleet_name())
+        self.read(|sql| View::live(sql, StoreMetadata::read(sql)?).fleet_name())
     }
 
     /// Puts the store in the fleet of this name. A store that was in another starts over, with all that it holds.
     pub(crate) fn join_fleet(&mut self, name: &str) -> Result<()> {
         self.write(|Write { sql, metadata, now, .. }| {
             let is_moving = sql.prepare_cached("SELECT 1 FROM _store WHERE fleet <> ?")?.exists([name])?;
-            Outbox::find(sql)?.filter(|_| is_moving).map_or(Ok(()), Outbox::discard)?;
+            FleetOutbox::find(sql)?.filter(|_| is_moving).map_or(Ok(()), FleetOutbox::discard)?;
             sql.prepare_cached("UPDATE _store SET fleet = ?")?.execute([name])?;
-            Outbox::find_or_start(sql, metadata, now).map(drop)
+            FleetOutbox::find_or_start(sql, metadata, now).map(drop)
         })
     }
 
@@ -106,7 +107,7 @@ impl Writer {
     pub(crate) fn set_lease(&mut self, decide: impl Fn(Lease, Micros) -> Option<Lease>) -> Result<bool> {
         let mut is_set = false;
         self.write(|Write { sql, metadata, now, .. }| {
-            Outbox::find_or_start(sql, metadata, now)?;
+            FleetOutbox::find_or_start(sql, metadata, now)?;
             is_set = decide(Lease::read(sql)?, now).map(|lease| lease.save(sql)).transpose()?.is_some();
             Ok(())
         })?;
@@ -117,7 +118,7 @@ impl Writer {
     pub(crate) fn close_batch(&mut self) -> Result<bool> {
         let mut is_closed = false;
         self.write(|Write { sql, metadata, now, .. }| {
-            let mut outbox = Outbox::find_or_start(sql, metadata, now)?;
+            let mut outbox = FleetOutbox::find_or_start(sql, metadata, now)?;
             let mut waiting =
                 sql.prepare_cached("SELECT 1 FROM _outbox WHERE batch < ? AND (source <> ? OR piece = 0)")?;
             is_closed = !waiting.exists([outbox.open_batch, HISTORY])?;
@@ -147,7 +148,7 @@ impl Writer {
         let [source, batch, number] = piece.mark;
         let json = |mark: &[i64]| serde_json::Value::from(mark).to_string();
         self.write(|Write { sql, metadata, now, .. }| {
-            let Some(mut outbox) = Outbox::find(sql)? else { return Ok(()) };
+            let Some(mut outbox) = FleetOutbox::find(sql)? else { return Ok(()) };
             let mut is_next = sql.prepare_cached("SELECT 1 FROM _outbox WHERE batch = ? AND piece = ?")?;
             if !is_next.exists([batch, number])? {
                 return Ok(());
@@ -159,7 +160,7 @@ impl Writer {
             };
             match shipped {
                 Shipped::Unknown => {
-                    return outbox.discard().and(Outbox::find_or_start(sql, metadata, now).map(drop));
+                    return outbox.discard().and(FleetOutbox::find_or_start(sql, metadata, now).map(drop));
                 }
                 Shipped::Rewound => return Ok(set_mark.execute([json(&[])]).map(drop)?),
                 Shipped::Overlaps => {
@@ -169,7 +170,7 @@ impl Writer {
                 Shipped::Stored => set_mark.execute([json(&piece.mark)])?,
             };
             delete("_outbox_events").and(delete("_outbox_records"))?;
-            if let Some((minute, series, _)) = piece.counts.last() {
+            if let Some(SeriesMinute { minute, series, .. }) = piece.counts.last() {
                 sql.prepare_cached(
                     "DELETE FROM _outbox_counts WHERE batch = ? AND (minute, series) >= (?, ?)",
                 )?
@@ -200,7 +201,7 @@ impl Piece {
             batch,
             |row| {
                 let mut tally = Tally::default();
-                read_minute(row, &mut tally).map(|(minute, series)| (minute, series, tally))
+                read_minute(row, &mut tally).map(|(minute, series)| SeriesMinute { minute, series, tally })
             },
         )?;
         let events = format!(
@@ -223,7 +224,8 @@ impl Piece {
                 let body = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
                 Ok(Record { kind: row.get(0)?, key: row.get(1)?, body })
             })?;
-        for id in self.counts.iter().map(|count| count.1).chain(self.events.iter().map(|event| event.series))
+        for id in
+            self.counts.iter().map(|count| count.series).chain(self.events.iter().map(|event| event.series))
         {
             if let Entry::Vacant(entry) = self.keys.entry(id) {
                 let query = format!("SELECT {} FROM _series WHERE id = ?", Series::columns());
@@ -231,7 +233,7 @@ impl Piece {
                 entry.insert(key.unwrap_or_else(|| SeriesKey::default().nameless().into()));
             }
         }
-        // A heartbeat need not repeat them, as its worker's announcement brought them.
+        // A heartbeat need not repeat its routes, since its worker's announcement brought them.
         let announced =
             self.records.iter().filter(|record| record.kind == "announcement" || source == HISTORY);
         for id in announced.filter_map(|record| record.body.get("routes")?.as_i64()) {
