@@ -186,3 +186,17 @@ fn faults_are_caught_at_any_pace_and_told_once() {
         score.expect(what, share);
     }
 }
+
+#[test]
+fn what_retries_hide_is_a_notice_and_no_incident() {
+    for seed in seeds() {
+        let fault = Fault::Failing(0.35, Then::Retry);
+        let traffic =
+            Traffic { per_minute: 30.0, models: 2, fault, tries: 1, backoff: 0.0, background: 0.015 };
+        let findings = traffic.scene(3.0 * HOURS, &mut Rng::with_seed(seed)).judge(1.9 * HOURS);
+        assert_eq!(
+            (&*spell(&findings.notices), findings.incidents.len()),
+            ("model_degraded acme/m1 acme/m1", 0)
+        );
+    }
+}
