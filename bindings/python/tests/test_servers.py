@@ -35,13 +35,14 @@ def serving(source, command):
         arguments = [sys.executable, "-m", *command.format(fd=listener.fileno()).split(), "gateway:app"]
         environment = os.environ | {"HOME": os.getcwd()}
         server = subprocess.Popen(arguments, pass_fds=[listener.fileno()], env=environment)
-        try:
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-                yield client
-        finally:
-            server.terminate()
-            server.wait(60)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    # This process has closed its listener, or it would be taken for a relay.
+    try:
+        with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+            yield client
+    finally:
+        server.terminate()
+        server.wait(60)
 
 
 def live_pids():
