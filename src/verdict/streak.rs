@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::recent::Recent;
 use super::stretch::Stretch;
 use super::thresholds::{
-    ANSWERS_AGAIN, CALM, DEPLOYMENT_STREAK_SHARE, HICCUP, LASTING, MAX_TRIES, Rule, STREAK_SHARE, StreakOf,
-    TIMES_LONGER, TRIES,
+    ANSWERS_AGAIN, CALM, DEPLOYMENT_STREAK_SHARE, HICCUP, LASTING, MAX_TRIES, PACE_REQUESTS, Rule,
+    STREAK_SHARE, StreakOf, TIMES_LONGER, TRIES,
 };
 use crate::clock::Micros;
 
@@ -28,16 +28,12 @@ pub(super) struct Streak {
     credit: i64,
     /// The answers that may have begun before it did.
     late_answers: i64,
-    is_of_deployment: bool,
+    of: StreakOf,
 }
 
 impl Streak {
     pub(super) fn new(rule: &Rule, at: Micros) -> Self {
-        Self {
-            stretch: Stretch::at(at),
-            is_of_deployment: rule.streak == StreakOf::DeploymentCalls,
-            ..Self::default()
-        }
+        Self { stretch: Stretch::at(at), of: rule.streak, ..Self::default() }
     }
 
     pub(super) fn add_bad(&mut self, at: Micros, n: i64) {
@@ -50,7 +46,7 @@ impl Streak {
         // A stream that began before the first failure says nothing of the time since, as long as the failures go on.
         let keeps_pace = 2 * (self.failed_requests() + 1)
             >= recent.expected(at - self.stretch.since).max(self.late_answers + n);
-        let is_sudden = keeps_pace && recent.share() < 2.0 * STREAK_SHARE;
+        let is_sudden = self.of == StreakOf::Requests && keeps_pace && recent.share() < 2.0 * STREAK_SHARE;
         let goes_on = at - self.stretch.end <= HICCUP && (self.is_certain || is_sudden);
         if at - self.stretch.since < longest
             && (goes_on || 2 * (self.late_answers + n) <= self.failed_requests())
@@ -69,11 +65,12 @@ impl Streak {
 
     fn is_enough(&self, requests: i64, recent: &Recent) -> bool {
         // A deployment that is tried far less than usual is in a cooldown, so the gateway has found it failing too.
-        let may_be_flaky =
-            self.is_of_deployment && recent.expected(self.stretch.length()) <= TIMES_LONGER * requests;
+        let may_be_flaky = self.of == StreakOf::DeploymentCalls
+            && recent.expected(self.stretch.length()) <= TIMES_LONGER * requests;
         // Among many late answers, only failures at the pace of the usual traffic show that nothing new is answered.
         let is_most = 2 * self.late_answers <= requests
-            || 5 * requests >= 4 * recent.expected(self.stretch.length().max(HICCUP));
+            || requests >= PACE_REQUESTS
+                && 5 * requests >= 4 * recent.expected(self.stretch.length().max(HICCUP));
         is_most
             && requests
                 >= recent.unlikely_streak(if may_be_flaky { DEPLOYMENT_STREAK_SHARE } else { STREAK_SHARE })

@@ -1,5 +1,7 @@
 //! Every number that the verdict depends on, with its reason. A change here needs a new `RULES_VERSION`.
 
+use serde::{Deserialize, Serialize};
+
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
 
 /// One test of the share of a subject's events that are bad.
@@ -11,8 +13,9 @@ pub(super) struct Rule {
 }
 
 /// What a rule's streak counts.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum StreakOf {
+    #[default]
     Nothing,
     Requests,
     /// Several failed calls may be the tries of one request.
@@ -45,8 +48,8 @@ pub(super) const UNUSUAL: Rule = rule(0.3, [0.5, 0.75, 0.95], StreakOf::Nothing)
 
 /// The log of the odds that raise a fault. At the tolerated share, chance reaches it in one run of 20,000.
 pub(super) const RAISES: f32 = 10.0;
-/// The log of the odds that the fault is over. It is lower, since the calm below must pass as well.
-pub(super) const CLEARS: f32 = 7.0;
+/// The log of the odds that the fault is over. With less, a fault that lasts all day would end by chance.
+pub(super) const CLEARS: f32 = 11.0;
 /// A run this strong delays a recovery, and keeps its events out of what counts as usual.
 pub(super) const SUSPICIOUS: f32 = 4.0;
 /// A share is lasting once it has held this long, or for this much of the usual traffic.
@@ -65,6 +68,8 @@ pub(super) const DEPLOYMENT_STREAK_SHARE: f32 = 0.25;
 pub(super) const SHORTEST_STREAK: i64 = 3;
 /// A busy route's hiccup is no outage until it has lasted this long, or cost this much of its traffic.
 pub(super) const HICCUP: Micros = 3 * SECOND;
+/// While older streams still finish, it takes this many failures to tell an outage from a fault of half the requests.
+pub(super) const PACE_REQUESTS: i64 = 25;
 /// This many answers end an outage, so that a few late streams do not.
 pub(super) const ANSWERS_AGAIN: i64 = 5;
 /// Gateways usually try a request this often, so this many errors with no outcome count as one request.

@@ -94,7 +94,7 @@ fn an_outage_of_a_busy_route_shows_within_five_seconds() {
 
 #[test]
 fn streams_in_flight_do_not_hide_an_outage() {
-    for (step, seconds) in [(0.1, 10), (0.1, 30), (0.5, 20)] {
+    for (step, seconds) in [(0.1, 10), (0.1, 30), (0.15, 20)] {
         let scene =
             Scene::new().every(step, -HOURS, seconds.into(), |_| vec![answer(MAIN).took(seconds * 1000)]);
         scene.every(step, 0.03, 120.0, |_| vec![unanswered("server")]).steady(
