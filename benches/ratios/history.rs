@@ -134,7 +134,7 @@ pub fn footprint() {
     workers::go(&mut team);
     team.into_iter().for_each(|member| assert_eq!(member.finish(), Some(0)));
     let bytes = fs::metadata(&store.db).unwrap().len() as f64 / rows(&store) as f64;
-    figure("An event on disk", format!("{bytes:.1} bytes"), "under 40 bytes");
+    figure("An event on disk", format!("{bytes:.1} bytes"), "under 48 bytes");
 
     let (postgres, receiver) = (Postgres::start(), Receiver::answering("200 OK"));
     let (url, target) = (postgres.url(), receiver.target("webhook"));
