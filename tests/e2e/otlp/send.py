@@ -6,6 +6,7 @@ For each it prints `answered` or `failed`. Only Pydantic AI tries the fallbacks.
 
 import asyncio
 import json
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -97,4 +98,6 @@ async def main(sender: str, url: str) -> None:
 
 
 if __name__ == "__main__":
+    # Ctrl-C ends the server too, so waiting to export the last spans would only hang.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(main(*sys.argv[1:]))
