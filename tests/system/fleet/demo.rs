@@ -15,7 +15,7 @@ fn the_demo_names_the_host_at_fault_and_cleans_up() {
         assert!(demo.0.try_wait().unwrap().is_none(), "the demo ended early: {shown}");
         shown += &(demo.read_line() + "\n");
     }
-    assert!(shown.contains("on host pod-b") && shown.contains("The host is pod-c"), "{shown}");
+    assert!(shown.contains("Host pod-b") && shown.contains("The host is pod-c"), "{shown}");
     let folder = shown
         .split_whitespace()
         .find(|word| word.contains("/gwhealth-fleet."))
