@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::scope::Source;
 use crate::config::{ConfigFile, Gateway};
 use crate::health::{Access, HealthBuilder};
-use crate::notify::Settings;
+use crate::notify::NotifySettings;
 
 #[derive(Args)]
 pub(super) struct ConfigOptions {
@@ -50,10 +50,10 @@ impl ConfigOptions {
     }
 
     /// For the commands that keep running. An operator starts them, so they stop at what is malformed.
-    pub(super) fn notify_settings(&self) -> anyhow::Result<Settings> {
+    pub(super) fn notify_settings(&self) -> anyhow::Result<NotifySettings> {
         self.refuse_yaml()?;
-        match Settings::from_env(&[], self.config.is_some()) {
-            Settings { error: Some((_, cause)), .. } => bail!(cause),
+        match NotifySettings::from_env(&[], self.config.is_some()) {
+            NotifySettings { error: Some((_, cause)), .. } => bail!(cause),
             settings => Ok(settings),
         }
     }

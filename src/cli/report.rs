@@ -18,7 +18,7 @@ use crate::history::{self, Dashboard, Question, Selection};
 use crate::render::{Fact, saved_page};
 use crate::store::{Reader, StoreError};
 use crate::text::words::visible;
-use crate::verdict::State;
+use crate::verdict::IncidentState;
 
 /// Tell what happened, as incidents
 #[derive(Args)]
@@ -111,7 +111,7 @@ fn print(report: &history::Report, scope: Option<String>) -> io::Result<()> {
         writeln!(output, "The worst incidents come first.")?;
     }
     for (number, incident) in (1..).zip(report.in_telling_order()) {
-        let style = if incident.state == State::Open { BAD } else { DOUBTFUL }.bold();
+        let style = if incident.state == IncidentState::Open { BAD } else { DOUBTFUL }.bold();
         writeln!(output, "\n{style}{number}. {}{style:#}", incident.headline())?;
         for Fact { heading, lines } in report.story(incident).facts() {
             writeln!(output, "   {DIM}{heading:10}{DIM:#}{}", lines.join(&format!("\n{:13}", "")))?;

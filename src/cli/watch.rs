@@ -12,7 +12,7 @@ use super::scope::{FLEET_TIMEOUT, Source};
 use super::{Outcome, note, runtime, stop_signal};
 use crate::clock::{Clock, DAY, Micros, micros, utc};
 use crate::health::{DeepReport, Health, Mute, apply_mutes};
-use crate::notify::{self, LOOK_EVERY, Settings, Situation, Tracker};
+use crate::notify::{self, LOOK_EVERY, NotifySettings, Situation, Tracker};
 use crate::text::time::{Asked, When, Zone, rfc3339};
 use crate::text::words::counted;
 
@@ -76,7 +76,7 @@ impl Watch {
     }
 
     /// Every `watch` prints every change, whichever process sends it, so it has a tracker of its own.
-    fn print_changes(&self, health: &Health, settings: &Settings) -> Outcome {
+    fn print_changes(&self, health: &Health, settings: &NotifySettings) -> Outcome {
         let mut tracker = Tracker::default();
         loop {
             let (answer, now) = (health.answer(), health.clock().now());
@@ -90,7 +90,7 @@ impl Watch {
     }
 
     /// Shows a tracker each past verdict for as long as it held.
-    fn print_period(&self, db: &Source, settings: &Settings) -> Outcome {
+    fn print_period(&self, db: &Source, settings: &NotifySettings) -> Outcome {
         let now = Clock::default().now();
         let span = Asked::new(self.since, self.until, now)?.minutes(7 * DAY, now);
         let reader = db.reader(Asked { since: Some(span.start), until: Some(span.end) })?;
@@ -126,7 +126,7 @@ impl Watch {
         Ok(0)
     }
 
-    fn print(&self, message: notify::Message, settings: &Settings, now: Micros) -> io::Result<()> {
+    fn print(&self, message: notify::Message, settings: &NotifySettings, now: Micros) -> io::Result<()> {
         let (mut out, time) = (io::stdout().lock(), Zone::at(now).second(now));
         if self.replay && !self.json {
             return writeln!(out, "{time}\n{}\n", settings.notification(message).plain_text());
@@ -142,7 +142,7 @@ impl Watch {
         })
     }
 
-    fn send_sample(&self, settings: &Settings) -> Outcome {
+    fn send_sample(&self, settings: &NotifySettings) -> Outcome {
         ensure!(
             !settings.targets.is_empty(),
             "GWHEALTH_NOTIFY names no target; set it to slack=URL or webhook=URL"

@@ -14,7 +14,7 @@ use super::name::{OTHER, word};
 use super::raw::{Fields, Text};
 use super::routing::{MAX_ROUTES, Routing};
 use super::tracks::Tracks;
-use super::types::{Change, Details, Event, What, unanswered_reason};
+use super::types::{Details, Event, RunChange, What, unanswered_reason};
 use super::value::{Parsed, collection, millis, name_or_number, read, reason, strings, text, timestamp};
 use super::waiting::Waiting;
 use crate::clock::Clock;
@@ -93,9 +93,9 @@ fn call_names<'a>(fields: &Fields<'a>) -> Parsed<Key<Cow<'a, str>>> {
     })
 }
 
-fn change(kind: &str, fields: &Fields<'_>) -> Parsed<Change> {
+fn change(kind: &str, fields: &Fields<'_>) -> Parsed<RunChange> {
     Ok(match kind {
-        "started" => Change::Started {
+        "started" => RunChange::Started {
             routing: Arc::new(routing(fields)?),
             auth_mode: text(fields.auth_mode, "authMode")?.map(|mode| word(&mode).into()),
             tracks: strings(fields.tracks, "tracks")?
@@ -104,10 +104,10 @@ fn change(kind: &str, fields: &Fields<'_>) -> Parsed<Change> {
         },
         "configured" => match routing(fields)? {
             routing if routing.is_empty() => return Err("a configured event needs modelId or routes".into()),
-            routing => Change::Configured(Arc::new(routing)),
+            routing => RunChange::Configured(Arc::new(routing)),
         },
-        "heartbeat" => Change::Heartbeat(waiting(fields.waiting)?),
-        "stopped" => Change::Stopped,
+        "heartbeat" => RunChange::Heartbeat(waiting(fields.waiting)?),
+        "stopped" => RunChange::Stopped,
         _ => {
             return Err(
                 "type must be error, decision, unanswered, started, configured, heartbeat or stopped".into(),

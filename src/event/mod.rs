@@ -24,6 +24,6 @@ pub(crate) use reader::{IgnoredKeys, content};
 pub(crate) use routing::Routes;
 pub use routing::Routing;
 pub use tracks::Tracks;
-pub(crate) use types::{Change, Details, UNAVAILABLE, What, is_step, millis, unanswered_reasons};
 pub use types::{Decision, ErrorEvent, Event, GatewayReason, Unanswered, Usage};
+pub(crate) use types::{Details, RunChange, UNAVAILABLE, What, is_step, millis, unanswered_reasons};
 pub(crate) use waiting::Waiting;

@@ -184,7 +184,7 @@ pub struct Event<'a> {
 )]
 pub(crate) enum What<'a> {
     Counted(Key<Cow<'a, str>>, Details),
-    Worker(Change),
+    Worker(RunChange),
 }
 
 /// What an event says beyond its names.
@@ -196,7 +196,7 @@ pub(crate) struct Details {
 
 /// A step in a worker's run.
 #[derive(Clone, Debug)]
-pub(crate) enum Change {
+pub(crate) enum RunChange {
     Started {
         routing: Arc<Routing>,
         auth_mode: Option<Arc<str>>,
@@ -263,13 +263,13 @@ impl<'a> Event<'a> {
 
     /// Whether it says that a worker starts now, rather than in a history that is replayed.
     pub(crate) fn is_live_start(&self, clock: &Clock) -> bool {
-        matches!(self.what, What::Worker(Change::Started { .. }))
+        matches!(self.what, What::Worker(RunChange::Started { .. }))
             && self.at.is_none_or(|at| at > clock.now() - SKEW)
     }
 
     /// Logs `gateway.started`, if that is what happened.
     pub(crate) fn log_start(&self) {
-        if let What::Worker(Change::Started { routing, auth_mode, .. }) = &self.what {
+        if let What::Worker(RunChange::Started { routing, auth_mode, .. }) = &self.what {
             let (routing, auth_mode) = (routing.clone(), auth_mode.clone());
             log::defer(move || {
                 tracing::info!(
@@ -312,8 +312,8 @@ fn given(key: SeriesKey<'_>) -> SeriesKey<'_> {
     Key::from_names(key.kind, key.names().map(|name| name.copied().filter(|name| !name.is_empty())))
 }
 
-impl From<Change> for Event<'_> {
-    fn from(change: Change) -> Self {
+impl From<RunChange> for Event<'_> {
+    fn from(change: RunChange) -> Self {
         Self { at: None, worker: None, client: None, what: What::Worker(change) }
     }
 }

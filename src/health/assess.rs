@@ -78,7 +78,7 @@ fn assess_config(report: &mut DeepReport, config: &Result<Config, ConfigError>, 
 fn count_workers<'a>(report: &mut DeepReport, reading: &'a Reading) -> Vec<&'a WorkerRun> {
     let present = reading.present();
     let (live, mut lost): (Vec<_>, Vec<_>) =
-        reading.data.lives.iter().partition(|run| run.state(present) == WorkerState::Live);
+        reading.data.runs.iter().partition(|run| run.state(present) == WorkerState::Live);
     lost.retain(|run| (0..HOUR).contains(&(present - LIVE_FOR - run.seen)));
 
     let oldest_start = live.iter().map(|run| run.started).min().unwrap_or(reading.now);

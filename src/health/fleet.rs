@@ -108,7 +108,7 @@ impl Stores {
                 ..mirror.judged(&follower.clock(), config)?
             };
             let is_deserted =
-                !reading.data.lives.iter().any(|run| run.state(reading.now) == WorkerState::Live);
+                !reading.data.runs.iter().any(|run| run.state(reading.now) == WorkerState::Live);
             if is_deserted && !follower.is_of_one_host() && has_unheard_workers(&self.host, host_clock) {
                 return Err(FleetError::Unwritable(
                     "nothing that this host records arrives there; see its log",
@@ -206,7 +206,7 @@ impl Coverage {
 /// A host is live while any of its workers is, and lost when its last worker is. Returns those that lost a worker.
 fn count_hosts<'a>(report: &mut DeepReport, reading: &'a Reading, is_fleet: bool) -> BTreeSet<&'a str> {
     let (mut live, mut lost, present) = (BTreeSet::new(), BTreeSet::new(), reading.present());
-    for run in reading.data.lives.iter().filter(|run| present - run.seen < HOUR + LIVE_FOR) {
+    for run in reading.data.runs.iter().filter(|run| present - run.seen < HOUR + LIVE_FOR) {
         let host = run.host.as_deref().filter(|_| is_fleet).unwrap_or_default();
         if run.state(present) == WorkerState::Live { &mut live } else { &mut lost }.insert(host);
     }

@@ -66,12 +66,12 @@ impl TimelineTail {
     }
 
     fn tell(&mut self, entry: Entry, now: Micros) -> Option<Entry> {
-        let Entry { at, kind, model_id, answered_by, reason, worker, route, life, count, .. } = &entry;
+        let Entry { at, kind, model_id, answered_by, reason, worker, route, run, count, .. } = &entry;
         let at = if reason.is_some() { minute_of(*at) } else { *at };
         let key = match &entry.incident {
             Some(id) => Key::Incident(*kind, id.clone()),
             None => {
-                Key::Other(*kind, at, [model_id, answered_by, reason, worker, route].map(Clone::clone), *life)
+                Key::Other(*kind, at, [model_id, answered_by, reason, worker, route].map(Clone::clone), *run)
             }
         };
         let fresh = Told { count: *count, when: now, seen: now };

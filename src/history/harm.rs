@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::report::Report;
 use crate::clock::{DAY, Micros, Span};
-use crate::verdict::{Incident, State};
+use crate::verdict::{Incident, IncidentState};
 
 /// A period that is longer, or that has more incidents, is told worst first.
 const SHORT_PERIOD: Micros = 2 * DAY;
@@ -55,7 +55,12 @@ impl Report {
                 let lesser = incident.counts.fallbacks + incident.counts.rejected;
                 let harm = LOST_WEIGHT * (incident.lost() + missed) + lesser;
                 let span = incident.span(self.judged_at);
-                Reverse((incident.state == State::Open, harm, incident.verdict(), span.end - span.start))
+                Reverse((
+                    incident.state == IncidentState::Open,
+                    harm,
+                    incident.verdict(),
+                    span.end - span.start,
+                ))
             });
         }
         incidents

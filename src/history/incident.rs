@@ -12,7 +12,7 @@ use super::workers::{WorkerEvent, count_lost};
 use crate::clock::{MINUTE, Micros, SECOND, Span};
 use crate::text::time;
 use crate::text::words::{counted, listed, model_name, visible};
-use crate::verdict::{Cause, Incident, IncidentKind, State, Verdict, WarningCode};
+use crate::verdict::{Cause, Incident, IncidentKind, IncidentState, Verdict, WarningCode};
 
 /// Workers' events this near an incident are told with it.
 const AROUND: Micros = 10 * MINUTE;
@@ -90,13 +90,13 @@ impl Incident {
 
     /// When it was mended, once it is closed as recovered.
     pub(crate) fn recovery(&self) -> Option<Micros> {
-        self.recovered_at.or(self.closed_at).filter(|_| self.state == State::Recovered)
+        self.recovered_at.or(self.closed_at).filter(|_| self.state == IncidentState::Recovered)
     }
 
     /// The time in which it did harm. For one that is open, that is up to `until`.
     pub(crate) fn span(&self, until: Micros) -> Span {
         let end = match self.state {
-            State::Open => until,
+            IncidentState::Open => until,
             _ if self.is_gap() => self.recovery().unwrap_or(self.end),
             _ => self.end,
         };
@@ -159,7 +159,7 @@ pub(crate) fn ranking(counts: &BTreeMap<String, i64>) -> Ranking<'_> {
 #[serde(rename_all = "camelCase")]
 struct Json<'a> {
     id: &'a str,
-    state: State,
+    state: IncidentState,
     kind: IncidentKind,
     verdict: Verdict,
     codes: &'a [WarningCode],

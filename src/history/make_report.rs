@@ -14,7 +14,7 @@ use crate::clock::{Micros, Span};
 use crate::counts::Tally;
 use crate::store::Reader;
 use crate::text::time::Zone;
-use crate::verdict::{Incident, State};
+use crate::verdict::{Incident, IncidentState};
 
 /// These keep a report's memory flat. A note says so when they leave something out.
 pub(super) const MAX_INCIDENTS: usize = 5000;
@@ -67,7 +67,10 @@ impl Report {
             };
             report.notes = notes(view, scan, question, &report)?;
             report.notes.extend(
-                later.iter().rfind(|it| it.state == State::Open).map(|it| open_later(it, report.zone)),
+                later
+                    .iter()
+                    .rfind(|it| it.state == IncidentState::Open)
+                    .map(|it| open_later(it, report.zone)),
             );
             Result::<_>::Ok(report)
         })?;
@@ -79,8 +82,10 @@ impl Report {
 fn incidents(reader: &Reader, question: Question<'_>, since: Micros) -> Result<(Vec<Incident>, usize)> {
     let (mut kept, mut seen) = (Vec::<Incident>::new(), 0);
     let trim = |kept: &mut Vec<Incident>| {
-        kept.sort_by_key(|incident| (incident.state != State::Open, Reverse(incident.start)));
-        kept.truncate(kept.partition_point(|incident| incident.state == State::Open).max(MAX_INCIDENTS));
+        kept.sort_by_key(|incident| (incident.state != IncidentState::Open, Reverse(incident.start)));
+        kept.truncate(
+            kept.partition_point(|incident| incident.state == IncidentState::Open).max(MAX_INCIDENTS),
+        );
     };
     question.incidents(reader, since, |incident| {
         kept.push(incident);

@@ -6,7 +6,7 @@ use super::totals::Totals;
 use super::workers::Workers;
 use crate::clock::{Micros, SECOND, Span};
 use crate::text::time::{Zone, rfc3339};
-use crate::verdict::{Incident, State};
+use crate::verdict::{Incident, IncidentState};
 
 pub(crate) struct Report {
     /// Oldest first.
@@ -36,7 +36,7 @@ pub(crate) struct Note {
 
 impl Report {
     pub(crate) fn open(&self) -> impl Iterator<Item = &Incident> {
-        self.incidents.iter().filter(|incident| incident.state == State::Open)
+        self.incidents.iter().filter(|incident| incident.state == IncidentState::Open)
     }
 }
 

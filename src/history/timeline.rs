@@ -12,13 +12,13 @@ use super::bursts::{BURST_GAP, Burst, Bursts};
 use super::incident::DRIFT;
 use super::period::Question;
 use super::scan::Scan;
-use super::workers::{Change, WorkerEvent, Workers};
+use super::workers::{WorkerEvent, WorkerEventKind, Workers};
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SKEW, Span};
 use crate::event::Kind as EventKind;
 use crate::store::{Reader, StoreError};
 use crate::text::time::{minute_of, whole_minutes};
 use crate::text::words::{counted, length, model_name, visible};
-use crate::verdict::{Incident, IncidentKind, State};
+use crate::verdict::{Incident, IncidentKind, IncidentState};
 
 /// Entries of the same time come in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
@@ -56,7 +56,7 @@ pub(crate) struct Entry {
     /// The id of the one that opened or closed.
     pub incident: Option<String>,
     /// Tells a worker's runs apart.
-    pub(super) life: Option<i64>,
+    pub(super) run: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -160,14 +160,14 @@ impl Entry {
     }
 
     fn of_worker(event: WorkerEvent) -> Self {
-        let kind = match event.change {
-            Change::Started => Kind::Started,
-            Change::Configured => Kind::Configured,
-            Change::Stopped => Kind::Stopped,
-            Change::Lost => Kind::Lost,
+        let kind = match event.kind {
+            WorkerEventKind::Started => Kind::Started,
+            WorkerEventKind::Configured => Kind::Configured,
+            WorkerEventKind::Stopped => Kind::Stopped,
+            WorkerEventKind::Lost => Kind::Lost,
         };
-        let (message, WorkerEvent { at, model_id, worker, life, .. }) = (event.sentence(), event);
-        Self { at, kind, model_id, worker, life, message, ..Self::default() }
+        let (message, WorkerEvent { at, model_id, worker, run, .. }) = (event.sentence(), event);
+        Self { at, kind, model_id, worker, run, message, ..Self::default() }
     }
 
     fn of_incident(incident: &Incident) -> impl Iterator<Item = Self> + use<> {
@@ -189,12 +189,12 @@ impl Entry {
                 };
                 Some((at, Kind::Recovered, message))
             }
-            (State::Unobserved, _) if incident.is_of_workers() => Some((
+            (IncidentState::Unobserved, _) if incident.is_of_workers() => Some((
                 incident.closed_at.unwrap_or(incident.end),
                 Kind::Unobserved,
                 "no worker took their place".into(),
             )),
-            (State::Unobserved, _) => {
+            (IncidentState::Unobserved, _) => {
                 let message = format!("{model} is no longer called, so nothing shows whether it recovered");
                 Some((incident.closed_at.unwrap_or(incident.end), Kind::Unobserved, message))
             }

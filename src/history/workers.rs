@@ -14,7 +14,7 @@ use crate::text::words::{counted, visible};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Change {
+pub(crate) enum WorkerEventKind {
     Started,
     Configured,
     Stopped,
@@ -28,7 +28,7 @@ pub(crate) struct WorkerEvent {
     #[serde(rename = "timestamp", serialize_with = "time::serialize")]
     pub at: Micros,
     #[serde(rename = "type")]
-    pub change: Change,
+    pub kind: WorkerEventKind,
     pub worker: Option<String>,
     /// Its default model.
     pub model_id: Option<String>,
@@ -37,7 +37,7 @@ pub(crate) struct WorkerEvent {
     #[serde(skip)]
     routing: Arc<Routing>,
     #[serde(skip)]
-    pub life: Option<i64>,
+    pub run: Option<i64>,
 }
 
 /// The workers of a span.
@@ -52,19 +52,20 @@ impl Workers {
     pub(super) fn read(view: &View<'_>, span: &Span, present: Micros) -> Result<Self> {
         let runs = view.worker_runs(span)?;
         let mut events = announced(&view.announcements(span)?);
-        let is_start = |event: &&WorkerEvent| event.change == Change::Started;
-        let told: HashSet<_> = events.iter().filter(is_start).filter_map(|event| event.life).collect();
+        let is_start = |event: &&WorkerEvent| event.kind == WorkerEventKind::Started;
+        let told: HashSet<_> = events.iter().filter(is_start).filter_map(|event| event.run).collect();
         for run in &runs {
-            let event = |at, change, routing| {
-                WorkerEvent::new(at, change, Some(run.id), run.name.as_deref(), routing)
-            };
+            let event =
+                |at, kind, routing| WorkerEvent::new(at, kind, Some(run.id), run.name.as_deref(), routing);
             if !told.contains(&run.id) {
-                events.push(event(run.started, Change::Started, Arc::default()));
+                events.push(event(run.started, WorkerEventKind::Started, Arc::default()));
             }
             match run.state(present) {
                 WorkerState::Live => {}
-                WorkerState::Stopped => events.push(event(run.seen, Change::Stopped, run.routing.clone())),
-                WorkerState::Lost => events.push(event(run.seen, Change::Lost, run.routing.clone())),
+                WorkerState::Stopped => {
+                    events.push(event(run.seen, WorkerEventKind::Stopped, run.routing.clone()))
+                }
+                WorkerState::Lost => events.push(event(run.seen, WorkerEventKind::Lost, run.routing.clone())),
             }
         }
         events.retain(|event| span.contains(&event.at));
@@ -80,17 +81,17 @@ impl Workers {
 }
 
 pub(crate) fn count_lost(events: &[WorkerEvent]) -> i64 {
-    events.iter().filter(|event| event.change == Change::Lost).count() as i64
+    events.iter().filter(|event| event.kind == WorkerEventKind::Lost).count() as i64
 }
 
 /// Announcements outlive the rows of their workers, so they alone tell the older starts.
 fn announced(announcements: &[Announcement]) -> Vec<WorkerEvent> {
     let (mut models, mut newest) = (HashMap::default(), None);
-    let events = announcements.iter().map(|Announcement { at, life, worker, routing, is_start, .. }| {
-        let change = if *is_start { Change::Started } else { Change::Configured };
-        let mut event = WorkerEvent::new(*at, change, *life, worker.as_deref(), routing.clone());
+    let events = announcements.iter().map(|Announcement { at, run, worker, routing, is_start, .. }| {
+        let kind = if *is_start { WorkerEventKind::Started } else { WorkerEventKind::Configured };
+        let mut event = WorkerEvent::new(*at, kind, *run, worker.as_deref(), routing.clone());
         if let Some(model) = routing.chain().map(|chain| chain.model_id()) {
-            let own = life.and_then(|life| models.insert(life, model));
+            let own = run.and_then(|run| models.insert(run, model));
             event.previous_model_id =
                 own.or(newest.replace(model)).filter(|&was| was != model).map(Into::into);
         }
@@ -102,31 +103,35 @@ fn announced(announcements: &[Announcement]) -> Vec<WorkerEvent> {
 impl WorkerEvent {
     fn new(
         at: Micros,
-        change: Change,
-        life: Option<i64>,
+        kind: WorkerEventKind,
+        run: Option<i64>,
         worker: Option<&str>,
         routing: Arc<Routing>,
     ) -> Self {
         let model_id = routing.chain().map(|chain| chain.model_id().into());
-        Self { at, change, worker: worker.map(Into::into), model_id, previous_model_id: None, routing, life }
+        Self { at, kind, worker: worker.map(Into::into), model_id, previous_model_id: None, routing, run }
     }
 
     pub(crate) fn sentence(&self) -> String {
         let worker = self.worker.as_deref().map_or_else(|| "a worker".into(), visible);
         let was = self.previous_model_id.as_deref().map(|model| format!(" (was {})", visible(model)));
         let routes = self.routing.routes().len() as i64;
-        let Some(chain) = self.routing.chain().filter(|_| self.change <= Change::Configured) else {
-            return match self.change {
-                Change::Started if routes == 0 => format!("{worker} started"),
-                Change::Started => format!("{worker} started with {}", counted(routes, "route")),
-                Change::Configured => format!("{worker} was reconfigured: {}", counted(routes, "route")),
-                Change::Stopped => format!("{worker} stopped"),
-                Change::Lost => format!("{worker} was lost"),
+        let Some(chain) = self.routing.chain().filter(|_| self.kind <= WorkerEventKind::Configured) else {
+            return match self.kind {
+                WorkerEventKind::Started if routes == 0 => format!("{worker} started"),
+                WorkerEventKind::Started => format!("{worker} started with {}", counted(routes, "route")),
+                WorkerEventKind::Configured => {
+                    format!("{worker} was reconfigured: {}", counted(routes, "route"))
+                }
+                WorkerEventKind::Stopped => format!("{worker} stopped"),
+                WorkerEventKind::Lost => format!("{worker} was lost"),
             };
         };
         let model = visible(chain.model_id());
-        match (self.change, was, chain.fallbacks()) {
-            (Change::Started, was, _) => format!("{worker} started with {model}{}", was.unwrap_or_default()),
+        match (self.kind, was, chain.fallbacks()) {
+            (WorkerEventKind::Started, was, _) => {
+                format!("{worker} started with {model}{}", was.unwrap_or_default())
+            }
             (_, Some(was), _) => format!("{worker} was reconfigured to {model}{was}"),
             (_, None, []) => format!("{worker} was reconfigured: {model} with no fallback"),
             (_, None, rest) => {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::clock::Clock;
-use crate::event::{BadLine, Change, Event, EventReader, IgnoredKeys, What};
+use crate::event::{BadLine, Event, EventReader, IgnoredKeys, RunChange, What};
 use crate::log;
 use crate::store::{
     Batch, Fingerprint, Heartbeat, Receipt, StoreError, Writer, fingerprint, retry_transient,
@@ -50,7 +50,7 @@ pub(super) struct PostGroup {
     /// Where each key is among the receipts.
     keys: HashMap<Fingerprint, usize>,
     /// Logged after the commit, so that a start which is sent again is logged once.
-    starts: Vec<Change>,
+    starts: Vec<RunChange>,
     ignored: IgnoredKeys,
     clock: Clock,
 }
@@ -120,7 +120,7 @@ impl PostGroup {
                 }
             };
             match &event.what {
-                What::Counted(..) | What::Worker(Change::Heartbeat(_)) => {}
+                What::Counted(..) | What::Worker(RunChange::Heartbeat(_)) => {}
                 What::Worker(_) if steps == MAX_STEPS => {
                     let error =
                         format!("one request may hold {MAX_STEPS} started, configured and stopped events");
@@ -129,7 +129,7 @@ impl PostGroup {
                 }
                 What::Worker(step) => {
                     steps += 1;
-                    self.starts.extend(matches!(step, Change::Started { .. }).then(|| step.clone()));
+                    self.starts.extend(matches!(step, RunChange::Started { .. }).then(|| step.clone()));
                 }
             }
             summary.accepted += 1;

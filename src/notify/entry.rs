@@ -8,7 +8,7 @@ use super::change::{Change, ChangeKind, Fault, Words};
 use super::situation::{OpenFault, Situation, gravest_warning, is_critical, mark};
 use super::wording;
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
-use crate::verdict::{Incident, State, Verdict, Warning, WarningCode as Code};
+use crate::verdict::{Incident, IncidentState, Verdict, Warning, WarningCode as Code};
 
 /// An end must hold this long before it is told.
 const END_SETTLES: Micros = 5 * SECOND;
@@ -265,7 +265,7 @@ impl Entry {
                     |incident: &&Incident| incident.closed_at >= Some(self.fault.since.timestamp_micros());
                 let (is_seen, words) = match closed.filter(is_this) {
                     Some(incident) => (
-                        incident.state == State::Recovered,
+                        incident.state == IncidentState::Recovered,
                         wording::ended(incident, &self.fault, self.opened_at, now),
                     ),
                     None => {

@@ -1,15 +1,15 @@
 //! Tells the operator of each change in the deep report, once between all the processes of a gateway.
 //!
 //! A `situation` is what the report says now. For each target, a `tracker` holds what was last told, and a message
-//! is the difference between the two. An `outbox` retries that message, and a `node` keeps the outboxes in step with
+//! is the difference between the two. An `outbox` retries that message, and a `member` keeps the outboxes in step with
 //! the other processes. None of these has a thread or does I/O of its own, so the tests run them in a simulation.
-//! The `notifier` thread drives a node, and `sender`s deliver its messages.
+//! The `notifier` thread drives a member, and `sender`s deliver its messages.
 
 mod change;
 #[cfg(feature = "notify")]
 mod client;
 mod entry;
-mod node;
+mod member;
 mod notification;
 mod notifier;
 mod outbox;
@@ -30,7 +30,7 @@ pub(crate) use change::Message;
 pub(crate) use client::client_config;
 pub use notification::Notification;
 pub(crate) use notifier::{LOOK_EVERY, Notifier};
-pub(crate) use settings::Settings;
+pub(crate) use settings::NotifySettings;
 pub(crate) use situation::Situation;
 pub(crate) use target::Target;
 pub(crate) use tracker::Tracker;
@@ -43,7 +43,7 @@ use crate::store::{LocalNotifyStore, NotifyFaultSignal, NotifyStore};
 /// Starts notifying of the store at `path`, if the settings ask for it. `health` is called when it is this process's
 /// turn to look at the gateway.
 pub(crate) fn start(
-    settings: Settings,
+    settings: NotifySettings,
     path: &Path,
     fleet: Option<&Fleet>,
     clock: &Clock,
@@ -57,13 +57,13 @@ pub(crate) fn start(
         Some(fleet) => Box::new(FleetNotifyStore::new(fleet, path, clock)),
         None => Box::new(LocalNotifyStore::new(path.into(), clock.clone())),
     };
-    let node = node::Node::new(&settings, fleet.is_some(), store, clock.clone());
-    Notifier::start(settings, node, NotifyFaultSignal::new(path), Box::new(health))
+    let member = member::Member::new(&settings, fleet.is_some(), store, clock.clone());
+    Notifier::start(settings, member, NotifyFaultSignal::new(path), Box::new(health))
 }
 
 /// For a process that reads this health anyway.
 #[cfg(feature = "cli")]
-pub(crate) fn start_for(settings: Settings, health: &Health) -> Option<Notifier> {
+pub(crate) fn start_for(settings: NotifySettings, health: &Health) -> Option<Notifier> {
     let shared = health.clone();
     start(settings, health.path(), health.fleet(), health.host().clock(), move || shared.clone())
 }

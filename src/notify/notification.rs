@@ -30,7 +30,7 @@ impl Notification {
 
     /// A message that says it is a test, for a host that lets its operator try a target of its own.
     pub fn sample() -> Self {
-        super::Settings::from_env(&[], false).sample(Clock::default().now())
+        super::NotifySettings::from_env(&[], false).sample(Clock::default().now())
     }
 
     /// The same for every attempt to deliver this message.

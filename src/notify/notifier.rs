@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::node::Node;
+use super::member::Member;
 use super::sender::Sender;
-use super::settings::Settings;
+use super::settings::NotifySettings;
 use super::situation::Situation;
 use crate::health::Health;
 use crate::store::{NotifyFault, NotifyFaultSignal};
@@ -34,9 +34,9 @@ pub(crate) struct Notifier {
 }
 
 struct Rounds {
-    settings: Settings,
+    settings: NotifySettings,
     settings_fault: Option<NotifyFault>,
-    node: Node,
+    member: Member,
     signal: NotifyFaultSignal,
     new_health: NewHealth,
     /// Only while it is this process's turn, so that the others keep no connection and no thread for it.
@@ -46,18 +46,18 @@ struct Rounds {
 
 impl Notifier {
     pub(super) fn start(
-        settings: Settings,
-        node: Node,
+        settings: NotifySettings,
+        member: Member,
         signal: NotifyFaultSignal,
         new_health: NewHealth,
     ) -> Option<Self> {
         let settings_fault = settings.error.clone().map(|(error, cause)| {
             crate::log::defer(move || tracing::warn!(target: "gwhealth", "{cause}"));
-            NotifyFault { since: node.now(), error }
+            NotifyFault { since: member.now(), error }
         });
         let senders =
             (1..).zip(&settings.targets).map(|(n, target)| Sender::new(n, target.clone())).collect();
-        let rounds = Rounds { settings, settings_fault, node, signal, new_health, health: None, senders };
+        let rounds = Rounds { settings, settings_fault, member, signal, new_health, health: None, senders };
         let is_stopping = Arc::<AtomicBool>::default();
         let flag = is_stopping.clone();
         let spawned = thread::Builder::new().name("gwhealth-notify".into()).spawn(move || rounds.run(&flag));
@@ -119,7 +119,7 @@ impl Rounds {
     fn round(&mut self, may_send: bool) {
         for (place, sender) in self.senders.iter_mut().enumerate() {
             if let Some((id, outcome)) = sender.take_ended() {
-                self.node.finish(place, id, outcome);
+                self.member.finish(place, id, outcome);
             }
         }
         let mut idle = self.health.take();
@@ -135,10 +135,10 @@ impl Rounds {
             })
         };
         if !self.senders.is_empty() {
-            for (place, message) in self.node.round(self.settings_fault, look) {
+            for (place, message) in self.member.round(self.settings_fault, look) {
                 self.senders[place].begin(self.settings.notification(message), thread::current());
             }
         }
-        self.signal.set(self.node.fault().or(self.settings_fault));
+        self.signal.set(self.member.fault().or(self.settings_fault));
     }
 }

@@ -15,7 +15,7 @@ const MAX_TARGETS: usize = 16;
 const MAX_PAGE_URL: usize = 500;
 
 #[derive(Clone, Default)]
-pub(crate) struct Settings {
+pub(crate) struct NotifySettings {
     pub targets: Vec<Target>,
     pub gateway: String,
     page_url: Option<String>,
@@ -25,7 +25,7 @@ pub(crate) struct Settings {
     pub error: Option<(DeliveryError, String)>,
 }
 
-impl Settings {
+impl NotifySettings {
     pub(crate) fn from_env(callbacks: &[Target], has_config: bool) -> Self {
         let variable = |name| env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
         let gateway = gateway_name().unwrap_or_else(|| DEFAULT_GATEWAY.into());

@@ -8,7 +8,7 @@ use super::change::Fault;
 use super::wording::remedy;
 use crate::clock::{HOUR, MINUTE, Micros, SECOND};
 use crate::health::{DeepReport, Mute, Warning, muted_until};
-use crate::verdict::{Incident, State, Verdict, WarningCode as Code};
+use crate::verdict::{Incident, IncidentState, Verdict, WarningCode as Code};
 
 /// The report has no incident for a clean stop that is shorter, as in a deploy.
 const CLEAN_RESTART: Micros = 2 * MINUTE;
@@ -81,7 +81,8 @@ impl Situation {
                 situation.verdict = situation.verdict.max(warning.code.verdict());
             }
         }
-        let mut closed: Vec<_> = incidents.iter().filter(|incident| incident.state != State::Open).collect();
+        let mut closed: Vec<_> =
+            incidents.iter().filter(|incident| incident.state != IncidentState::Open).collect();
         closed.sort_by_key(|incident| incident.closed_at);
         for incident in closed {
             let is_muted = muted_until(&gravest_warning(incident), incidents, mutes).is_some();

@@ -12,7 +12,7 @@ use super::situation::{OpenFault, is_critical};
 use crate::clock::{DAY, MINUTE, Micros};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent};
-use crate::verdict::{Cause, Incident, IncidentCounts, State, Warning, WarningCode as Code};
+use crate::verdict::{Cause, Incident, IncidentCounts, IncidentState, Warning, WarningCode as Code};
 
 const MAX_CAUSES: usize = 3;
 /// A cause whose last failure is this much older than the incident's is no longer one.
@@ -136,14 +136,14 @@ pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: M
     };
     let (lasted, when) = (length((end - start).max(0)), period(*start, *end, now));
     let (headline, mut details) = match incident.state {
-        State::Unobserved => (
+        IncidentState::Unobserved => (
             format!(
                 "{whom} {} no longer called, so nothing shows whether the fault is over",
                 verb(&whom, "is", "are")
             ),
             vec![format!("It was seen for {lasted}, {when}.")],
         ),
-        State::Recovered | State::Open => (
+        IncidentState::Recovered | IncidentState::Open => (
             format!("{whom} {} recovered", verb(&whom, "has", "have")),
             vec![format!("It lasted {lasted}, {when}.")],
         ),
@@ -172,7 +172,7 @@ fn workers_ended(incident: &Incident, now: Micros) -> Words {
         details.push(format!("{lost} ended without a clean stop, the last at {}.", time(incident.end, now)));
     }
     let headline = match incident.state {
-        State::Unobserved => "no more workers were lost for an hour, but none has started since",
+        IncidentState::Unobserved => "no more workers were lost for an hour, but none has started since",
         _ if incident.gaps.is_empty() => "the workers are back to normal",
         _ => "the gateway is running again",
     };

@@ -10,10 +10,10 @@ use super::thread;
 use crate::clock::Clock;
 use crate::config::{ConfigFile, Gateway};
 use crate::event::name::{word, worker_name};
-use crate::event::{Change, Event, Routing, Tracks};
+use crate::event::{Event, Routing, RunChange, Tracks};
 use crate::fleet::{Fleet, Shipper};
 use crate::health::Health;
-use crate::notify::{self, Notification, Settings, Target};
+use crate::notify::{self, Notification, NotifySettings, Target};
 use crate::store::{Origin, locate};
 
 /// How long starting waits to learn whether the store opens.
@@ -101,7 +101,7 @@ impl RecorderBuilder {
     pub fn start_in_background(mut self) -> Recorder {
         let worker = self.worker.take().unwrap_or_else(|| format!("pid-{}", std::process::id()).into());
         let Self { routing, auth_mode, tracks, .. } = self.clone();
-        let started = Event::from(Change::Started { routing, auth_mode, tracks });
+        let started = Event::from(RunChange::Started { routing, auth_mode, tracks });
         started.log_start();
         crate::diagnostic::warm_up();
         self.launch(Some(worker), Some(&started))
@@ -122,7 +122,7 @@ impl RecorderBuilder {
             fleet.as_ref().is_some_and(|fleet| fleet.check().is_ok()),
         );
         let shipper = fleet.as_ref().map(|fleet| Shipper::start(fleet, &shared.path, &shared.clock));
-        let settings = Settings::from_env(&self.callbacks, self.notify_config.is_some());
+        let settings = NotifySettings::from_env(&self.callbacks, self.notify_config.is_some());
         let (db, clock) = (shared.path.clone(), shared.clock.clone());
         let notifier =
             notify::start(settings, &shared.path, fleet.clone().as_ref(), &shared.clock, move || {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::call::Call;
 use super::queue::Queue;
 use super::shared::SharedRecorder;
-use crate::event::{Change, Decision, ErrorEvent, Event, Routing, Unanswered};
+use crate::event::{Decision, ErrorEvent, Event, Routing, RunChange, Unanswered};
 use crate::fleet::{FleetError, Shipper};
 use crate::notify::Notifier;
 use crate::store::{Heartbeat, StoreError};
@@ -54,7 +54,7 @@ impl Recorder {
 
     /// Announces the models again, as after a config reload.
     pub fn announce(&self, routing: impl Into<Routing>) {
-        self.record(&Change::Configured(Arc::new(routing.into())).into());
+        self.record(&RunChange::Configured(Arc::new(routing.into())).into());
     }
 
     /// Shows that the host's event loop runs. Call it every second from that loop: after the first call, the

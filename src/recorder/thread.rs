@@ -9,7 +9,7 @@ use super::pending::Pending;
 use super::queue::Queue;
 use super::shared::SharedRecorder;
 use crate::clock::{duration, is_due};
-use crate::event::Change;
+use crate::event::RunChange;
 use crate::log;
 use crate::store::{Heartbeat, Origin, STALLED_AFTER, StoreError, Writer};
 
@@ -51,7 +51,7 @@ fn run(shared: &SharedRecorder, mut writer: Writer) {
         if is_heartbeat_due(&writer) {
             let waiting = shared.open_calls.waiting(Instant::now());
             if std::mem::replace(&mut was_waiting, !waiting.is_empty()) || !waiting.is_empty() {
-                batch.push(&Change::Heartbeat(waiting).into(), shared.clock.now());
+                batch.push(&RunChange::Heartbeat(waiting).into(), shared.clock.now());
             }
         }
         let is_check_due = is_due(last_check, IDLE);

@@ -3,7 +3,7 @@
 use crate::history::Report;
 use crate::history::workers::count_lost;
 use crate::text::words::{counted, length, number};
-use crate::verdict::State;
+use crate::verdict::IncidentState;
 
 impl Report {
     pub(crate) fn period(&self) -> String {
@@ -13,7 +13,7 @@ impl Report {
     pub(crate) fn headline(&self) -> String {
         let count = |state| self.incidents.iter().filter(|incident| incident.state == state).count() as i64;
         let all = (self.incidents.len() + self.incidents_left_out) as i64;
-        let outcome = match (all, count(State::Open), count(State::Unobserved)) {
+        let outcome = match (all, count(IncidentState::Open), count(IncidentState::Unobserved)) {
             (0, ..) if self.active.is_empty() => return "No incidents, and no traffic".into(),
             (0, ..) => return "No incidents".into(),
             (1, 0, 0) => "recovered".into(),

@@ -7,10 +7,10 @@ use indexmap::IndexSet;
 use crate::clock::{MINUTE, Micros};
 use crate::history::Report;
 use crate::history::incident::{DRIFT, ranking};
-use crate::history::workers::{Change, WorkerEvent};
+use crate::history::workers::{WorkerEvent, WorkerEventKind};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent, visible};
-use crate::verdict::{Cause, Incident, IncidentCounts, IncidentKind, State, WarningCode};
+use crate::verdict::{Cause, Incident, IncidentCounts, IncidentKind, IncidentState, WarningCode};
 
 /// More workers' events than this around an incident are summed up.
 const MAX_EVENTS: usize = 6;
@@ -98,7 +98,7 @@ impl Story<'_> {
         let (&Incident { start, exact_times, state, .. }, zone) = (self.incident, self.zone);
         let from = zone.format(start, &format!("%F {}", self.clock()));
         let end = self.incident.span(self.judged_at).end - 1;
-        if state == State::Open {
+        if state == IncidentState::Open {
             return format!("since {from} {zone} ({})", length(end - start));
         }
         let long = length(end - start + if exact_times { 0 } else { MINUTE });
@@ -207,8 +207,8 @@ impl Story<'_> {
         let Incident { start, state, kind, .. } = *self.incident;
         let Some(at) = self.incident.recovery() else {
             return Some(match state {
-                State::Open if self.judged_at == self.report.present => return None,
-                State::Open => {
+                IncidentState::Open if self.judged_at == self.report.present => return None,
+                IncidentState::Open => {
                     format!("none: it was still open at {}", self.zone.beside(self.judged_at, start, "%R"))
                 }
                 _ if self.incident.is_of_workers() => "none: no worker took their place".into(),
@@ -235,13 +235,13 @@ impl Story<'_> {
             return events.iter().map(line).collect();
         }
         let kinds = [
-            (Change::Lost, "lost"),
-            (Change::Started, "started"),
-            (Change::Configured, "reconfigured"),
-            (Change::Stopped, "stopped"),
+            (WorkerEventKind::Lost, "lost"),
+            (WorkerEventKind::Started, "started"),
+            (WorkerEventKind::Configured, "reconfigured"),
+            (WorkerEventKind::Stopped, "stopped"),
         ];
-        let sums = kinds.into_iter().filter_map(|(change, word)| {
-            let of_kind: Vec<_> = events.iter().filter(|event| event.change == change).collect();
+        let sums = kinds.into_iter().filter_map(|(kind, word)| {
+            let of_kind: Vec<_> = events.iter().filter(|event| event.kind == kind).collect();
             let [first, .., last] = of_kind[..] else { return of_kind.first().copied().map(line) };
             let names: IndexSet<_> = of_kind.iter().filter_map(|event| event.worker.as_deref()).collect();
             let colon = if names.is_empty() { "" } else { ": " };

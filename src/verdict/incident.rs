@@ -15,7 +15,7 @@ pub(super) const DRIFT: &str = "drift";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub(crate) enum State {
+pub(crate) enum IncidentState {
     #[default]
     Open,
     Recovered,
@@ -47,7 +47,7 @@ pub(crate) enum IncidentKind {
 #[serde(default)]
 pub(crate) struct Incident {
     pub id: String,
-    pub state: State,
+    pub state: IncidentState,
     pub kind: IncidentKind,
     /// Every warning that it has raised, gravest first.
     pub codes: Vec<Code>,

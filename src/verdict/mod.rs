@@ -41,7 +41,7 @@ mod workers;
 
 pub use code::{Verdict, WarningCode};
 pub(crate) use defaults::{Announced, Defaults};
-pub(crate) use incident::{Cause, Incident, IncidentCounts, IncidentKind, State};
+pub(crate) use incident::{Cause, Incident, IncidentCounts, IncidentKind, IncidentState};
 pub(crate) use judge::{Findings, Judge, Judged, RULES_VERSION};
 pub(crate) use thresholds::ROLLOUT;
 pub(crate) use traffic::{Minute, SilentCalls};

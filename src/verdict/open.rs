@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alarms::{Alarm, Weight};
 use super::code::WarningCode as Code;
-use super::incident::{Cause, DRIFT, Incident, IncidentKind as Kind, State};
+use super::incident::{Cause, DRIFT, Incident, IncidentKind as Kind, IncidentState};
 use super::ledger::{Harm, Place};
 use super::review::Review;
 use super::stretch::Stretch;
@@ -88,7 +88,8 @@ impl OpenIncidents {
             let Some(open) = self.open.get_mut(&owner) else { continue };
             let closed_at = *open.incident.closed_at.get_or_insert(at);
             open.is_certain |= closed_at - open.opened >= MOMENTARY;
-            open.incident.state = if open.has_recovered { State::Recovered } else { State::Unobserved };
+            open.incident.state =
+                if open.has_recovered { IncidentState::Recovered } else { IncidentState::Unobserved };
             if open.has_recovered
                 || !open.is_certain
                 || !unobserved.contains(&owner)
@@ -119,7 +120,7 @@ impl OpenIncidents {
         let is_explained = |owner: &Owner, open: &mut OpenIncident| {
             *owner != Owner::Gateway
                 && open.opened >= since
-                && open.incident.state == State::Open
+                && open.incident.state == IncidentState::Open
                 && !others.contains(owner)
         };
         for (owner, mut open) in self.open.extract_if(.., is_explained).collect::<Vec<_>>() {
@@ -180,7 +181,8 @@ impl OpenIncidents {
         trouble.seen_since = trouble.seen_since.max(not_before);
         // Only the same fault opens an unobserved incident again.
         let known = self.open.get(&owner).map(|open| &open.incident);
-        if known.is_some_and(|known| known.state != State::Open && trouble.stretch.since > known.end) {
+        if known.is_some_and(|known| known.state != IncidentState::Open && trouble.stretch.since > known.end)
+        {
             self.settle(at, &owner, subjects, settled);
             reassign(subjects, &[owner.clone()].into(), None);
         }
@@ -203,7 +205,7 @@ impl OpenIncidents {
             open.counted_from = open.counted_from.min(trouble.seen_since);
             open.extend(&trouble.stretch, false);
         }
-        (open.incident.state, open.incident.closed_at) = (State::Open, None);
+        (open.incident.state, open.incident.closed_at) = (IncidentState::Open, None);
         open.is_certain |= trouble.is_certain;
         owner
     }
@@ -255,7 +257,7 @@ impl OpenIncidents {
         incident.exact_times = incident.start >= self.inexact_until;
         let as_known = |at: Micros| if at < self.inexact_until { at - at % MINUTE } else { at };
         incident.recovered_at =
-            incident.recovered_at.filter(|_| incident.state != State::Unobserved).map(as_known);
+            incident.recovered_at.filter(|_| incident.state != IncidentState::Unobserved).map(as_known);
         (incident.start, incident.end) = (as_known(incident.start), as_known(incident.end));
         Incident { kind: kind(&incident), ..incident }
     }

@@ -1,6 +1,6 @@
 //! Whether a lasting share of events are bad, and when that is over.
 //!
-//! This is Page's CUSUM test. A run adds up how much likelier its events are at a suspected share than at the
+//! This is Page's CUSUM test. A suspicion adds up how much likelier its events are at a suspected share than at the
 //! tolerated one, and is forgotten when that falls to nothing. The same test in reverse ends the fault.
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ fn evidence(low: f32, high: f32, bad: i64, good: i64) -> f32 {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Run {
+struct Suspicion {
     suspected: f32,
     score: f32,
     stretch: Stretch,
@@ -35,7 +35,7 @@ struct Fault {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Share {
-    runs: Vec<Run>,
+    suspicions: Vec<Suspicion>,
     fault: Option<Box<Fault>>,
     /// When the last fault ended, and the place in [`CALM`] for a relapse.
     last_end: Micros,
@@ -55,12 +55,15 @@ impl Share {
             }
         }
         for suspected in rule.suspected {
-            let place = self.runs.iter().position(|run| run.suspected == suspected).unwrap_or_else(|| {
-                self.runs.push(Run { suspected, score: 0.0, stretch: Stretch::at(at) });
-                self.runs.len() - 1
-            });
-            self.runs[place].score += evidence(rule.tolerated, suspected, n, 0);
-            self.runs[place].stretch.add_bad(at, n);
+            let place =
+                self.suspicions.iter().position(|suspicion| suspicion.suspected == suspected).unwrap_or_else(
+                    || {
+                        self.suspicions.push(Suspicion { suspected, score: 0.0, stretch: Stretch::at(at) });
+                        self.suspicions.len() - 1
+                    },
+                );
+            self.suspicions[place].score += evidence(rule.tolerated, suspected, n, 0);
+            self.suspicions[place].stretch.add_bad(at, n);
         }
     }
 
@@ -70,25 +73,25 @@ impl Share {
             fault.all.add_good(at, n);
             fault.answered.get_or_insert(at);
         }
-        self.runs.retain_mut(|run| {
-            run.score += evidence(rule.tolerated, run.suspected, 0, n);
-            run.stretch.add_good(at, n);
-            run.score > 0.0
+        self.suspicions.retain_mut(|suspicion| {
+            suspicion.score += evidence(rule.tolerated, suspicion.suspected, 0, n);
+            suspicion.stretch.add_good(at, n);
+            suspicion.score > 0.0
         });
     }
 
-    /// The strongest run, if it is strong enough for a fault.
+    /// The strongest suspicion, if it is strong enough for a fault.
     pub(super) fn evident(&self) -> Option<Stretch> {
-        self.strongest().filter(|run| run.score >= RAISES).map(|run| run.stretch)
+        self.strongest().filter(|suspicion| suspicion.score >= RAISES).map(|suspicion| suspicion.stretch)
     }
 
-    /// The strongest run, if it may become a fault.
+    /// The strongest suspicion, if it may become a fault.
     pub(super) fn suspicious(&self) -> Option<Stretch> {
-        self.strongest().filter(|run| run.score >= SUSPICIOUS).map(|run| run.stretch)
+        self.strongest().filter(|suspicion| suspicion.score >= SUSPICIOUS).map(|suspicion| suspicion.stretch)
     }
 
-    fn strongest(&self) -> Option<&Run> {
-        self.runs.iter().max_by(|one, other| one.score.total_cmp(&other.score))
+    fn strongest(&self) -> Option<&Suspicion> {
+        self.suspicions.iter().max_by(|one, other| one.score.total_cmp(&other.score))
     }
 
     /// Begins a fault with this stretch, or prolongs the one that there is.
@@ -102,7 +105,7 @@ impl Share {
     }
 
     fn prolong(&mut self) {
-        self.runs.clear();
+        self.suspicions.clear();
         if let Some(fault) = &mut self.fault {
             (fault.end, fault.answered, fault.recovery) = (fault.all.end, fault.all.answered, 0.0);
         }
@@ -127,7 +130,7 @@ impl Share {
     }
 
     pub(super) fn end(&mut self) {
-        self.runs.clear();
+        self.suspicions.clear();
         if let Some(fault) = self.fault.take() {
             (self.next_calm, self.last_end) = ((self.calm(&fault) + 1).min(CALM.len() - 1) as u8, fault.end);
         }
@@ -142,9 +145,14 @@ impl Share {
         self.fault.as_ref().map_or(self.last_end, |fault| fault.end)
     }
 
-    /// The start of the fault, or of the oldest run that may become one.
+    /// The start of the fault, or of the oldest suspicion that may become one.
     pub(super) fn earliest(&self) -> Option<Micros> {
-        self.runs.iter().map(|run| run.stretch).chain(self.fault()).map(|stretch| stretch.since).min()
+        self.suspicions
+            .iter()
+            .map(|suspicion| suspicion.stretch)
+            .chain(self.fault())
+            .map(|stretch| stretch.since)
+            .min()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::code::WarningCode as Code;
-use super::incident::{Incident, IncidentKind as Kind, State};
+use super::incident::{Incident, IncidentKind as Kind, IncidentState};
 use super::message::time;
 use super::thresholds::{CRASH_LOOP, DRAIN, MOMENTARY, ROLLOUT, TOGETHER};
 use super::warning::Warning;
@@ -169,8 +169,11 @@ impl WorkerHistory {
                 .rfind(|interval| interval.code == Code::GatewayDown && interval.since >= end);
             let replaced = self.started_after(end - 1).next().map(|run| run.started).filter(|&at| at <= ends);
             incident.recovered_at = down.map(|interval| interval.ends).or(replaced);
-            incident.state =
-                if incident.recovered_at.is_some() { State::Recovered } else { State::Unobserved };
+            incident.state = if incident.recovered_at.is_some() {
+                IncidentState::Recovered
+            } else {
+                IncidentState::Unobserved
+            };
             incident.closed_at = Some(ends);
         }
         let holding =

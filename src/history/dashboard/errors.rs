@@ -34,7 +34,7 @@ pub(crate) struct Errors {
 }
 
 /// One bar of the period.
-pub(super) struct Stretch {
+pub(super) struct BarErrors {
     pub span: Span,
     /// The errors to list, and all the rows that listing them passes over.
     pub wanted: i64,
@@ -48,19 +48,18 @@ pub(super) fn is_listed(key: &OwnedKey) -> bool {
 }
 
 impl Errors {
-    /// The counts tell which stretches have any, so the others are never read.
+    /// The counts tell which bars have any, so the others are never read.
     pub(super) fn read(
         scan: &Scan<'_>,
         fleet: Option<&Health>,
         focus: Subject<'_>,
-        stretches: &[Stretch],
+        bars: &[BarErrors],
         before: Option<Moment>,
     ) -> Result<Self> {
-        let counted = stretches.iter().map(|stretch| stretch.wanted).sum();
-        let is_left =
-            |stretch: &&Stretch| stretch.wanted > 0 && before.is_none_or(|it| it.at >= stretch.span.start);
-        let stretches: Vec<_> = stretches.iter().filter(is_left).collect();
-        let [Some(first), Some(last)] = [stretches.first(), stretches.last()] else {
+        let counted = bars.iter().map(|bar| bar.wanted).sum();
+        let is_left = |bar: &&BarErrors| bar.wanted > 0 && before.is_none_or(|it| it.at >= bar.span.start);
+        let bars: Vec<_> = bars.iter().filter(is_left).collect();
+        let [Some(first), Some(last)] = [bars.first(), bars.last()] else {
             return Ok(Self { counted, ..Self::default() });
         };
         let wants_key = &|key: &OwnedKey| {
@@ -77,7 +76,7 @@ impl Errors {
             status: None,
         };
         let (mut errors, mut budget) = (Self { counted, ..Self::default() }, MAX_ROWS_READ);
-        for Stretch { span, all, .. } in stretches.iter().rev() {
+        for BarErrors { span, all, .. } in bars.iter().rev() {
             if budget <= 0 && !errors.rows.is_empty() {
                 errors.older = Some(Moment { at: span.end, seq: -1 });
             }

@@ -10,8 +10,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use axis::{Axis, round_step};
+use errors::{BarErrors, is_listed};
 pub(crate) use errors::{ErrorRow, Errors};
-use errors::{Stretch, is_listed};
 pub(crate) use grid::Curve;
 use grid::Grid;
 pub(crate) use hosts::{HostRow, HostState, Hosts};
@@ -146,7 +146,7 @@ impl Dashboard<'_> {
             bars: latencies.iter().enumerate().map(bar).collect(),
             errors_by_reason: curves(Kind::Error, |key| &key.reason),
             answers_by_model: curves(Kind::Decision, |key| &key.model_id),
-            errors: Errors::read(&scan, fleet, focus, &stretches(&table, &own, &grid, &axis), errors_before)?,
+            errors: Errors::read(&scan, fleet, focus, &bars(&table, &own, &grid, &axis), errors_before)?,
             hosts: if has_hosts { Hosts::read(&scan, &axis, &report, verdict)? } else { Hosts::default() },
             failing_workers: warnings.filter_map(|warning| warning.worker.as_deref()).collect(),
             report,
@@ -195,13 +195,13 @@ fn choose_rows<'a>(
     }
 }
 
-fn stretches(table: &Table<'_>, own: &[usize], grid: &Grid, axis: &Axis) -> Vec<Stretch> {
+fn bars(table: &Table<'_>, own: &[usize], grid: &Grid, axis: &Axis) -> Vec<BarErrors> {
     let wanted: Vec<_> = own.iter().copied().filter(|&index| is_listed(table.sources[index].key)).collect();
     let failed = table.sources.iter().filter(|source| source.key.kind != Kind::Decision);
     let all: Vec<_> = failed.map(|source| source.index).collect();
     let sum = |sources, bar| grid.column(sources, bar).map(|(_, n)| n).sum();
     (0..axis.bars)
-        .map(|bar| Stretch { span: axis.span_of(bar), wanted: sum(&wanted, bar), all: sum(&all, bar) })
+        .map(|bar| BarErrors { span: axis.span_of(bar), wanted: sum(&wanted, bar), all: sum(&all, bar) })
         .collect()
 }
 

@@ -10,7 +10,7 @@ use super::situation::Situation;
 use super::tracker::Limits;
 use crate::clock::{HOUR, MINUTE, Micros, SECOND};
 use crate::health::{DeepReport, Mute, Warning, apply_mutes};
-use crate::verdict::{Incident, IncidentKind, State, WarningCode as Code};
+use crate::verdict::{Incident, IncidentKind, IncidentState, WarningCode as Code};
 
 const START: Micros = 1_776_834_180 * SECOND;
 const STEP: Micros = 2 * SECOND;
@@ -49,7 +49,7 @@ impl Truth {
         self.warnings.retain(|warning| warning.code != code || warning.incident != id);
     }
 
-    fn close(&mut self, model: &str, state: State, now: Micros) {
+    fn close(&mut self, model: &str, state: IncidentState, now: Micros) {
         let incident = self.incident(model).unwrap();
         (incident.state, incident.end, incident.closed_at) = (state, now, Some(now));
         let id = Some(incident.id.clone());
@@ -57,7 +57,7 @@ impl Truth {
     }
 
     fn incident(&mut self, model: &str) -> Option<&mut Incident> {
-        let mut open = self.incidents.iter_mut().filter(|incident| incident.state == State::Open);
+        let mut open = self.incidents.iter_mut().filter(|incident| incident.state == IncidentState::Open);
         open.find(|incident| incident.model_id.as_deref() == Some(model))
     }
 
@@ -95,7 +95,7 @@ impl Gateway {
     }
 
     fn close(&mut self, model: &str) {
-        self.truth.close(model, State::Recovered, self.now());
+        self.truth.close(model, IncidentState::Recovered, self.now());
     }
 
     fn mute(&mut self, selector: serde_json::Value) {

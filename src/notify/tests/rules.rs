@@ -40,7 +40,7 @@ fn an_outage_that_just_ends_is_two_messages_and_one_that_a_fallback_takes_over_i
     gateway.truth.lower(MODEL, Code::Outage);
     assert_eq!(gateway.told(SOON), "recovered outage");
     assert_eq!(gateway.told(5 * MINUTE), "");
-    gateway.truth.incidents[0].state = State::Recovered;
+    gateway.truth.incidents[0].state = IncidentState::Recovered;
     gateway.truth.warnings.clear();
     assert_eq!(gateway.told(3 * HOUR), "");
 

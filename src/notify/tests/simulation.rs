@@ -8,8 +8,8 @@ use std::time::SystemTime;
 
 use super::*;
 use crate::clock::{Clock, duration};
-use crate::notify::node::Node;
-use crate::notify::{Settings, Target};
+use crate::notify::member::Member;
+use crate::notify::{NotifySettings, Target};
 use crate::store::{DeliveryError, NotifyFault, NotifyStore, Polled};
 use crate::verdict::Verdict;
 
@@ -95,7 +95,7 @@ impl NotifyStore for Store {
 }
 
 struct Host {
-    node: Node,
+    member: Member,
     /// Since when it has run without a break. While it is dead or frozen, this lies ahead.
     runs_from: Micros,
     blind_since: Option<Micros>,
@@ -154,12 +154,12 @@ impl Fleet {
     }
 
     fn start(&mut self, host: usize, runs_from: Micros) -> Host {
-        let (world, mut settings) = (self.world.clone(), Settings::default());
+        let (world, mut settings) = (self.world.clone(), NotifySettings::default());
         settings.targets.push(Target::parse("webhook=http://receiver.test/").unwrap());
         let store =
             Box::new(Store { world: world.clone(), host, holder: self.random.u64(1..), is_new: true });
         let clock = Clock::new(move || SystemTime::UNIX_EPOCH + duration(world.lock().unwrap().now));
-        Host { node: Node::new(&settings, true, store, clock), runs_from, blind_since: None }
+        Host { member: Member::new(&settings, true, store, clock), runs_from, blind_since: None }
     }
 
     fn change_traffic(&mut self) {
@@ -175,7 +175,7 @@ impl Fleet {
             self.truth.raise(model, Code::ModelFailing, now);
         }
         match new {
-            Verdict::Ok => self.truth.close(model, State::Recovered, now),
+            Verdict::Ok => self.truth.close(model, IncidentState::Recovered, now),
             Verdict::Warning => self.truth.lower(model, Code::Outage),
             Verdict::Critical => drop(self.truth.raise(model, Code::Outage, now)),
         }
@@ -245,10 +245,10 @@ impl Fleet {
                     .extend(host.blind_since.map(|since| Warning::new(Code::FleetUnreachable, since, "")));
                 Some(truth.situation())
             };
-            for (target, message) in host.node.round(None, look) {
+            for (target, message) in host.member.round(None, look) {
                 let outcome =
                     if self.receiver == Receiver::Well { Ok(()) } else { Err(DeliveryError::Timeout.into()) };
-                self.hosts[number].node.finish(target, message.id.clone(), outcome);
+                self.hosts[number].member.finish(target, message.id.clone(), outcome);
                 if self.receiver != Receiver::Down {
                     self.take(number, message);
                 }

@@ -175,7 +175,7 @@ fn an_answers_body_can_hold_its_real_status_or_the_time_to_wait() {
 #[test]
 fn a_bad_target_is_named_by_its_number_and_the_good_ones_are_kept() {
     let read = |text: &str| {
-        let mut settings = crate::notify::Settings::default();
+        let mut settings = crate::notify::NotifySettings::default();
         settings.read_targets(text);
         (settings.targets.len(), settings.error.map(|(_, cause)| cause).unwrap_or_default())
     };

@@ -14,7 +14,7 @@ use crate::history::subject::Subject;
 use crate::render::story::Fact;
 use crate::text::time::Zone;
 use crate::text::words::{counted, length, listed, visible};
-use crate::verdict::{Incident, State, WarningCode as Code};
+use crate::verdict::{Incident, IncidentState, WarningCode as Code};
 
 const SHOWN_WARNINGS: usize = 5;
 /// A card shows its gravest warnings. The lesser ones mostly repeat its causes.
@@ -213,7 +213,7 @@ fn last_answers(page: Page<'_>) -> Markup {
 /// The incident that closed last, if that was within a day.
 fn last_incident(page: Page<'_>, recent: &[Incident]) -> Markup {
     let present = page.data.report.present;
-    let closed = recent.iter().filter(|incident| incident.state != State::Open);
+    let closed = recent.iter().filter(|incident| incident.state != IncidentState::Open);
     let last =
         closed.map(|incident| (present - incident.span(present).end, incident)).min_by_key(|(ago, _)| *ago);
     html! {
@@ -222,7 +222,7 @@ fn last_incident(page: Page<'_>, recent: &[Incident]) -> Markup {
                 li.quiet { "Last incident" }
                 li {
                     (link(zoom(page, incident), html! { (incident.headline()) })) " "
-                    span.time.quiet { "(" @if incident.state == State::Recovered { "ended " } @else { "last seen " } (length(ago.max(0))) " ago)" }
+                    span.time.quiet { "(" @if incident.state == IncidentState::Recovered { "ended " } @else { "last seen " } (length(ago.max(0))) " ago)" }
                 }
             }
         }

@@ -7,7 +7,7 @@ use crate::clock::MINUTE;
 use crate::history::subject::Subject;
 use crate::render::story::Fact;
 use crate::text::words::number;
-use crate::verdict::{Incident, State};
+use crate::verdict::{Incident, IncidentState};
 
 /// A page stays small enough to attach.
 pub(super) const MAX_CARDS: usize = 200;
@@ -66,8 +66,8 @@ pub(super) fn card(page: Page<'_>, incident: &Incident, tone: Tone, facts: &[Fac
                 span.badge title={ "Incident " (incident.id) } { (short_id(incident)) }
                 h3 { (incident.headline()) }
                 @match (incident.state, page.query) {
-                    (State::Open, Some(_)) => span.pill { "open" },
-                    (State::Open, None) => span.pill { "not recovered" },
+                    (IncidentState::Open, Some(_)) => span.pill { "open" },
+                    (IncidentState::Open, None) => span.pill { "not recovered" },
                     (state, _) => (pill(state)),
                 }
                 @if let Some(href) = zoom(page, incident) { a href=(href) { "Zoom in" } }

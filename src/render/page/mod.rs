@@ -34,7 +34,7 @@ use crate::history::subject::Subject;
 use crate::store::StoreError;
 use crate::text::time::Zone;
 use crate::text::words::visible;
-use crate::verdict::{Incident, State};
+use crate::verdict::{Incident, IncidentState};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -65,7 +65,7 @@ pub(crate) fn live_page(
         rank(incident).is_none() && verdict.muted().any(|warning| warning.is_part_of(incident))
     };
     let mut open: Vec<_> =
-        answer.incidents.iter().filter(|it| it.state == State::Open && !is_muted(it)).collect();
+        answer.incidents.iter().filter(|it| it.state == IncidentState::Open && !is_muted(it)).collect();
     open.sort_by_cached_key(|incident| rank(incident).unwrap_or(usize::MAX));
     Document {
         banner: if data.is_empty { Banner::empty(verdict) } else { Banner::live(page, answer, &open) },

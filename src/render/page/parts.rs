@@ -8,7 +8,7 @@ use crate::history::Dashboard;
 use crate::history::state::SubjectState;
 use crate::history::subject::Subject;
 use crate::text::words::visible;
-use crate::verdict::{Incident, State, Verdict};
+use crate::verdict::{Incident, IncidentState, Verdict};
 
 /// All that one page is drawn from.
 #[derive(Clone, Copy)]
@@ -84,12 +84,12 @@ impl From<SubjectState> for Tone {
     }
 }
 
-impl From<State> for Tone {
-    fn from(state: State) -> Self {
+impl From<IncidentState> for Tone {
+    fn from(state: IncidentState) -> Self {
         match state {
-            State::Open => Self::Bad,
-            State::Recovered => Self::Good,
-            State::Unobserved => Self::Neutral,
+            IncidentState::Open => Self::Bad,
+            IncidentState::Recovered => Self::Good,
+            IncidentState::Unobserved => Self::Neutral,
         }
     }
 }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::parts::{Page, Tone, short_id};
 use crate::clock::{DAY, Micros, Span};
 use crate::history::dashboard::round_step;
-use crate::history::workers::{Change, WorkerEvent};
+use crate::history::workers::{WorkerEvent, WorkerEventKind};
 use crate::text::words::{latency, number};
 
 const MAX_TICKS: i64 = 7;
@@ -95,8 +95,8 @@ impl Plot<'_> {
                 }
                 @if self.is_labelled {
                     @if self.page.data.report.downtime() > 0 { li.quiet { svg.swatch aria-hidden="true" { rect.gap width="10" height="10" {} } "no worker" } }
-                    @if self.marked().any(|event| event.change == Change::Lost) { li.quiet { span.mark.bad { "×" } " worker lost" } }
-                    @if self.marked().any(|event| event.change != Change::Lost) { li.quiet { span.mark.neutral { "▾" } " config changed" } }
+                    @if self.marked().any(|event| event.kind == WorkerEventKind::Lost) { li.quiet { span.mark.bad { "×" } " worker lost" } }
+                    @if self.marked().any(|event| event.kind != WorkerEventKind::Lost) { li.quiet { span.mark.neutral { "▾" } " config changed" } }
                 }
             }
         }
@@ -156,14 +156,15 @@ impl Plot<'_> {
     /// Workers that were lost, and changes of config.
     fn marked(&self) -> impl Iterator<Item = &WorkerEvent> {
         self.page.data.report.workers.within(&self.page.data.axis.span).iter().rev().filter(|event| {
-            matches!(event.change, Change::Lost | Change::Configured) || event.previous_model_id.is_some()
+            matches!(event.kind, WorkerEventKind::Lost | WorkerEventKind::Configured)
+                || event.previous_model_id.is_some()
         })
     }
 
     fn marks(&self) -> Markup {
         html! {
             @for event in self.marked().take(MAX_MARKS) {
-                @let (tone, symbol) = if event.change == Change::Lost { (Tone::Bad, "×") } else { (Tone::Neutral, "▾") };
+                @let (tone, symbol) = if event.kind == WorkerEventKind::Lost { (Tone::Bad, "×") } else { (Tone::Neutral, "▾") };
                 text.mark.(tone) x=(percentage(self.place(event.at))) y="4" {
                     title { (self.page.time(event.at)) " " (event.sentence()) }
                     (symbol)

@@ -21,7 +21,7 @@ use crate::verdict::SilentCalls;
 
 pub(crate) struct Announcement {
     pub at: Micros,
-    pub life: Option<i64>,
+    pub run: Option<i64>,
     pub worker: Option<String>,
     pub routing: Arc<Routing>,
     /// Whether the worker's run began with this announcement.
@@ -143,7 +143,7 @@ impl View<'_> {
             Ok(Announcement {
                 routing: routing::read(self.sql, row)?,
                 at: row.get(4)?,
-                life: row.get(5)?,
+                run: row.get(5)?,
                 worker: row.get(6)?,
                 is_start: row.get(7)?,
             })

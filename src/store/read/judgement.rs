@@ -13,7 +13,7 @@ use crate::event::Routing;
 use crate::store::Result;
 use crate::store::schema::run::WorkerState;
 use crate::text::time::minute_of;
-use crate::verdict::{Findings, State, Warning, WarningCode};
+use crate::verdict::{Findings, IncidentState, Warning, WarningCode};
 
 /// A probe judges this many counts at most, so as to answer in time. It leaves the rest to the next.
 const MAX_PROBE_ROWS: i64 = 100_000;
@@ -63,7 +63,7 @@ struct Last {
 }
 
 fn workers(reading: &Reading) -> (usize, bool) {
-    let live = reading.data.lives.iter().filter(|run| run.state(reading.present()) == WorkerState::Live);
+    let live = reading.data.runs.iter().filter(|run| run.state(reading.present()) == WorkerState::Live);
     (live.count(), reading.stalled)
 }
 
@@ -168,7 +168,7 @@ impl JudgementCache {
                 "The earlier history is still being judged, so a fault that began then may be missing.";
             warnings.push(Warning::new(WarningCode::HistoryIncomplete, now, message));
         }
-        for incident in incidents.iter_mut().filter(|incident| incident.state == State::Open) {
+        for incident in incidents.iter_mut().filter(|incident| incident.state == IncidentState::Open) {
             view.add_affected(incident, AFFECTED_ROWS, &mut self.keys)?;
         }
         for fault in view.worker_faults(now - HOUR, reading.present(), now + SKEW)? {

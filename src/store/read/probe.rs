@@ -21,7 +21,7 @@ pub(crate) struct ProbeData {
     pub last_error: Option<Latest>,
     pub last_decision: Option<Latest>,
     /// The runs that never stopped and were heard from in the last hour or so, in the order of their starts.
-    pub lives: Vec<WorkerRun>,
+    pub runs: Vec<WorkerRun>,
     pub has_had_workers: bool,
     read_at: Micros,
     valid_until: Micros,
@@ -50,7 +50,7 @@ impl ProbeData {
             oldest_error,
             last_error: latest(sql, &[("_errors", "nullif(diagnostic & 1023, 0)")], now)?,
             last_decision: latest(sql, &[("_answers", "NULL"), ("_fallbacks", "NULL")], now)?,
-            lives: WorkerRun::select(
+            runs: WorkerRun::select(
                 sql,
                 "seen_us >= ? AND stopped_us IS NULL ORDER BY +seq",
                 [earliest_sign],

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::clock::{MINUTE, Micros, SECOND};
 use crate::counts::{Tally, WorkerTally};
 use crate::event::name::{OTHER, name, worker_name};
-use crate::event::{Change, Details, Event, Field, Kind, OwnedKey, SeriesKey, Tracks, What};
+use crate::event::{Details, Event, Field, Kind, OwnedKey, RunChange, SeriesKey, Tracks, What};
 use crate::store::schema::diagnostic::pack;
 use crate::store::schema::series::{Moment, Newest};
 use crate::store::schema::tables::{EventTable, Values};
@@ -75,7 +75,7 @@ pub(crate) struct Activity {
 pub(crate) struct WorkerStep {
     pub worker: usize,
     pub at: Micros,
-    pub change: Change,
+    pub change: RunChange,
 }
 
 #[derive(Default)]
@@ -327,8 +327,8 @@ impl Batch {
         let (is_full, activity) =
             (self.sheds && self.steps.len() >= MAX_STEPS, &mut self.workers[step.worker]);
         match &step.change {
-            Change::Seen(tracks) => return activity.see(step.at, *tracks),
-            Change::Heartbeat(waiting) => {
+            RunChange::Seen(tracks) => return activity.see(step.at, *tracks),
+            RunChange::Heartbeat(waiting) => {
                 activity.see(step.at, Tracks::NONE);
                 let was_not_waiting = std::mem::replace(&mut activity.is_not_waiting, waiting.is_empty());
                 if was_not_waiting && waiting.is_empty() {
@@ -336,14 +336,14 @@ impl Batch {
                 }
             }
             _ if is_full => {}
-            Change::Started { .. } | Change::Configured(_) | Change::Stopped => {
+            RunChange::Started { .. } | RunChange::Configured(_) | RunChange::Stopped => {
                 self.steps.extend(activity.sign(step.worker));
                 (activity.seen, activity.tracks) = (None, Tracks::NONE);
             }
         }
         if is_full {
             // When there are too many heartbeats or reloads, the newest ones are kept.
-            let is_heartbeat = |step: &WorkerStep| matches!(step.change, Change::Heartbeat(_));
+            let is_heartbeat = |step: &WorkerStep| matches!(step.change, RunChange::Heartbeat(_));
             match self.steps.iter().position(is_heartbeat) {
                 Some(oldest) => drop(self.steps.remove(oldest)),
                 None if is_heartbeat(&step) => return,
@@ -361,7 +361,7 @@ impl Activity {
     }
 
     fn sign(&self, worker: usize) -> Option<WorkerStep> {
-        self.seen.map(|at| WorkerStep { worker, at, change: Change::Seen(self.tracks) })
+        self.seen.map(|at| WorkerStep { worker, at, change: RunChange::Seen(self.tracks) })
     }
 }
 

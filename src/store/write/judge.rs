@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use super::batch::Batch;
 use super::size::Size;
 use crate::clock::{DAY, HOUR, MINUTE, Micros};
-use crate::event::Change;
+use crate::event::RunChange;
 use crate::store::Result;
 use crate::store::fleet::rows::SavedJudges;
 use crate::store::read::judgement::CONFIG_ROWS;
@@ -85,7 +85,8 @@ fn add_incidents(sql: &Connection, closed: &[Incident]) -> Result<()> {
 pub(super) fn invalidate_for(view: &View<'_>, batch: &Batch) -> Result<Option<Micros>> {
     let counted = batch.minutes().map(|(_, minute, _)| minute * MINUTE);
     let Some(earliest) = counted.chain(batch.steps().map(|step| step.at)).min() else { return Ok(None) };
-    let announces = |change: &Change| matches!(change, Change::Started { .. } | Change::Configured(_));
+    let announces =
+        |change: &RunChange| matches!(change, RunChange::Started { .. } | RunChange::Configured(_));
     let announced = batch.steps().filter(|step| announces(&step.change)).map(|step| step.at).min();
     // The first announcement also speaks for the time before it, as far back as is quick to judge again.
     let from = match announced {

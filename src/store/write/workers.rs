@@ -11,7 +11,7 @@ use super::remote_runs::RemoteRuns;
 use super::retention::SizeGuard;
 use crate::clock::{MINUTE, Micros};
 use crate::event::name::worker_name;
-use crate::event::{Change, Waiting};
+use crate::event::{RunChange, Waiting};
 use crate::store::Result;
 use crate::store::file::lock_file::LockFile;
 use crate::store::schema::metadata::StoreMetadata;
@@ -83,7 +83,7 @@ impl WorkerWrite<'_> {
     pub(crate) fn write(mut self, batch: &Batch, heartbeat: Heartbeat) -> Result<()> {
         let mut last_start = None;
         for WorkerStep { worker, at, change } in batch.steps() {
-            if matches!(change, Change::Started { .. }) {
+            if matches!(change, RunChange::Started { .. }) {
                 last_start = last_start.max(Some(at));
             }
             if let Some((worker, _)) = batch.workers.get_index(worker) {
@@ -102,8 +102,8 @@ impl WorkerWrite<'_> {
         last_start.map_or(Ok(()), |at| self.mark_running(at))
     }
 
-    fn apply(&mut self, worker: &str, at: Micros, change: Change) -> Result<()> {
-        if let Change::Started { routing, auth_mode, tracks } = change {
+    fn apply(&mut self, worker: &str, at: Micros, change: RunChange) -> Result<()> {
+        if let RunChange::Started { routing, auth_mode, tracks } = change {
             return self.start(
                 worker,
                 WorkerRun {
@@ -117,13 +117,13 @@ impl WorkerWrite<'_> {
                 },
             );
         }
-        if let Change::Heartbeat(calls) = &change {
+        if let RunChange::Heartbeat(calls) = &change {
             return self.save_waiting(worker, at, calls);
         }
         if let Some(kept) = self.local_workers.by_name.get_mut(worker) {
             kept.last_event = kept.last_event.max(at);
             // The heartbeat says as much, and this way most commits leave the table alone.
-            if matches!(change, Change::Seen(tracks) if kept.run.tracks.contains(tracks)) {
+            if matches!(change, RunChange::Seen(tracks) if kept.run.tracks.contains(tracks)) {
                 return Ok(());
             }
         }
@@ -135,13 +135,13 @@ impl WorkerWrite<'_> {
             // A sign from the future was given before the clock was set back.
             run.seen = if run.seen > now { at } else { run.seen.max(at) };
             match &change {
-                Change::Configured(routing) => (run.routing, run.announced) = (routing.clone(), at),
-                Change::Seen(tracks) => run.tracks = run.tracks | *tracks,
-                Change::Stopped => (run.seen, run.stopped) = (at, Some(at)),
-                Change::Started { .. } | Change::Heartbeat(_) => {}
+                RunChange::Configured(routing) => (run.routing, run.announced) = (routing.clone(), at),
+                RunChange::Seen(tracks) => run.tracks = run.tracks | *tracks,
+                RunChange::Stopped => (run.seen, run.stopped) = (at, Some(at)),
+                RunChange::Started { .. } | RunChange::Heartbeat(_) => {}
             }
         })?;
-        let Change::Configured(routing) = change else { return Ok(()) };
+        let RunChange::Configured(routing) = change else { return Ok(()) };
         run.iter().try_for_each(|run| run.save(self.sql))?;
         let run = run.unwrap_or_else(|| WorkerRun { name: self.stored_name(worker), ..WorkerRun::default() });
         self.announce(&WorkerRun { routing, announced: at, ..run }, false)

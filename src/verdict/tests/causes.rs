@@ -15,7 +15,7 @@ fn one_dead_key_of_three_is_named_and_the_model_is_not() {
         let scene = Scene::new().every(step, 0.0, 1000.0 * step, request);
         scene.steady(130.0 * step, 899.0 * step, "deployment_failing acme/large west");
         let all = scene.judge(1000.0 * step + 600.0).incidents;
-        let [Incident { codes, deployments, state: State::Recovered, .. }] = &all[..] else {
+        let [Incident { codes, deployments, state: IncidentState::Recovered, .. }] = &all[..] else {
             panic!("{all:?}")
         };
         assert_eq!(
@@ -241,7 +241,7 @@ fn the_gateways_own_failure_shows_across_many_quiet_routes() {
     let [incident] = &scene.judge(HOURS).incidents[..] else { panic!("{:?}", scene.told(HOURS)) };
     assert_eq!(
         (incident.state, incident.counts.unanswered, incident.routes.len()),
-        (State::Recovered, 150, 100)
+        (IncidentState::Recovered, 150, 100)
     );
 }
 

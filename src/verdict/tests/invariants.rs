@@ -78,7 +78,7 @@ fn incidents_hold_each_request_of_a_faulty_route_once_and_recover_only_on_an_ans
         for Findings { warnings, incidents, .. } in &all {
             let open = incidents
                 .iter()
-                .filter(|incident| incident.state == State::Open)
+                .filter(|incident| incident.state == IncidentState::Open)
                 .map(|incident| Some(&incident.id));
             let warned = warnings.iter().map(|warning| warning.incident.as_ref());
             assert_eq!(BTreeSet::from_iter(open), BTreeSet::from_iter(warned), "seed {seed}");
@@ -109,7 +109,7 @@ fn incidents_hold_each_request_of_a_faulty_route_once_and_recover_only_on_an_ans
             let is_answered =
                 |recovery: Micros| answers.clone().any(|(at, _)| (at - recovery).abs() < SECOND);
             assert!(
-                incident.state != State::Recovered
+                incident.state != IncidentState::Recovered
                     || incident.recovered_at.is_some_and(|at| at > incident.end - SECOND && is_answered(at)),
                 "seed {seed}: {incident:?}"
             );

@@ -169,7 +169,7 @@ fn faults_are_caught_at_any_pace_and_told_once() {
                     _ => {}
                 }
                 assert_eq!(
-                    incidents.iter().any(|incident| incident.state == State::Open),
+                    incidents.iter().any(|incident| incident.state == IncidentState::Open),
                     !warnings.is_empty()
                 );
             }

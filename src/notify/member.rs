@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Message;
 use super::outbox::{Failure, Outbox};
-use super::settings::Settings;
+use super::settings::NotifySettings;
 use super::situation::Situation;
 use super::target::{Service, Target};
 use super::tracker::{Limits, has_passed};
@@ -81,7 +81,7 @@ enum Attempt {
     Ended(String, Result<(), Failure>),
 }
 
-pub(super) struct Node {
+pub(super) struct Member {
     store: Box<dyn NotifyStore>,
     clock: Clock,
     /// How far the store's clock is ahead of this process's.
@@ -99,9 +99,9 @@ pub(super) struct Node {
     has_warned: bool,
 }
 
-impl Node {
+impl Member {
     pub(super) fn new(
-        settings: &Settings,
+        settings: &NotifySettings,
         is_fleet: bool,
         store: Box<dyn NotifyStore>,
         clock: Clock,
