@@ -72,7 +72,7 @@ pub use store::{Integration, StoreError, Table, default_path};
 pub use sync::Cancel;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/libraries.md")]
 struct ManualCompiles;
 
 /// For hosts that `fork` without `exec`. No connection may be open at a fork, and a child needs its own

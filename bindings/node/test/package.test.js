@@ -31,7 +31,8 @@ async function install(folder) {
 test("the manual's examples print what they say", async () => {
   const cwd = await install(source);
   const env = { ...process.env, GWHEALTH_DB: join(cwd, "health.db") };
-  const examples = [...readFileSync(join(source, "../../docs/node.md"), "utf8").matchAll(/^```(c?js)\n(.*?)^```/gms)];
+  const page = readFileSync(join(source, "../../docs/libraries.md"), "utf8");
+  const examples = [...page.matchAll(/^```(c?js)\n(.*?)^```/gms)];
   assert.ok(examples.length > 0);
   for (const [, kind, code] of examples) {
     const file = kind === "js" ? "example.mjs" : "example.cjs";

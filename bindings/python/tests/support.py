@@ -6,7 +6,7 @@ from pathlib import Path
 
 import gwhealth
 
-PAGE = (Path(__file__).parents[3] / "docs/python.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/libraries.md").read_text()
 
 
 def blocks(language):
