@@ -10,8 +10,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use gwhealth::WarningCode;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use strum::IntoEnumIterator;
 
 use crate::support::*;
 
@@ -154,6 +156,15 @@ fn every_command_in_the_manual_prints_what_it_shows() {
         }
     }
     assert!(found.is_empty(), "{found}");
+}
+
+#[test]
+fn every_warning_has_a_row_in_the_manual() {
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/verdict.md")).unwrap();
+    let first_cells: String = page.lines().filter_map(|row| row.split('|').nth(1)).collect();
+    for code in WarningCode::iter() {
+        assert!(first_cells.contains(&format!("`{code}`")), "docs/verdict.md has no row for {code}");
+    }
 }
 
 #[test]
