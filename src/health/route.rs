@@ -2,10 +2,10 @@
 
 use super::report::{DeepReport, Status};
 use crate::event::{ModelChain, Routing};
-use crate::verdict::{Verdict, Warning, WarningCode as Code};
+use crate::verdict::{Topic, Verdict, Warning, WarningCode as Code};
 
 /// `whole` must have all its warnings. `usual_model` is the one that the route's requests are meant for.
-/// `None` if the route is neither configured nor has had any request.
+/// Returns `None` if the route is neither configured nor has had any request.
 pub(super) fn narrow(
     whole: &DeepReport,
     route: &str,
@@ -29,10 +29,7 @@ pub(super) fn narrow(
         return None;
     }
     let concerns = |warning: &&Warning| {
-        let is_of_requests = matches!(
-            warning.code,
-            Code::Outage | Code::RequestsLost | Code::RequestsRejected | Code::RoutingDrift | Code::NoTraffic
-        );
+        let is_of_requests = warning.code.topic() == Topic::Requests;
         let is_of_some_routes =
             is_of_requests || warning.code == Code::ConfigDrift || warning.deployment.is_some();
         let mut named = warning.route.iter().chain(&warning.routes).peekable();

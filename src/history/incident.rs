@@ -18,8 +18,6 @@ use crate::verdict::{Cause, Incident, IncidentKind, IncidentState, Verdict, Warn
 const AROUND: Micros = 10 * MINUTE;
 /// Of those, so many are listed. A crash loop beside many incidents would otherwise multiply.
 const MAX_AROUND: usize = 50;
-/// Stands for the reason of a request that another model answered with none given.
-pub(crate) const DRIFT: &str = "drift";
 
 impl Incident {
     pub(crate) fn title(&self) -> String {

@@ -10,9 +10,9 @@ use crate::clock::Micros;
 use crate::event::Kind;
 use crate::health::{DeepReport, Warning};
 use crate::store::Moment;
-use crate::verdict::WarningCode as Code;
+use crate::verdict::{IncidentKind, Topic, WarningCode as Code};
 
-/// Worst first. Those before `Unknown` come from the verdict.
+/// The worst state comes first. Those before `Unknown` come from the verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(into = "&'static str")]
 #[strum(serialize_all = "snake_case")]
@@ -36,7 +36,7 @@ pub(crate) enum SubjectState {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Latest<'a> {
     pub answer: Option<Moment>,
-    /// With its reason.
+    /// The newest error, with its reason.
     pub error: Option<(Moment, Option<&'a str>)>,
     unanswered: Option<Moment>,
     pub provider: Option<&'a str>,
@@ -112,19 +112,25 @@ impl Subject<'_> {
     /// A route is failing only when its clients get nothing, whatever its models do.
     fn state_under(self, code: Code) -> Option<SubjectState> {
         let (is_route, is_deployment) = (self.is_of_requests(), matches!(self, Self::Deployment(..)));
-        Some(match code {
-            Code::Outage => SubjectState::Failing,
-            Code::RequestsLost if is_route => SubjectState::Degraded,
-            Code::ModelFailing if !is_route => SubjectState::Failing,
-            Code::DeploymentFailing if is_deployment => SubjectState::Failing,
-            Code::DeploymentFailing | Code::ModelDegraded if !is_route => SubjectState::Degraded,
-            Code::RequestsRejected => SubjectState::Rejecting,
-            Code::RoutingDrift if !is_deployment => SubjectState::Drifting,
-            Code::CallsStuck => SubjectState::Stuck,
-            Code::ModelSlow => SubjectState::Slow,
-            Code::ModelSubstituted => SubjectState::Substituted,
-            Code::CacheMissed => SubjectState::Uncached,
-            _ => return None,
+        let is_down = code == Code::ModelFailing || code == Code::DeploymentFailing && is_deployment;
+        Some(match code.incident_kind()? {
+            IncidentKind::Errors => match code.topic() {
+                _ if code == Code::Outage => SubjectState::Failing,
+                Topic::Requests if is_route => SubjectState::Degraded,
+                Topic::Calls if !is_route && is_down => SubjectState::Failing,
+                Topic::Calls if !is_route => SubjectState::Degraded,
+                Topic::Requests | Topic::Calls | Topic::Model | Topic::Worker | Topic::Gateway => {
+                    return None;
+                }
+            },
+            IncidentKind::Fallback | IncidentKind::Drift if is_deployment => return None,
+            IncidentKind::Fallback | IncidentKind::Drift => SubjectState::Drifting,
+            IncidentKind::Rejected => SubjectState::Rejecting,
+            IncidentKind::Stuck => SubjectState::Stuck,
+            IncidentKind::Slow => SubjectState::Slow,
+            IncidentKind::Substituted => SubjectState::Substituted,
+            IncidentKind::CacheMissed => SubjectState::Uncached,
+            IncidentKind::CrashLoop | IncidentKind::WorkersLost | IncidentKind::GatewayDown => return None,
         })
     }
 }

@@ -9,7 +9,6 @@ use foldhash::HashMap;
 
 use super::Result;
 use super::bursts::{BURST_GAP, Burst, Bursts};
-use super::incident::DRIFT;
 use super::period::Question;
 use super::scan::Scan;
 use super::workers::{WorkerEvent, WorkerEventKind, Workers};
@@ -18,7 +17,7 @@ use crate::event::Kind as EventKind;
 use crate::store::{Reader, StoreError};
 use crate::text::time::{minute_of, whole_minutes};
 use crate::text::words::{counted, length, model_name, visible};
-use crate::verdict::{Incident, IncidentKind, IncidentState};
+use crate::verdict::{DRIFT, Incident, IncidentKind, IncidentState};
 
 /// Entries of the same time come in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]

@@ -8,7 +8,7 @@ use super::change::Fault;
 use super::wording::remedy;
 use crate::clock::{HOUR, MINUTE, Micros, SECOND};
 use crate::health::{DeepReport, Mute, Warning, muted_until};
-use crate::verdict::{Incident, IncidentState, Verdict, WarningCode as Code};
+use crate::verdict::{Incident, IncidentState, Topic, Verdict, WarningCode as Code};
 
 /// The report has no incident for a clean stop that is shorter, as in a deploy.
 const CLEAN_RESTART: Micros = 2 * MINUTE;
@@ -199,16 +199,12 @@ pub(super) fn is_critical(warning: &Warning) -> bool {
 /// What stays the same of a warning while it lasts.
 pub(super) fn mark(warning: &Warning) -> String {
     let Warning { code, route, model_id, deployment, worker, host, .. } = warning;
-    let names = match code {
+    let names = match code.topic() {
         // A model's warning gains and loses its route as its traffic changes.
-        Code::ModelFailing | Code::ModelDegraded | Code::DeploymentFailing | Code::ModelSlow => {
-            [model_id, deployment]
-        }
-        Code::ModelSubstituted | Code::CacheMissed | Code::CallsStuck | Code::FallbackProviderUnknown => {
-            [model_id, &None]
-        }
-        Code::WorkerFailing => [worker, host],
-        _ => [route, &None],
+        Topic::Calls => [model_id, deployment],
+        Topic::Model => [model_id, &None],
+        Topic::Worker => [worker, host],
+        Topic::Requests | Topic::Gateway => [route, &None],
     };
     names.into_iter().flatten().fold(code.to_string(), |mark, name| format!("{mark} {name}"))
 }

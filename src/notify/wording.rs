@@ -2,7 +2,6 @@
 //! and a next step.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
@@ -12,7 +11,9 @@ use super::situation::{OpenFault, is_critical};
 use crate::clock::{DAY, MINUTE, Micros};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent};
-use crate::verdict::{Cause, Incident, IncidentCounts, IncidentState, Warning, WarningCode as Code};
+use crate::verdict::{
+    Cause, Incident, IncidentCounts, IncidentState, Warning, WarningCode as Code, commonest_first,
+};
 
 const MAX_CAUSES: usize = 3;
 /// A cause whose last failure is this much older than the incident's is no longer one.
@@ -262,7 +263,7 @@ fn harm(Incident { counts, model_id, .. }: &Incident, so_far: &str) -> Option<St
         requests => requests,
     };
     let cost = counts.fallback_cost.map(|cost| format!(" ({}{so_far})", dollars(cost))).unwrap_or_default();
-    let models = by_count(&counts.fallbacks_by_model).into_iter().map(|other| {
+    let models = commonest_first(&counts.fallbacks_by_model).into_iter().map(|other| {
         match model_id.as_deref() == Some(other) {
             true => format!("another deployment of {other}"),
             false => other.into(),
@@ -279,7 +280,7 @@ fn harm(Incident { counts, model_id, .. }: &Incident, so_far: &str) -> Option<St
 }
 
 fn who(incident: &Incident) -> Option<String> {
-    let clients = by_count(&incident.clients).into_iter();
+    let clients = commonest_first(&incident.clients).into_iter();
     let lists = [("Clients", listed(clients)), ("Hosts", listed(incident.hosts.iter().map(String::as_str)))];
     let sentences = lists
         .iter()
@@ -350,12 +351,6 @@ fn next_step(code: Code, word: &str) -> Option<String> {
         _ => None,
     });
     step.map(|step| format!("Next: {step}."))
-}
-
-fn by_count(counts: &BTreeMap<String, i64>) -> Vec<&str> {
-    let mut names: Vec<_> = counts.keys().map(String::as_str).collect();
-    names.sort_by_key(|name| Reverse(counts[*name]));
-    names
 }
 
 fn name(route: Option<&str>, model: Option<&str>) -> String {

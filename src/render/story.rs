@@ -6,11 +6,11 @@ use indexmap::IndexSet;
 
 use crate::clock::{MINUTE, Micros};
 use crate::history::Report;
-use crate::history::incident::{DRIFT, ranking};
+use crate::history::incident::ranking;
 use crate::history::workers::{WorkerEvent, WorkerEventKind};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent, visible};
-use crate::verdict::{Cause, Incident, IncidentCounts, IncidentKind, IncidentState, WarningCode};
+use crate::verdict::{Cause, DRIFT, Incident, IncidentCounts, IncidentKind, IncidentState, WarningCode};
 
 /// More workers' events than this around an incident are summed up.
 const MAX_EVENTS: usize = 6;

@@ -1,21 +1,21 @@
 //! Applies the steps of one second to the routes, models and workers that they concern.
 
 use super::detector::Detector;
-use super::subjects::{ANY_ROUTE, Calls, Fallback, Model, Subject, Subjects, index_of, name_of};
+use super::series::{Effect, Series};
+use super::subjects::{ANY_ROUTE, Calls, Fallback, MAX_ROUTES, Model, Subject, Subjects, index_of, name_of};
 use super::thresholds::{
-    FALLEN_BACK, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, RELAPSE, SOME_CALLS,
+    FALLEN_BACK, LATELY, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, SOME_CALLS,
 };
-use super::traffic::{Action, Effect, MAX_ROUTES, Series, SilentCalls, Step, Traffic};
-use super::usual::{Measure, Sample, milliseconds};
+use super::traffic::{Action, SilentCalls, Step, Traffic};
+use super::usual::{Measure, milliseconds};
 use super::why::{PINNED_REASON, Why, is_of_the_gateway, is_refusal};
 use crate::clock::Micros;
 use crate::event::Kind;
-use crate::event::name::OTHER;
 
 /// One second's events, as they are applied.
 pub(super) struct Second<'a> {
     subjects: &'a mut Subjects,
-    /// Those whose findings may have changed.
+    /// The subjects whose findings may have changed.
     touched: &'a mut Vec<Subject>,
     /// The errors of this second that a worker may explain, and those of failing workers.
     errors: i64,
@@ -29,18 +29,10 @@ impl<'a> Second<'a> {
         subjects: &'a mut Subjects,
         touched: &'a mut Vec<Subject>,
     ) {
-        let mut second = Self { subjects, touched, errors: 0, excused: 0 };
-        for step in
-            steps.iter().filter(|_| matches!(second.subjects.unsettled.first(), Some(Subject::Worker(_))))
-        {
-            // A model that answers no worker at all has errors of its own, whichever worker fails.
-            if let Action::Events { series, n } = step.action
-                && let Series { effect: Effect::Error, called: Some((model, _)), .. } = traffic.series[series]
-                && second.subjects.models[model].is_down()
-            {
-                second.errors -= n;
-            }
-        }
+        // A model that answers no worker at all has errors of its own, whichever worker fails.
+        let has_worker = matches!(subjects.unsettled.first(), Some(Subject::Worker(_)));
+        let errors = if has_worker { -errors_of_down_models(traffic, steps, subjects) } else { 0 };
+        let mut second = Self { subjects, touched, errors, excused: 0 };
         for &Step { at, action } in steps {
             match action {
                 Action::WorkerFailed { worker, requests, errors } => {
@@ -72,7 +64,7 @@ impl<'a> Second<'a> {
         if series.key.ends_request() {
             series.routes().for_each(|route| self.requests_ended(route, series, n));
         }
-        let told = |time: Micros| time > at - RELAPSE;
+        let told = |time: Micros| time > at - LATELY;
         let is_told_elsewhere =
             series.key.route.is_none() && told(self.subjects.routes[ANY_ROUTE].told_outcome);
         let route = &mut self.subjects.routes[series.route];
@@ -237,6 +229,16 @@ impl<'a> Second<'a> {
     }
 }
 
+fn errors_of_down_models(traffic: &Traffic<'_>, steps: &[Step], subjects: &Subjects) -> i64 {
+    let errors = steps.iter().filter_map(|step| {
+        let Action::Events { series, n } = step.action else { return None };
+        let Series { effect, called, .. } = traffic.series[series];
+        (effect == Effect::Error && subjects.models[called?.0].is_down()).then_some(n)
+    });
+    errors.sum()
+}
+
+/// Notes the reason of bad events. It starts anew if the detector has forgotten the earlier ones.
 fn explain(why: &mut Why, detector: &Detector, series: &Series<'_>, n: i64) {
     if detector.earliest().is_none() {
         why.restart();
@@ -252,30 +254,4 @@ fn usual_silence(model: &Model) -> Micros {
     let is_streamed = waits.clone().any(|(measure, _)| *measure == Measure::FirstToken);
     let waits = waits.filter(|(measure, _)| !is_streamed || **measure != Measure::Pace);
     waits.map(|(_, usual)| milliseconds(usual.usual.high()) as Micros * 1000).max().unwrap_or(0)
-}
-
-impl<'a> Series<'a> {
-    /// What its answers report that can be compared with the usual.
-    pub(super) fn samples(&self) -> impl Iterator<Item = (Measure, Sample<'a>)> + use<'a> {
-        let Self { key, tally, .. } = *self;
-        let is_only_timed = tally.first_token.is_empty() && tally.pace.is_empty();
-        let times = [
-            (Measure::FirstToken, &tally.first_token),
-            (Measure::Pace, &tally.pace),
-            (Measure::Duration, &tally.duration),
-        ];
-        let times = times.into_iter().filter(move |(measure, times)| {
-            !times.is_empty() && (*measure != Measure::Duration || is_only_timed)
-        });
-        let prompt_tokens = tally.input_tokens.total / tally.input_tokens.n.max(1);
-        let (hits, misses) = (tally.cache_hits.total, tally.cache_hits.n - tally.cache_hits.total);
-        let cache = (hits + misses > 0).then_some((Measure::Cache, Sample::Cache { hits, misses }));
-        let served = key.served_model_id.filter(|&name| name != OTHER).zip(key.model_id);
-        let served =
-            served.map(|(name, called)| (Measure::Served, Sample::Served { name, called, n: tally.n }));
-        times
-            .map(move |(measure, times)| (measure, Sample::Times { times, prompt_tokens }))
-            .chain(cache)
-            .chain(served)
-    }
 }

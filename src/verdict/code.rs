@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use super::incident::IncidentKind;
+
 /// Whether a gateway needs attention.
 #[derive(
     Clone,
@@ -119,10 +121,70 @@ pub enum WarningCode {
     Sampled,
 }
 
+/// What a kind of warning is about, and so which names tell two such warnings apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Topic {
+    /// The requests of one route.
+    Requests,
+    /// The calls to one model, or to one of its deployments.
+    Calls,
+    /// One model as a whole.
+    Model,
+    /// One worker or host.
+    Worker,
+    /// The gateway, its config, or gwhealth itself.
+    Gateway,
+}
+
 impl WarningCode {
     /// A report with one of these lacks events, so a warning that is missing from it may still hold.
     pub(crate) const HIDING_EVENTS: [Self; 4] =
         [Self::StoreUnavailable, Self::StoreStalled, Self::HistoryIncomplete, Self::FleetUnreachable];
+
+    pub(crate) fn topic(self) -> Topic {
+        self.meaning().0
+    }
+
+    /// The kind of incident that it leads to, if it is a fault of the traffic.
+    pub(crate) fn incident_kind(self) -> Option<IncidentKind> {
+        self.meaning().1
+    }
+
+    fn meaning(self) -> (Topic, Option<IncidentKind>) {
+        match self {
+            Self::Outage | Self::RequestsLost => (Topic::Requests, Some(IncidentKind::Errors)),
+            Self::RoutingDrift => (Topic::Requests, Some(IncidentKind::Fallback)),
+            Self::RequestsRejected => (Topic::Requests, Some(IncidentKind::Rejected)),
+            Self::NoTraffic => (Topic::Requests, None),
+            Self::ModelFailing | Self::ModelDegraded | Self::DeploymentFailing => {
+                (Topic::Calls, Some(IncidentKind::Errors))
+            }
+            Self::ModelSlow => (Topic::Calls, Some(IncidentKind::Slow)),
+            Self::CallsStuck => (Topic::Model, Some(IncidentKind::Stuck)),
+            Self::ModelSubstituted => (Topic::Model, Some(IncidentKind::Substituted)),
+            Self::CacheMissed => (Topic::Model, Some(IncidentKind::CacheMissed)),
+            Self::FallbackProviderUnknown => (Topic::Model, None),
+            Self::WorkerFailing => (Topic::Worker, Some(IncidentKind::Errors)),
+            Self::ConfigUnreadable
+            | Self::GatewayDown
+            | Self::NoDefaultModel
+            | Self::StoreUnavailable
+            | Self::StoreStalled
+            | Self::HistoryIncomplete
+            | Self::ProviderUnknown
+            | Self::NotWired
+            | Self::ConfigDrift
+            | Self::WorkerLost
+            | Self::FleetUnreachable
+            | Self::FleetGap
+            | Self::NotifyFailing
+            | Self::StoreReset
+            | Self::ErrorsCapped
+            | Self::EventsShed
+            | Self::DetailsPruned
+            | Self::Sampled => (Topic::Gateway, None),
+        }
+    }
 
     /// The verdict that a warning of this kind brings about.
     pub fn verdict(self) -> Verdict {

@@ -17,7 +17,7 @@ pub(crate) struct Announced {
 /// One distinct routing.
 struct Known {
     routing: Arc<Routing>,
-    /// When it was the newest, or some worker still ran with it. In order, and apart.
+    /// When it was the newest, or some worker still ran with it. The spans are in order and do not overlap.
     in_force: Vec<Span>,
     first_choices: OnceLock<HashSet<String>>,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Defaults {
 }
 
 impl Defaults {
-    /// For a store in which nobody has announced anything.
+    /// Takes the config for an announcement, for a store in which nobody has announced anything.
     pub(crate) fn configured(routing: &Routing) -> Self {
         let mut defaults = Self::default();
         defaults.add(Announced { at: 0, until: 0, routing: Arc::new(routing.clone()) });
@@ -104,7 +104,7 @@ impl Defaults {
         self.changes().chain(self.wired).filter(|&at| at > after).min()
     }
 
-    /// By the newest announcement.
+    /// A route's chain, by the newest announcement at that time.
     pub(crate) fn chain(&self, at: Micros, route: Option<&str>) -> Option<&ModelChain> {
         chain(&self.newest_at(at)?.routing, route)
     }
@@ -135,7 +135,7 @@ impl Defaults {
         Some(&self.known[self.newest[place].1])
     }
 
-    /// The newest comes first, and maybe again.
+    /// The routings that some worker ran with during a span. The newest comes first, and may come twice.
     fn in_force(&self, span: &Span) -> impl Iterator<Item = &Known> {
         let Span { start, end } = *span;
         let holds = move |known: &&Known| {

@@ -23,6 +23,13 @@ pub(super) struct Trouble {
     pub seen_since: Micros,
 }
 
+/// The parts of a [`Trouble`] whose change is news.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Gravity {
+    is_total: bool,
+    is_certain: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Detector {
     pub recent: Recent,
@@ -33,8 +40,8 @@ pub(super) struct Detector {
     seen_again: Micros,
     /// The trouble that has recovered since the last review.
     pub recovered: Option<Box<Stretch>>,
-    /// Whether the trouble was total and certain when it was last weighed, if there was any.
-    weighed: Option<(bool, bool)>,
+    /// The trouble as it was when last weighed, if there was any.
+    weighed: Option<Gravity>,
 }
 
 impl Detector {
@@ -84,7 +91,7 @@ impl Detector {
         }
     }
 
-    /// Takes good events of which one took up to `longest`.
+    /// Takes good events, the slowest of which took up to `longest`.
     pub(super) fn add_good(&mut self, rule: &Rule, at: Micros, n: i64, longest: Micros) {
         self.last_good = at;
         self.share.add_good(rule, at, n);
@@ -116,21 +123,24 @@ impl Detector {
             streak.weigh(&self.recent);
             streak.is_certain &= self.share.fault().is_some() || counts(&streak.stretch);
             if streak.is_certain {
-                let earlier = self.share.suspicious().filter(|run| run.since <= streak.stretch.since);
+                let earlier = self.share.suspicious().filter(|stretch| stretch.since <= streak.stretch.since);
                 self.share.raise(earlier.unwrap_or(streak.stretch));
             }
         }
-        let is_lasting =
-            |run: &Stretch| run.length() >= LASTING || run.bad + run.good >= self.recent.expected(LASTING);
-        if let Some(run) = self.share.evident().filter(|run| is_lasting(run) && counts(run)) {
-            self.share.raise(run);
-            self.observe(run.end);
+        let is_lasting = |stretch: &Stretch| {
+            stretch.length() >= LASTING || stretch.bad + stretch.good >= self.recent.expected(LASTING)
+        };
+        if let Some(stretch) = self.share.evident().filter(|stretch| is_lasting(stretch) && counts(stretch)) {
+            self.share.raise(stretch);
+            self.observe(stretch.end);
         }
         if self.ends_at().is_some_and(|end| end <= at) {
             self.recovered = self.share.fault().map(Box::new);
             self.share.end();
         }
-        let found = self.trouble().map(|trouble| (trouble.is_total, trouble.is_certain));
+        let found = self
+            .trouble()
+            .map(|trouble| Gravity { is_total: trouble.is_total, is_certain: trouble.is_certain });
         self.is_unobserved &= found.is_some();
         std::mem::replace(&mut self.weighed, found) != found
     }
@@ -183,6 +193,11 @@ impl Detector {
     /// Whether it has no trouble, and none seems to be coming.
     pub(super) fn is_well(&self) -> bool {
         self.trouble().is_none() && self.share.suspicious().is_none()
+    }
+
+    /// The end of its last fault, if it has had a good event and is well now.
+    pub(super) fn well_since(&self) -> Option<Micros> {
+        (self.last_good > 0 && self.is_well()).then(|| self.share.faulty_until())
     }
 
     /// The first bad event that is, or may become, part of a trouble.

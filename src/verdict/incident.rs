@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::code::{Verdict, WarningCode as Code};
+use super::thresholds::OVERWHELMING;
 use crate::clock::{MINUTE, Micros, Span};
 
 /// Stands for the reason of a fallback that gives none.
-pub(super) const DRIFT: &str = "drift";
+pub(crate) const DRIFT: &str = "drift";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +73,7 @@ pub(crate) struct Incident {
     pub hosts: Vec<String>,
     /// How many lost or fallen-back requests each client had. A reader takes these from the details.
     pub clients: BTreeMap<String, i64>,
-    /// In the order of their starts.
+    /// These are in the order of their starts.
     pub causes: Vec<Cause>,
     /// The times in which no worker ran and nothing was recorded. Incidents of workers are never saved.
     #[serde(skip)]
@@ -125,7 +126,7 @@ impl Incident {
         matches!(self.kind, IncidentKind::CrashLoop | IncidentKind::WorkersLost | IncidentKind::GatewayDown)
     }
 
-    /// By the minute, so that it stays the same once only the counts are left.
+    /// The id goes by the minute, so that it stays the same once only the counts are left.
     pub(super) fn id_for(subject: &str, start: Micros) -> String {
         let digest = Sha256::digest(format!("{} {subject}", start / MINUTE));
         digest[..6].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -184,7 +185,7 @@ impl IncidentCounts {
     /// The commonest reason of the errors, unless what became of the requests outnumbers those tenfold.
     pub(crate) fn top_reason(&self) -> Option<&str> {
         let reasons = match self.fallbacks.max(self.unanswered) {
-            most if most <= 10 * self.errors => &self.errors_by_reason,
+            most if most <= OVERWHELMING * self.errors => &self.errors_by_reason,
             most if most == self.fallbacks => &self.fallbacks_by_reason,
             _ => &self.unanswered_by_reason,
         };
@@ -207,7 +208,7 @@ pub(super) fn commonest<K>(counts: &BTreeMap<K, i64>) -> Option<&K> {
     counts.iter().min_by_key(|(_, n)| Reverse(**n)).map(|(key, _)| key)
 }
 
-fn commonest_first(counts: &BTreeMap<String, i64>) -> Vec<&str> {
+pub(crate) fn commonest_first(counts: &BTreeMap<String, i64>) -> Vec<&str> {
     let mut names: Vec<_> = counts.keys().map(String::as_str).collect();
     names.sort_by_key(|name| Reverse(counts[*name]));
     names

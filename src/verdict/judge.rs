@@ -39,7 +39,7 @@ pub(crate) struct Judge {
 pub(crate) struct Findings {
     pub warnings: Vec<Warning>,
     pub notices: Vec<Warning>,
-    /// Those that are open, or that are unobserved and may open again.
+    /// The incidents that are open, or that are unobserved and may open again.
     pub incidents: Vec<Incident>,
 }
 

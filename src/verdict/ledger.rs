@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::incident::{Cause, IncidentCounts, add_counts, commonest};
+use super::thresholds::OVERWHELMING;
 use super::why::is_of_the_gateway;
 use crate::clock::{MINUTE, Micros};
+use crate::event::UNAVAILABLE;
 
 /// Past this many minutes the oldest are merged, which loses no count.
 const MAX_MINUTES: usize = 60;
 const MAX_CAUSES: usize = 50;
-/// What raised no warning is a cause only if it has one in this many of an incident's errors.
-const ONE_IN: i64 = 10;
 
 /// A model and its deployment, each empty if it is not named. With neither it is the gateway itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ impl Failures {
     fn into_cause(mut self, place: Place) -> Cause {
         if self.by_word.len() > 1 {
             // A cooldown follows from the failed calls, so their word says more.
-            self.by_word.remove("unavailable");
+            self.by_word.remove(UNAVAILABLE);
         }
         let named = |name: String| Some(name).filter(|name| !name.is_empty());
         Cause {
@@ -94,7 +94,7 @@ impl Harm {
         IncidentCounts { errors: counts.errors_by_reason.values().sum(), ..counts }
     }
 
-    /// The places that were `warned` of, and with `blames_models` the others that failed much.
+    /// The places that were `warned` of, and with `blames_models` the others that had a tenth of the failures.
     pub(super) fn causes(&self, warned: &BTreeMap<Place, Micros>, blames_models: bool) -> Vec<Cause> {
         let mut words = BTreeMap::<&str, BTreeMap<String, i64>>::new();
         self.failures.iter().for_each(|(place, failures)| {
@@ -114,7 +114,7 @@ impl Harm {
             failures.start =
                 warned.get(place).map_or(failures.start, |&since| since.clamp(failures.start, failures.end));
             warned.contains_key(place)
-                || (blames_models || place.model.is_empty()) && failures.total() * ONE_IN >= all
+                || (blames_models || place.model.is_empty()) && failures.total() * OVERWHELMING >= all
         });
         let mut causes: Vec<_> =
             by_place.into_iter().map(|(place, failures)| failures.into_cause(place)).collect();

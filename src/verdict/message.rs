@@ -7,13 +7,12 @@ use super::code::WarningCode as Code;
 use super::incident::DRIFT;
 use super::stretch::Stretch;
 use super::stuck::micros;
-use super::subjects::{Calls, Owner, Route, Subject, Subjects, name_of, route_name};
-use super::traffic::MAX_ROUTES;
+use super::subjects::{Calls, MAX_ROUTES, Owner, Route, Subject, Subjects, name_of, route_name};
 use super::usual::{Measure, Usual, milliseconds};
 use super::warning::Warning;
 use super::why::{PINNED_REASON, Why, is_of_the_gateway, is_telling, is_vague};
 use crate::clock::{HOUR, MINUTE, Micros, utc};
-use crate::event::UNAVAILABLE;
+use crate::event::{GatewayReason, UNAVAILABLE};
 use crate::text::words::{counted, latency, length, percent};
 
 /// A time, as short as it can be without doubt.
@@ -25,7 +24,7 @@ pub(super) fn named(name: &str) -> Option<&str> {
     Some(name).filter(|name| !name.is_empty())
 }
 
-/// As in `31% of 420 calls since 14:02 UTC`.
+/// Gives the size of a fault, as in `31% of 420 calls since 14:02 UTC`.
 fn size(stretch: &Stretch, noun: &str, now: Micros) -> String {
     let all = stretch.events().max(1);
     format!(
@@ -51,14 +50,18 @@ fn failed(stretch: &Stretch, noun: &str, word: &str, now: Micros) -> String {
 
 /// What the words for a fault outside any provider mean, and what to do about it.
 fn explanation(word: &str) -> &'static str {
-    match word {
-        "gateway" => " The gateway itself failed them, and no model is to blame.",
-        "abandoned" => " Their clients gave up waiting, and no call to a provider is to blame.",
-        "unknown_route" => " The route was removed, but clients still ask for it.",
-        UNAVAILABLE => " No deployment was available, so no call was made.",
-        "budget" => " The budget of every deployment is spent, so no call was made.",
-        PINNED_REASON => " Their conversations are pinned there, and stay so until /new is sent in each.",
-        _ => "",
+    match word.parse() {
+        Ok(GatewayReason::Gateway) => " The gateway itself failed them, and no model is to blame.",
+        Ok(GatewayReason::Abandoned) => {
+            " Their clients gave up waiting, and no call to a provider is to blame."
+        }
+        Ok(GatewayReason::UnknownRoute) => " The route was removed, but clients still ask for it.",
+        Ok(GatewayReason::Budget) => " The budget of every deployment is spent, so no call was made.",
+        Err(_) if word == UNAVAILABLE => " No deployment was available, so no call was made.",
+        Err(_) if word == PINNED_REASON => {
+            " Their conversations are pinned there, and stay so until /new is sent in each."
+        }
+        Ok(GatewayReason::Refused) | Err(_) => "",
     }
 }
 
@@ -125,7 +128,7 @@ fn of_route(alarm: &Alarm, index: usize, subjects: &Subjects, mut warning: Warni
             let (requests, other) = (size(stretch, "request", now), fallback_name(route));
             format!("{whose} is falling back: {requests} went to {other} ({reason}){}.", last(stretch, now))
         }
-        (Code::RequestsRejected, _) if word == "refused" => {
+        (Code::RequestsRejected, _) if word.parse() == Ok(GatewayReason::Refused) => {
             format!(
                 "{whose} refused {} by a rule of the gateway, such as a budget.",
                 size(stretch, "request", now)

@@ -11,7 +11,7 @@ use super::ledger::{Harm, Place};
 use super::review::Review;
 use super::stretch::Stretch;
 use super::subjects::{Owner, Subject, Subjects, name_of, route_name};
-use super::thresholds::{FORGOTTEN, LASTING, MOMENTARY};
+use super::thresholds::{FORGOTTEN, LASTING, MOMENTARY, OVERWHELMING};
 use crate::clock::{MINUTE, Micros};
 
 /// An incident that is open, or that is unobserved and may be seen again.
@@ -22,6 +22,7 @@ struct OpenIncident {
     opened: Micros,
     /// This is before its start if its first failures came during the incident before.
     counted_from: Micros,
+    /// Whether it rests on more than one request, or has lasted. Otherwise it leaves no trace.
     is_certain: bool,
     /// Whether the trouble with its last bad event has recovered.
     has_recovered: bool,
@@ -82,6 +83,21 @@ impl OpenIncidents {
                 Weight::Notice => {}
             }
         }
+        self.close_quiet(at, &warned, &unobserved, subjects, settled);
+        if let Some(open) = self.open.get_mut(&Owner::Gateway).filter(|_| warned.contains(&Owner::Gateway)) {
+            open.take_in_routes(subjects);
+        }
+    }
+
+    /// Closes the incidents that have no warning left. One whose fault is only `unobserved` may open again.
+    fn close_quiet(
+        &mut self,
+        at: Micros,
+        warned: &BTreeSet<Owner>,
+        unobserved: &BTreeSet<Owner>,
+        subjects: &mut Subjects,
+        settled: &mut Vec<Incident>,
+    ) {
         let quiet: Vec<_> = self.open.keys().filter(|owner| !warned.contains(*owner)).cloned().collect();
         let mut over = BTreeSet::new();
         for owner in quiet {
@@ -102,9 +118,6 @@ impl OpenIncidents {
         if !over.is_empty() {
             reassign(subjects, &over, None);
             self.closed_at.retain(|_, closed| *closed > at - FORGOTTEN);
-        }
-        if let Some(open) = self.open.get_mut(&Owner::Gateway).filter(|_| warned.contains(&Owner::Gateway)) {
-            open.take_in_routes(subjects);
         }
     }
 
@@ -146,30 +159,7 @@ impl OpenIncidents {
         settled: &mut Vec<Incident>,
     ) -> Owner {
         let Alarm { subject, mut trouble, .. } = *alarm;
-        let owner = match subject {
-            Subject::Worker(_) => Owner::Gateway,
-            Subject::Route(index) => {
-                let (route, owner) = (&subjects.routes[index], subjects.owner_of(index, alarm.code));
-                let kept = route.incident.clone().filter(|_| route.was_warned_of);
-                // A model that goes down is a fault of its own, also while a worker fails.
-                let down = subjects
-                    .models
-                    .get(&route.model)
-                    .and_then(|model| model.calls.most.outage().filter(|_| model.is_down()));
-                match down.filter(|_| kept == Some(Owner::Gateway) && owner != Owner::Gateway) {
-                    Some(outage) => {
-                        subjects.routes[index].moved_at = outage.since;
-                        owner
-                    }
-                    None => kept.unwrap_or(owner),
-                }
-            }
-            Subject::Model(index) | Subject::Deployment { model: index, .. } => {
-                let model = &subjects.models[index];
-                let first_choice = model.first_choice(at).unwrap_or(name_of(&subjects.models, index));
-                model.incident.clone().unwrap_or_else(|| Owner::Model(first_choice.into()))
-            }
-        };
+        let owner = choose_owner(at, alarm, subjects);
         let not_before = match subject {
             Subject::Route(index) => subjects.routes[index].moved_at,
             // A fallback is called seldom, so the first error of its streak may be a stray one from hours before.
@@ -274,10 +264,9 @@ impl OpenIncident {
         }
     }
 
+    /// Lets the trouble with the latest bad event say how the incident ends.
     fn extend(&mut self, stretch: &Stretch, has_recovered: bool) {
-        if stretch.end >= self.incident.end
-            || stretch.end < self.incident.start && self.incident.end == self.incident.start
-        {
+        if stretch.end >= self.incident.end || self.incident.end == self.incident.start {
             self.incident.end = self.incident.end.max(stretch.end);
             (self.incident.recovered_at, self.has_recovered) =
                 (stretch.answered, has_recovered && stretch.answered.is_some());
@@ -366,6 +355,34 @@ impl OpenIncident {
     }
 }
 
+/// Whose incident a warning joins. A subject stays in the one that a warning has already put it in.
+fn choose_owner(at: Micros, alarm: &Alarm, subjects: &mut Subjects) -> Owner {
+    match alarm.subject {
+        Subject::Worker(_) => Owner::Gateway,
+        Subject::Route(index) => {
+            let (route, owner) = (&subjects.routes[index], subjects.owner_of(index, alarm.code));
+            let kept = route.incident.clone().filter(|_| route.was_warned_of);
+            // A model that goes down is a fault of its own, also while a worker fails.
+            let down = subjects
+                .models
+                .get(&route.model)
+                .and_then(|model| model.calls.most.outage().filter(|_| model.is_down()));
+            match down.filter(|_| kept == Some(Owner::Gateway) && owner != Owner::Gateway) {
+                Some(outage) => {
+                    subjects.routes[index].moved_at = outage.since;
+                    owner
+                }
+                None => kept.unwrap_or(owner),
+            }
+        }
+        Subject::Model(index) | Subject::Deployment { model: index, .. } => {
+            let model = &subjects.models[index];
+            let first_choice = model.first_choice(at).unwrap_or(name_of(&subjects.models, index));
+            model.incident.clone().unwrap_or_else(|| Owner::Model(first_choice.into()))
+        }
+    }
+}
+
 /// Moves the routes of some incidents to another or to none, and lets go of all else in them.
 fn reassign(subjects: &mut Subjects, from: &BTreeSet<Owner>, to: Option<&Owner>) {
     for subject in subjects.unsettled.clone() {
@@ -379,18 +396,18 @@ fn reassign(subjects: &mut Subjects, from: &BTreeSet<Owner>, to: Option<&Owner>)
     }
 }
 
+/// The gravest warning gives the kind. Among failures, it goes by what became of the requests.
 fn kind(Incident { codes, counts, .. }: &Incident) -> Kind {
+    let gravest = codes.first().and_then(|code| code.incident_kind());
+    if let Some(kind) = gravest.filter(|kind| !matches!(kind, Kind::Errors | Kind::Fallback)) {
+        return kind;
+    }
     let silent = counts.fallbacks_by_reason.get(DRIFT).copied().unwrap_or(0);
-    let has_fallen_back =
-        codes.contains(&Code::RoutingDrift) || counts.fallbacks * 10 > counts.errors.max(counts.unanswered);
-    match codes.first() {
-        Some(Code::RequestsRejected) => Kind::Rejected,
-        Some(Code::CallsStuck) => Kind::Stuck,
-        Some(Code::ModelSlow) => Kind::Slow,
-        Some(Code::ModelSubstituted) => Kind::Substituted,
-        Some(Code::CacheMissed) => Kind::CacheMissed,
-        _ if !has_fallen_back => Kind::Errors,
-        _ if 2 * silent > counts.fallbacks => Kind::Drift,
-        _ => Kind::Fallback,
+    let has_fallen_back = codes.contains(&Code::RoutingDrift)
+        || counts.fallbacks * OVERWHELMING > counts.errors.max(counts.unanswered);
+    match has_fallen_back {
+        false => Kind::Errors,
+        true if 2 * silent > counts.fallbacks => Kind::Drift,
+        true => Kind::Fallback,
     }
 }

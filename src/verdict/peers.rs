@@ -5,30 +5,33 @@ use serde::{Deserialize, Serialize};
 use super::detector::{Detector, Trouble};
 use super::stretch::Stretch;
 use super::subjects::{Named, Owner, name_of};
-use super::thresholds::{LASTING, MOST_REQUESTS, RAISES};
+use super::thresholds::{LASTING, MOST_REQUESTS, PEER_FADING, RAISES, TIMES_WORSE};
 use crate::clock::Micros;
 use crate::event::name::OTHER;
 
-/// What the others did fades by this much with each failure of a worker, so that it is compared with the present.
-const FADING: f32 = 0.9;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Requests {
-    bad: i64,
-    good: i64,
+    bad: f64,
+    good: f64,
+}
+
+impl Requests {
+    fn faded(self) -> Self {
+        Self { bad: PEER_FADING * self.bad, good: PEER_FADING * self.good }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Worker {
     pub detector: Detector,
-    /// Its failed calls since its failures began.
+    /// The number of its failed calls since its failures began.
     pub errors: i64,
     pub incident: Option<Owner>,
-    /// The requests of all workers up to its last failure, and its own since then.
-    compared: Requests,
-    /// The others' bad and good requests between its failures.
-    others_bad: f32,
-    others_good: f32,
+    /// Its own requests and the others' since its failures began. Both fade alike, so they cover the same time.
+    own: Requests,
+    others: Requests,
+    /// This much of [`Peers::all`] is already counted above.
+    seen: Requests,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,10 +42,20 @@ pub(super) struct Peers {
 }
 
 impl Worker {
-    /// The others' bad and good requests while it has been failing.
-    fn others(&self, all: Requests) -> (f32, f32) {
-        let Requests { bad, good } = self.compared;
-        (self.others_bad + (all.bad - bad) as f32, self.others_good + (all.good - good) as f32)
+    /// Takes in what the others have done since it last looked.
+    fn catch_up(&mut self, all: Requests) {
+        self.others.bad += all.bad - self.seen.bad;
+        self.others.good += all.good - self.seen.good;
+        self.seen = all;
+    }
+
+    /// Whether it does far worse than the others, by more than chance explains.
+    fn stands_out(&self) -> bool {
+        let Self { own, others, .. } = self;
+        // One imagined request of each kind keeps a few answers from looking faultless.
+        let usual_share = (others.bad + 1.0) / (others.bad + others.good + 2.0);
+        let times_worse = own.bad / (own.bad + own.good) / usual_share;
+        times_worse > TIMES_WORSE && own.bad * times_worse.ln() >= RAISES.into()
     }
 
     /// A streak alone shows nothing here, since the others may have one too.
@@ -54,36 +67,34 @@ impl Worker {
 impl Peers {
     pub(super) fn add_bad(&mut self, index: usize, at: Micros, requests: i64, errors: i64) {
         let worker = &mut self.workers[index];
+        worker.catch_up(self.all);
         if worker.detector.earliest().is_none() {
-            (worker.compared, worker.others_bad, worker.others_good, worker.errors) = (self.all, 0.0, 0.0, 0);
+            (worker.own, worker.others, worker.errors) = Default::default();
         }
-        let (bad, good) = worker.others(self.all);
-        self.all.bad += requests;
-        (worker.compared, worker.others_bad, worker.others_good) = (self.all, FADING * bad, FADING * good);
+        (worker.own, worker.others) = (worker.own.faded(), worker.others.faded());
+        for counts in [&mut worker.own, &mut worker.seen, &mut self.all] {
+            counts.bad += requests as f64;
+        }
         worker.errors += errors;
         worker.detector.add_bad(&MOST_REQUESTS, at, requests);
     }
 
     pub(super) fn add_good(&mut self, index: usize, at: Micros, n: i64) {
         let worker = &mut self.workers[index];
-        self.all.good += n;
-        worker.compared.good += n;
+        for counts in [&mut worker.own, &mut worker.seen, &mut self.all] {
+            counts.good += n as f64;
+        }
         worker.detector.add_good(&MOST_REQUESTS, at, n, 0);
     }
 
-    /// Raises a worker's failures only if the others do far better than chance explains. Says whether that is news.
+    /// Raises a worker's failures only if it stands out. Says whether that is news.
     pub(super) fn weigh(&mut self, index: usize, at: Micros) -> bool {
         // Events that name no worker may come from any.
         let is_named = !["", OTHER].contains(&name_of(&self.workers, index));
         let worker = &mut self.workers[index];
-        let (bad, good) = worker.others(self.all);
-        let others = (bad + 1.0) / (bad + good + 2.0);
-        worker.detector.weigh(at, |own: &Stretch| {
-            let times_worse = own.bad as f32 / (own.bad + own.good) as f32 / others;
-            is_named
-                && at - own.end < LASTING
-                && times_worse > 2.0
-                && own.bad as f32 * times_worse.ln() >= RAISES
-        })
+        worker.catch_up(self.all);
+        let stands_out = is_named && worker.stands_out();
+        // A worker that has been idle since a shared outage must not stand out by the others' later answers.
+        worker.detector.weigh(at, |failures: &Stretch| stands_out && at - failures.end < LASTING)
     }
 }

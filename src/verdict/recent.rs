@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::thresholds::{HISTORY, RECENT_EVENTS, SHORTEST_STREAK, STREAK_DAYS};
+use super::thresholds::{
+    HIGHEST_STREAK_SHARE, HISTORY, PACE_MINUTES, RECENT_EVENTS, SHORTEST_STREAK, STREAK_DAYS,
+};
 use crate::clock::{HOUR, MINUTE, Micros};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,9 +38,9 @@ impl Recent {
         self.last = self.last.max(at);
     }
 
-    /// How many events usually come in this time. One burst is spread over a few minutes.
+    /// How many events usually come in this time.
     pub(super) fn expected(&self, time: Micros) -> i64 {
-        (self.events / self.minutes.max(3.0) * time as f32 / MINUTE as f32) as i64
+        (self.events / self.minutes.max(PACE_MINUTES) * time as f32 / MINUTE as f32) as i64
     }
 
     pub(super) fn share(&self) -> f32 {
@@ -48,7 +50,7 @@ impl Recent {
 
     /// The number of bad events in a row that chance does not explain, if at least this share are bad.
     pub(super) fn unlikely_streak(&self, least_share: f32) -> i64 {
-        let share = self.share().clamp(least_share, 0.9);
+        let share = self.share().clamp(least_share, HIGHEST_STREAK_SHARE);
         let chances = (self.events * 24.0 * STREAK_DAYS).max(1.0);
         ((chances.ln() / -share.ln()).ceil() as i64).max(SHORTEST_STREAK)
     }

@@ -4,7 +4,7 @@ use super::defaults::Defaults;
 use super::detector::Detector;
 use super::stretch::Stretch;
 use super::subjects::{ANY_ROUTE, Calls, Model, Route, Subject, Subjects, route_name};
-use super::thresholds::{HISTORY, IDLE, IDLE_WHEN_UNUSED, LASTING, RELAPSE};
+use super::thresholds::{ANSWERS_BEFORE_REJECTIONS, IDLE, IDLE_WHEN_UNUSED, LASTING, LATELY};
 use super::why::is_of_the_gateway;
 use crate::clock::{Micros, SECOND};
 
@@ -57,7 +57,7 @@ impl Subjects {
                 let was_failing = self.peers.workers[index].trouble().is_some();
                 review.has_news |= self.peers.weigh(index, at);
                 if let Some(trouble) = self.peers.workers[index].trouble().filter(|_| !was_failing) {
-                    self.excuse_models(trouble.stretch.since, at);
+                    self.excuse_models(trouble.stretch.since);
                 }
                 review.collect(subject, &mut self.peers.workers[index].detector);
             }
@@ -68,9 +68,9 @@ impl Subjects {
                 review.weigh(subject, fallen_back, |_| true);
                 review.weigh(subject, pinned, |_| true);
                 // Rejections count where there were few before. A name that nobody knows is a client's typing error.
-                review.weigh(subject, rejected, |run| {
-                    *answers - run.good - run.good_after >= HISTORY as i64 / 2
-                        || run.is_total() && (*answers > 0 || is_announced(at, key, model, defaults))
+                review.weigh(subject, rejected, |stretch| {
+                    *answers - stretch.good - stretch.good_after >= ANSWERS_BEFORE_REJECTIONS
+                        || stretch.is_total() && (*answers > 0 || is_announced(at, key, model, defaults))
                 });
             }
             Subject::Model(index) => {
@@ -89,17 +89,11 @@ impl Subjects {
         }
     }
 
-    /// Forgets the failed calls that began with those of a worker, unless a requested model answers no worker at all.
-    fn excuse_models(&mut self, since: Micros, at: Micros) {
+    /// Forgets the failed calls that began with those of a worker. A model that fails too soon shows that again.
+    fn excuse_models(&mut self, since: Micros) {
         for &subject in &self.unsettled {
             let Subject::Model(index) = subject else { continue };
             let model = &mut self.models[index];
-            if model.outage_until > since
-                && model.calls.most.last_good < since
-                && model.first_choice(at).is_none()
-            {
-                continue;
-            }
             let deployments = model.deployments.values_mut().map(|deployment| &mut deployment.calls);
             for Calls { most, some, .. } in deployments.chain([&mut model.calls]) {
                 [most, some].into_iter().for_each(|detector| detector.forget_since(since - LASTING));
@@ -151,8 +145,10 @@ impl Subjects {
         let idle = match is_needed {
             // The next request will go to it, however long that takes.
             _ if is_first_choice => None,
+            // It is a fallback, which matters for as long as its first choice is down.
             Some(true) => None,
             Some(false) => Some(IDLE_WHEN_UNUSED),
+            // It was taken out of the config.
             None if model.was_first_choice => Some(LASTING),
             None => Some(IDLE),
         };
@@ -170,7 +166,7 @@ impl Subjects {
 impl Model {
     /// The model in whose place it fails, if clients get it only as a fallback.
     pub(super) fn first_choice(&self, at: Micros) -> Option<&str> {
-        self.stands_in_for.as_deref().filter(|_| self.requested < at - RELAPSE)
+        self.stands_in_for.as_deref().filter(|_| self.requested < at - LATELY)
     }
 }
 

@@ -6,7 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::stretch::Stretch;
-use super::thresholds::{CALM, CLEARS, LASTING, RAISES, RELAPSE, Rule, SUSPICIOUS, StreakOf};
+use super::thresholds::{
+    CALM, CLEARS, HIGHEST_SHARE, IMAGINED_GOOD, LASTING, RAISES, RELAPSE, Rule, SUSPICIOUS, StreakOf,
+};
 use crate::clock::Micros;
 
 /// The log of how much likelier these events are at the `high` share than at the `low` one.
@@ -159,8 +161,7 @@ impl Share {
 impl Fault {
     /// The evidence that it goes on at its share so far, against half the tolerated one.
     fn evidence(&self, rule: &Rule, bad: i64, good: i64) -> f32 {
-        // Its first events were unusually bad, or they would not have raised it, so their share is taken lower.
-        let share = self.all.bad as f32 / (self.all.bad + self.all.good + 4) as f32;
-        evidence(rule.tolerated / 2.0, share.clamp(rule.suspected[0], 0.95), bad, good)
+        let share = self.all.bad as f32 / (self.all.bad + self.all.good + IMAGINED_GOOD) as f32;
+        evidence(rule.tolerated / 2.0, share.clamp(rule.suspected[0], HIGHEST_SHARE), bad, good)
     }
 }

@@ -5,13 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::recent::Recent;
 use super::stretch::Stretch;
 use super::thresholds::{
-    ANSWERS_AGAIN, CALM, DEPLOYMENT_STREAK_SHARE, HICCUP, LASTING, MAX_TRIES, PACE_REQUESTS, Rule,
-    STREAK_SHARE, StreakOf, TIMES_LONGER, TRIES,
+    ANSWERS_AGAIN, CALM, DEPLOYMENT_STREAK_SHARE, FAILURES_AN_ANSWER, HICCUP, LASTING, MAX_TRIES,
+    PACE_REQUESTS, PACE_SHARE, Rule, STREAK_SHARE, SUDDEN_SHARE, StreakOf, TIMES_LONGER, TRIES,
 };
 use crate::clock::Micros;
-
-/// During an outage, this many failures cancel one answer.
-const FAILURES_AN_ANSWER: i64 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Streak {
@@ -41,22 +38,26 @@ impl Streak {
         self.credit = (self.credit - n).max(0);
     }
 
-    /// Takes answers of which one took up to `longest`. Says whether the streak goes on.
+    /// Takes answers, the slowest of which took up to `longest`. Says whether the streak goes on.
     pub(super) fn add_good(&mut self, at: Micros, n: i64, longest: Micros, recent: &Recent) -> bool {
         // A stream that began before the first failure says nothing of the time since, as long as the failures go on.
-        let keeps_pace = 2 * (self.failed_requests() + 1)
-            >= recent.expected(at - self.stretch.since).max(self.late_answers + n);
-        let is_sudden = self.of == StreakOf::Requests && keeps_pace && recent.share() < 2.0 * STREAK_SHARE;
-        let goes_on = at - self.stretch.end <= HICCUP && (self.is_certain || is_sudden);
-        if at - self.stretch.since < longest
-            && (goes_on || 2 * (self.late_answers + n) <= self.failed_requests())
-        {
+        let is_late = at - self.stretch.since < longest;
+        let goes_on = at - self.stretch.end <= HICCUP && (self.is_certain || self.is_sudden(at, n, recent));
+        if is_late && goes_on {
             self.late_answers += n;
             return true;
         }
         self.stretch.add_good(at, n);
         self.credit += n * FAILURES_AN_ANSWER;
         self.is_certain && self.credit < ANSWERS_AGAIN * FAILURES_AN_ANSWER
+    }
+
+    /// Whether a route that is usually well fails at half the pace of its traffic and of its late answers, or faster.
+    fn is_sudden(&self, at: Micros, answers: i64, recent: &Recent) -> bool {
+        let pace = recent.expected(at - self.stretch.since).max(self.late_answers + answers);
+        self.of == StreakOf::Requests
+            && 2 * (self.failed_requests() + 1) >= pace
+            && recent.share() < SUDDEN_SHARE
     }
 
     fn failed_requests(&self) -> i64 {
@@ -70,7 +71,7 @@ impl Streak {
         // Among many late answers, only failures at the pace of the usual traffic show that nothing new is answered.
         let is_most = 2 * self.late_answers <= requests
             || requests >= PACE_REQUESTS
-                && 5 * requests >= 4 * recent.expected(self.stretch.length().max(HICCUP));
+                && requests as f32 >= PACE_SHARE * recent.expected(self.stretch.length().max(HICCUP)) as f32;
         is_most
             && requests
                 >= recent.unlikely_streak(if may_be_flaky { DEPLOYMENT_STREAK_SHARE } else { STREAK_SHARE })

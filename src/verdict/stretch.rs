@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::thresholds::OVERWHELMING;
 use crate::clock::Micros;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +48,6 @@ impl Stretch {
 
     /// Whether practically nothing was good while it lasted.
     pub(super) fn is_total(&self) -> bool {
-        self.good * 10 <= self.bad
+        self.good * OVERWHELMING <= self.bad
     }
 }

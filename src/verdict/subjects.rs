@@ -20,6 +20,8 @@ use crate::clock::Micros;
 pub(super) const ANY_ROUTE: usize = 0;
 /// Starts the key of a model's requests that name no route. No stored name has it.
 const NO_ROUTE: char = '\0';
+/// A deployment remembers this many of the routes that call it.
+pub(super) const MAX_ROUTES: usize = 100;
 /// Past this many of a kind, the idlest are forgotten early.
 const MAX_KEPT: usize = 10_000;
 

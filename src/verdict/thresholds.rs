@@ -20,7 +20,7 @@ pub(super) enum StreakOf {
     Requests,
     /// Several failed calls may be the tries of one request.
     Calls,
-    /// The same for one deployment, whose failures the others may hide.
+    /// These are the calls of one deployment, whose failures the others may hide.
     DeploymentCalls,
 }
 
@@ -46,11 +46,11 @@ pub(super) const MOST_REQUESTS: Rule = Rule { streak: StreakOf::Requests, ..MOST
 /// Slow answers and missed caches come in bursts even on a good day.
 pub(super) const UNUSUAL: Rule = rule(0.3, [0.5, 0.75, 0.95], StreakOf::Nothing);
 
-/// The log of the odds that raise a fault. At the tolerated share, chance reaches it in one run of 20,000.
+/// The log of the odds that raise a fault. At the tolerated share, chance reaches it for one suspicion in 20,000.
 pub(super) const RAISES: f32 = 10.0;
 /// The log of the odds that the fault is over. With less, a fault that lasts all day would end by chance.
 pub(super) const CLEARS: f32 = 11.0;
-/// A run this strong delays a recovery, and keeps its events out of what counts as usual.
+/// A suspicion this strong delays a recovery, and keeps its events out of what counts as usual.
 pub(super) const SUSPICIOUS: f32 = 4.0;
 /// A share is lasting once it has held this long, or for this much of the usual traffic.
 pub(super) const LASTING: Micros = MINUTE;
@@ -58,6 +58,12 @@ pub(super) const LASTING: Micros = MINUTE;
 pub(super) const CALM: [Micros; 5] = [0, 5 * MINUTE, 20 * MINUTE, 80 * MINUTE, 120 * MINUTE];
 /// A fault that comes back within this time is a relapse.
 pub(super) const RELAPSE: Micros = DAY;
+/// A fault's first events were unusually bad, or they would not have raised it. These imagined good ones offset that.
+pub(super) const IMAGINED_GOOD: i64 = 4;
+/// Odds are reckoned with no higher share of bad events, so that one good event is never proof.
+pub(super) const HIGHEST_SHARE: f32 = 0.95;
+/// "Practically all" and "far more" mean this many to one.
+pub(super) const OVERWHELMING: i64 = 10;
 
 /// A streak must be so long that chance gives one only this seldom, in days.
 pub(super) const STREAK_DAYS: f32 = 11.0;
@@ -65,11 +71,20 @@ pub(super) const STREAK_DAYS: f32 = 11.0;
 pub(super) const STREAK_SHARE: f32 = 0.05;
 /// Deployments often fail at this share for a while with no harm done, so their streaks must be longer.
 pub(super) const DEPLOYMENT_STREAK_SHARE: f32 = 0.25;
+/// Chance is reckoned with at most this share, or no streak would ever be long enough.
+pub(super) const HIGHEST_STREAK_SHARE: f32 = 0.9;
+/// Two failures in a row happen everywhere.
 pub(super) const SHORTEST_STREAK: i64 = 3;
 /// A busy route's hiccup is no outage until it has lasted this long, or cost this much of its traffic.
 pub(super) const HICCUP: Micros = 3 * SECOND;
 /// While older streams still finish, it takes this many failures to tell an outage from a fault of half the requests.
 pub(super) const PACE_REQUESTS: i64 = 25;
+/// Those failures must also come at this share of the usual pace of all requests.
+pub(super) const PACE_SHARE: f32 = 0.8;
+/// Late answers are disregarded only on a route that usually loses less than this share.
+pub(super) const SUDDEN_SHARE: f32 = 0.1;
+/// During an outage, this many failures cancel one answer.
+pub(super) const FAILURES_AN_ANSWER: i64 = 4;
 /// This many answers end an outage, so that a few late streams do not.
 pub(super) const ANSWERS_AGAIN: i64 = 5;
 /// Gateways usually try a request this often, so this many errors with no outcome count as one request.
@@ -78,7 +93,22 @@ pub(super) const TRIES: i64 = 3;
 pub(super) const MAX_TRIES: i64 = 10;
 /// The usual share of failures is that of about this many events.
 pub(super) const RECENT_EVENTS: f32 = 100.0;
+/// The usual pace is measured over at least this many minutes, so that one burst does not set it.
+pub(super) const PACE_MINUTES: f32 = 3.0;
 
+/// A worker stands out if its share of failures is this many times that of the others.
+pub(super) const TIMES_WORSE: f64 = 2.0;
+/// Each failure of a worker fades that comparison by this much, so that it covers about its last twenty.
+pub(super) const PEER_FADING: f64 = 0.95;
+/// A deployment counts as working, beside one that fails, while less than this share of its calls fail.
+pub(super) const WORKING_SHARE: f32 = 0.25;
+/// A message names a new reason after this many failures at most.
+pub(super) const MAX_VOTES: i64 = 8;
+/// Rejections are news only after this many answers, since some clients send nothing but bad requests.
+pub(super) const ANSWERS_BEFORE_REJECTIONS: i64 = 10;
+
+/// What a gateway has shown of itself holds for this long: which models clients ask for, and what it reports.
+pub(super) const LATELY: Micros = DAY;
 /// A fault whose subject is not called for this long, and for three of its usual gaps, is no longer observed.
 pub(super) const IDLE: Micros = HOUR;
 /// A removed route, or a fallback that is no longer needed, is not expected to be called again.
@@ -92,6 +122,10 @@ pub(super) const MOMENTARY: Micros = 2 * MINUTE;
 pub(super) const HISTORY: f32 = 20.0;
 /// What is usual fades over this many answers. A minute counts as `HISTORY` at most, so it spans hours.
 pub(super) const USUAL_ANSWERS: f32 = 2000.0;
+/// The present speed, which a message gives, is that of about this many answers.
+pub(super) const PRESENT_ANSWERS: f32 = 10.0;
+/// The cache is judged only where it usually misses less than this share.
+pub(super) const USUAL_MISSES: f32 = 0.2;
 /// A slow answer takes this many times the usual, and longer than nine in ten do.
 pub(super) const TIMES_SLOWER: f32 = 2.5;
 /// Reading a longer prompt than this takes most of a call, so it may take longer in proportion.

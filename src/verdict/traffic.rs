@@ -1,21 +1,17 @@
-//! Finds what each of a minute's series concerns, and puts its events in the order of their times.
+//! Puts the events of one minute in the order of their times.
 
 use std::borrow::Cow;
 
 use super::defaults::Defaults;
-use super::incident::{DRIFT, count};
-use super::ledger::{Failures, Harm, Place};
-use super::subjects::{ANY_ROUTE, Subject, Subjects, index_of, key_without_route};
-use super::thresholds::{FORGOTTEN, RELAPSE, TRIES};
-use super::why::{is_of_the_gateway, is_refusal, telling_word};
+use super::series::{Effect, Series, has_times};
+use super::subjects::{Subject, Subjects, index_of};
+use super::thresholds::TRIES;
 use crate::clock::{MINUTE, Micros, SECOND};
-use crate::counts::{Tally, WorkerTally, latency};
-use crate::event::{Kind, ModelChain, SeriesKey, Waiting};
+use crate::counts::{Tally, WorkerTally};
+use crate::event::{Kind, SeriesKey, Waiting};
 
 /// The events of a series that have no time of their own are spread over this many steps.
 const MAX_PARTS: i64 = 12;
-/// A deployment remembers this many of the routes that call it.
-pub(super) const MAX_ROUTES: usize = 100;
 
 /// All that happened in one minute.
 pub(crate) struct Minute<'a> {
@@ -32,40 +28,6 @@ pub(crate) struct SilentCalls {
     pub at: Micros,
     pub worker: Option<String>,
     pub waiting: Vec<Waiting>,
-}
-
-/// Events of the same instant are taken in this order, since a request's errors come before its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Effect {
-    Error,
-    /// An error that is the request's own fault.
-    Invalid,
-    Lost,
-    /// A request that was not answered because it was invalid or refused.
-    Rejected,
-    FallenBack,
-    /// A fallback that is the request's own doing.
-    Redirected,
-    Answered,
-}
-
-/// A series in one minute, with the places of all that it concerns.
-pub(super) struct Series<'a> {
-    pub key: SeriesKey<'a>,
-    pub tally: &'a Tally,
-    pub effect: Effect,
-    pub word: &'a str,
-    pub route: usize,
-    /// Where the failures of its model count that name no route, if that is another place.
-    pub without_route: Option<usize>,
-    /// The model and the deployment that were called.
-    pub called: Option<(usize, usize)>,
-    pub first: Micros,
-    pub last: Micros,
-    /// How long one of its answers may have taken.
-    pub longest: Micros,
-    /// Whether clients surely ask for its route. The model of an error with no route may be only a fallback.
-    pub is_asked_for: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -159,6 +121,7 @@ impl<'a> Traffic<'a> {
 
     fn plan_workers(&mut self, minute: &Minute<'_>, subjects: &mut Subjects) {
         subjects.peers.are_hosts = minute.of_hosts;
+        // While no worker fails, the times of their answers do not matter.
         let is_calm = !matches!(subjects.unsettled.first(), Some(Subject::Worker(_)))
             && minute.workers.iter().all(|(_, counts)| counts.failed.is_empty() && counts.lost.is_empty());
         let mut workers: Vec<_> = minute.workers.iter().collect();
@@ -185,7 +148,7 @@ impl<'a> Traffic<'a> {
     }
 
     fn plan(&mut self, start: Micros, index: usize, series: &Series<'_>, subjects: &mut Subjects) {
-        let Series { tally, effect, first, last, .. } = *series;
+        let Series { tally, effect, last, .. } = *series;
         let mut add = |at, n| self.steps.push(Step { at, action: Action::Events { series: index, n } });
         let mut concerned =
             series.routes().map(Subject::Route).chain(series.called.map(|(model, _)| Subject::Model(model)));
@@ -194,28 +157,10 @@ impl<'a> Traffic<'a> {
             add(last, tally.n);
         } else {
             if has_times(tally) {
-                for (second, n) in tally.seconds.iter() {
-                    let from = start + Micros::from(second) * SECOND;
-                    // Only the first and the last event have exact times. Failures are put early, and answers late.
-                    let (early, late) =
-                        (first.max(from), if last < from + SECOND { last } else { first.max(from) });
-                    match n {
-                        _ if early == late || n == 1 => add(late, n),
-                        _ if effect < Effect::Redirected => {
-                            [(early, n - 1), (late, 1)].into_iter().for_each(|(at, n)| add(at, n))
-                        }
-                        _ => [(early, 1), (late, n - 1)].into_iter().for_each(|(at, n)| add(at, n)),
-                    }
-                }
+                spread_by_seconds(start, series, add);
             } else {
                 self.is_exact = false;
-                let parts = tally.n.min(MAX_PARTS);
-                for part in 0..parts {
-                    add(
-                        start + MINUTE * (2 * part + 1) / (2 * parts),
-                        tally.n * (part + 1) / parts - tally.n * part / parts,
-                    );
-                }
+                spread_evenly(start, tally.n, add);
             }
             series.count(subjects.routes[series.route].ledger.entry(start));
             subjects.unsettled.insert(Subject::Route(series.route));
@@ -226,197 +171,27 @@ impl<'a> Traffic<'a> {
     }
 }
 
-fn has_times(tally: &Tally) -> bool {
-    tally.last.is_some() && tally.seconds.total() == tally.n
-}
-
-impl<'a> Series<'a> {
-    fn new(
-        minute: Micros,
-        key: SeriesKey<'a>,
-        tally: &'a Tally,
-        subjects: &mut Subjects,
-        defaults: &'a Defaults,
-    ) -> Self {
-        let meant = meant(minute, key, subjects, defaults);
-        let effect = match (key.kind, key.is_own_fault()) {
-            (Kind::Error, false) => Effect::Error,
-            (Kind::Error, true) => Effect::Invalid,
-            (Kind::Unanswered, false) => Effect::Lost,
-            (Kind::Unanswered, true) => Effect::Rejected,
-            (Kind::Decision, _) if !key.is_fallback() => Effect::Answered,
-            (Kind::Decision, false) => Effect::FallenBack,
-            (Kind::Decision, true) => Effect::Redirected,
-        };
-        let times = tally.first.zip(tally.last).filter(|_| has_times(tally));
-        let (first, last) = times.unwrap_or((minute, minute + MINUTE - 1));
-        let reason = key.reason.unwrap_or(DRIFT);
-        let unrouted = key_without_route(meant.filter(|_| !is_of_the_gateway(reason)).unwrap_or_default());
-        let route_key = key.route.unwrap_or(&unrouted);
-        let usual = meant.unwrap_or(&subjects.routes[ANY_ROUTE].model);
-        let without_route = (key.route.is_some() || meant.is_none())
-            .then(|| subjects.routes.get_index_of(&key_without_route(usual)));
-        let mut series = Self {
-            key,
-            tally,
-            effect,
-            word: telling_word(reason, tally),
-            route: index_of(&mut subjects.routes, route_key),
-            without_route: without_route.flatten(),
-            called: None,
-            is_asked_for: key.route.is_some()
-                || effect != Effect::Error
-                || meant.is_none_or(|model| {
-                    is_requested(minute, model, subjects) || defaults.is_first_choice(first, model)
-                }),
-            first,
-            last,
-            longest: tally
-                .duration
-                .iter()
-                .next_back()
-                .map_or(0, |(bucket, _)| latency::upper_bound(bucket) as Micros * 1000),
-        };
-        series.note_route(meant, subjects);
-        series.note_model(route_key, subjects);
-        if effect != Effect::Answered {
-            subjects.unsettled.insert(Subject::Route(series.route));
-        }
-        series
-    }
-
-    fn note_route(&self, meant: Option<&str>, subjects: &mut Subjects) {
-        let (is_error, is_answer) = (self.key.kind == Kind::Error, self.effect == Effect::Answered);
-        // The route of what names nothing goes by the busiest model that names no route.
-        let also = (is_answer && self.key.route.is_none()).then_some(ANY_ROUTE);
-        for index in also.into_iter().chain([self.route]) {
-            // While some requests fail, the model of those is the one that matters.
-            let is_weaker = is_error || is_answer && subjects.routes[index].earliest().is_some();
-            let model = &mut subjects.routes[index].model;
-            if let Some(name) = meant.or(self.key.model_id.filter(|_| is_error))
-                && name != model
-                && (model.is_empty() || !is_weaker)
-            {
-                name.clone_into(model);
-            }
-        }
-        let route = &mut subjects.routes[self.route];
-        if self.key.kind == Kind::Unanswered || self.key.is_step || !self.tally.request.is_empty() {
-            route.told_outcome = self.last;
-        }
-        if matches!(self.effect, Effect::Rejected | Effect::Redirected) {
-            route.told_rejection = self.last;
-        }
-        if route.first_request == 0 {
-            route.first_request = self.first;
-        }
-        let gap = (self.first - route.last_request().max(route.first_request)).max(0);
-        route.longest_gap =
-            gap.max(route.longest_gap - (route.longest_gap as f64 * gap as f64 / FORGOTTEN as f64) as Micros);
-        if let Some(model) = meant.filter(|_| !is_error) {
-            let model = index_of(&mut subjects.models, model);
-            subjects.models[model].requested = subjects.models[model].requested.max(self.last);
-        }
-    }
-
-    fn note_model(&mut self, route_key: &str, subjects: &mut Subjects) {
-        let Some(name) = self.key.model_id else { return };
-        let index = index_of(&mut subjects.models, name);
-        let model = &mut subjects.models[index];
-        let mut own = self.key.deployment.unwrap_or_default();
-        if self.effect == Effect::Error {
-            let first_choice = &subjects.routes[self.route].model;
-            model.stands_in_for =
-                Some(first_choice).filter(|first| *first != name && !first.is_empty()).cloned();
-            subjects.unsettled.insert(Subject::Model(index));
-            // Where only errors name their deployment, nothing would outweigh a deployment's stray ones.
-            let answers =
-                |name| model.deployments.get(name).is_some_and(|found| found.calls.most.last_good > 0);
-            if answers("") && !answers(own) && !is_refusal(self.word) {
-                own = "";
-            }
-        }
-        let deployment = index_of(&mut model.deployments, own);
-        let routes = &mut model.deployments[deployment].routes;
-        if routes.len() < MAX_ROUTES && !routes.contains(route_key) {
-            routes.insert(route_key.into());
-        }
-        self.called = Some((index, deployment));
-    }
-
-    /// The routes for which its answers count.
-    pub(super) fn routes(&self) -> impl Iterator<Item = usize> + use<> {
-        let own = [Some(self.route), self.without_route].into_iter().flatten();
-        own.filter(|&route| route != ANY_ROUTE).chain([ANY_ROUTE])
-    }
-
-    /// Enters it in its route's ledger.
-    fn count(&self, Harm { counts, failures }: &mut Harm) {
-        let Self { key, tally, .. } = *self;
-        let (reason, requests) = (key.reason.unwrap_or(DRIFT), if key.is_step { 0 } else { tally.n });
-        let mut failed = |model: Option<&str>, errors: &[(&str, i64)]| {
-            let place = Place {
-                model: model.unwrap_or_default().into(),
-                deployment: key.deployment.unwrap_or_default().into(),
-            };
-            failures.entry(place).or_default().merge(&Failures {
-                start: self.first,
-                end: self.last,
-                errors_by_reason: errors.iter().map(|&(reason, n)| (reason.into(), n)).collect(),
-                by_word: [(self.word.into(), tally.n)].into(),
-                by_status: tally.statuses.iter().collect(),
-                resets_at: tally.retry_at,
-            });
-        };
-        match self.effect {
-            Effect::Error | Effect::Invalid => failed(key.model_id, &[(reason, tally.n)]),
-            Effect::Lost | Effect::Rejected => {
-                counts.unanswered += requests;
-                counts.rejected += if self.effect == Effect::Rejected { requests } else { 0 };
-                count(&mut counts.unanswered_by_reason, reason, requests);
-                if is_of_the_gateway(reason) {
-                    failed(None, &[]);
-                } else if tally.retry_at.is_some() {
-                    failed(key.requested_model_id, &[]);
-                }
-            }
-            Effect::FallenBack => {
-                counts.add_cost((tally.cost.n > 0).then_some(tally.cost.total));
-                if requests > 0 {
-                    counts.fallbacks += requests;
-                    count(&mut counts.fallbacks_by_model, key.model_id.unwrap_or_default(), requests);
-                    count(&mut counts.fallbacks_by_reason, reason, requests);
-                }
-            }
-            Effect::Redirected => {}
-            Effect::Answered => counts.answers += requests,
+/// Adds a series' events second by second. Only its first and its last event have exact times.
+fn spread_by_seconds(minute: Micros, series: &Series<'_>, mut add: impl FnMut(Micros, i64)) {
+    for (second, n) in series.tally.seconds.iter() {
+        let start = minute + Micros::from(second) * SECOND;
+        let early = series.first.max(start);
+        let late = if series.last < start + SECOND { series.last } else { early };
+        if early == late || n == 1 {
+            add(late, n);
+        } else {
+            // Of the events in between, failures are put early and answers late.
+            let n_early = if series.effect < Effect::Redirected { n - 1 } else { 1 };
+            add(early, n_early);
+            add(late, n - n_early);
         }
     }
 }
 
-/// The model that the requests of a series were meant for, where the series or an announcement says so.
-fn meant<'a>(
-    minute: Micros,
-    key: SeriesKey<'a>,
-    subjects: &Subjects,
-    defaults: &'a Defaults,
-) -> Option<&'a str> {
-    if key.kind != Kind::Error {
-        return key.requested_model_id;
+/// Adds events that have no times, in equal parts over their minute.
+fn spread_evenly(minute: Micros, n: i64, mut add: impl FnMut(Micros, i64)) {
+    let parts = n.min(MAX_PARTS);
+    for part in 0..parts {
+        add(minute + MINUTE * (2 * part + 1) / (2 * parts), n * (part + 1) / parts - n * part / parts);
     }
-    let chain = defaults.chain(minute + MINUTE - 1, key.route);
-    let Some(called) = key.model_id.filter(|_| key.route.is_none()) else {
-        return chain.map(ModelChain::model_id);
-    };
-    // An error with no route belongs to the default chain, or else to the requests for its own model.
-    let is_requested = is_requested(minute, called, subjects);
-    match chain {
-        Some(chain) if !is_requested && chain.models().any(|model| model == called) => Some(chain.model_id()),
-        None if !is_requested && subjects.routes[ANY_ROUTE].model.is_empty() => None,
-        _ => Some(called),
-    }
-}
-
-fn is_requested(at: Micros, model: &str, subjects: &Subjects) -> bool {
-    subjects.models.get(model).is_some_and(|model| model.requested > at - RELAPSE)
 }

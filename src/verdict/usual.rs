@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::code::WarningCode as Code;
 use super::detector::Detector;
 use super::thresholds::{
-    HISTORY, HUGE_PROMPT_TOKENS, MIN_SLOW_MS, NEW_USUAL, TIMES_SLOWER, UNUSUAL, USUAL_ANSWERS,
+    HISTORY, HUGE_PROMPT_TOKENS, MIN_SLOW_MS, NEW_USUAL, PRESENT_ANSWERS, TIMES_SLOWER, UNUSUAL,
+    USUAL_ANSWERS, USUAL_MISSES,
 };
 use crate::clock::Micros;
 use crate::counts::{Counts, latency};
@@ -127,7 +128,7 @@ impl Usual {
         // A fault must not become the usual.
         let mut is_usual = self.detector.is_well();
         match sample {
-            Sample::Times { times, .. } => self.present.add(times.iter(), HISTORY / 2.0),
+            Sample::Times { times, .. } => self.present.add(times.iter(), PRESENT_ANSWERS),
             Sample::Cache { .. } => {}
             Sample::Served { name, .. } => {
                 self.note_newcomer(name, bad > 0, first);
@@ -149,7 +150,7 @@ impl Usual {
                 (times.iter().filter(|&(bucket, _)| bucket > limit).map(|(_, n)| n).sum(), times.total())
             }
             Sample::Cache { hits, misses } => {
-                (if self.usual.mean < UNUSUAL.tolerated * 2.0 / 3.0 { misses } else { 0 }, hits + misses)
+                (if self.usual.mean < USUAL_MISSES { misses } else { 0 }, hits + misses)
             }
             Sample::Served { name, called, n } => {
                 let is_usual = |usual: &str| is_same_model(usual, name);

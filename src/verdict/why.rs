@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::thresholds::MAX_VOTES;
 use crate::clock::Micros;
 use crate::counts::Tally;
 use crate::diagnostic::{ErrorCode, Reason};
+use crate::event::GatewayReason;
 
-/// The reasons of a lost request that blame no model.
-const OF_THE_GATEWAY: [&str; 3] = ["gateway", "abandoned", "unknown_route"];
 /// The reason of a fallback that no failure caused: its conversation stays where an earlier one put it.
 pub(super) const PINNED_REASON: &str = "pinned";
 /// Retrying cannot mend these.
@@ -15,11 +15,14 @@ const REFUSALS: [Reason; 3] = [Reason::Billing, Reason::Authentication, Reason::
 /// These reasons say less than the codes below.
 const VAGUE: [Reason; 3] = [Reason::Server, Reason::Transport, Reason::Unrecognized];
 const TELLING: [ErrorCode; 3] = [ErrorCode::Timeout, ErrorCode::Truncated, ErrorCode::EmptyResponse];
-/// A new word takes over after this many failures at most.
-const MAX_VOTES: i64 = 8;
 
+/// Whether a request that was lost for this reason blames no model.
 pub(super) fn is_of_the_gateway(reason: &str) -> bool {
-    OF_THE_GATEWAY.contains(&reason)
+    reason.parse().is_ok_and(|reason| match reason {
+        GatewayReason::Gateway | GatewayReason::Abandoned | GatewayReason::UnknownRoute => true,
+        // A spent budget is that of a model's deployments, and a refused request is not lost.
+        GatewayReason::Budget | GatewayReason::Refused => false,
+    })
 }
 
 pub(super) fn is_refusal(reason: &str) -> bool {

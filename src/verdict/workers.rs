@@ -43,9 +43,9 @@ pub(crate) struct WorkerFault {
 }
 
 pub(crate) struct WorkerHistory {
-    /// In the order of their starts.
+    /// These are in the order of their starts.
     runs: Vec<Run>,
-    /// Places in `runs`, in the order of their last signs.
+    /// The places in `runs` of the lost ones, in the order of their last signs.
     lost: Vec<usize>,
     now: Micros,
 }

@@ -211,6 +211,30 @@ fn a_failing_model_blames_none_of_the_workers_that_happen_to_call_it() {
     assert_eq!(model, "c/big");
 }
 
+#[test]
+fn an_outage_that_all_workers_shared_blames_none_of_them_afterwards() {
+    for (step, reason) in [(0.1, "gateway"), (0.1, "server"), (10.0, "server")] {
+        let mut random = fastrand::Rng::with_seed(5);
+        let request = |number| {
+            let fails = (2000..4400).contains(&number) || random.f64() < 0.005;
+            vec![if fails { unanswered(reason) } else { answer(MAIN) }.by(random.usize(..4))]
+        };
+        let end = 9000.0 * step;
+        let incidents = Scene::new().every(step, 0.0, end, request).judge(end).incidents;
+        let [Incident { codes, .. }] = &incidents[..] else { panic!("{incidents:?}") };
+        assert!(!codes.contains(&WarningCode::WorkerFailing), "{step} {reason}");
+    }
+}
+
+#[test]
+fn a_worker_that_does_not_recover_with_the_others_is_named_soon() {
+    let request = |number: usize| {
+        let fails = number >= 600 && (number < 3600 || number % 4 == 1);
+        vec![if fails { unanswered("transport") } else { answer(MAIN) }.by(number % 4)]
+    };
+    Scene::new().every(1.0, 0.0, 4200.0, request).steady(3720.0, 4199.0, "worker_failing 1, requests_lost");
+}
+
 fn claude_fails() -> Vec<Event> {
     on_route("claude", [error("c/big", "server"), unanswered("server")])
 }
