@@ -111,8 +111,8 @@ impl Unmute {
 fn matches(health: &Health, mute: &[health::Mute]) -> i64 {
     health.wait_for_fleet(FLEET_TIMEOUT);
     let answer = health.answer_within(FLEET_TIMEOUT);
-    let muted = answer.report.notices.iter().filter(|notice| notice.muted_until.is_some());
-    muted.filter(|notice| muted_until(notice, &answer.incidents, mute).is_some()).count() as i64
+    answer.report.muted().filter(|notice| muted_until(notice, &answer.incidents, mute).is_some()).count()
+        as i64
 }
 
 fn print(mutes: &[health::Mute], as_json: bool, prefix: &str, if_none: &str) -> Outcome {

@@ -49,7 +49,7 @@ impl ConfigOptions {
         Ok(Some(file.read().map_err(Clone::clone)?.routing()))
     }
 
-    /// For the commands that keep running. An operator starts them, so they stop at what is malformed.
+    /// An operator starts the commands that notify, so they stop at a malformed setting.
     pub(super) fn notify_settings(&self) -> anyhow::Result<NotifySettings> {
         self.refuse_yaml()?;
         match NotifySettings::from_env(&[], self.config.is_some()) {

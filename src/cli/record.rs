@@ -22,7 +22,7 @@ use crate::event::EventReader;
 use crate::fleet::Shipper;
 use crate::recorder::Recorder;
 
-/// After a signal to stop: for the input that has already arrived, and then for its commit.
+/// After a signal to stop, it waits this long for the input that has already arrived, and then for its commit.
 const LAST_READ_TIMEOUT: Duration = Duration::from_secs(1);
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(300);

@@ -13,7 +13,7 @@ use crate::clock::Clock;
 use crate::fleet::{self, FleetError};
 use crate::store::{Origin, Policy, Reader, StoreError, Writer};
 
-/// Room for what always stays: the newest errors and fallbacks, and the last hour's counts.
+/// This leaves room for what always stays: the newest errors and fallbacks, and the last hour's counts.
 const MIN_SIZE: ByteSize = ByteSize::mib(1);
 const LONGEST: Duration = Duration::from_secs(100 * 365 * DAY);
 const DAY: u64 = 86_400;
@@ -104,7 +104,7 @@ fn parse_size(text: &str) -> anyhow::Result<i64> {
     Ok(size.as_u64().try_into()?)
 }
 
-/// In days, where `humantime` would turn to months of 30.44 days.
+/// Writes an age in days, where `humantime` would turn to months of 30.44 days.
 fn spell(age: Duration) -> String {
     match (age.as_secs() / DAY, Duration::from_secs(age.as_secs() % DAY)) {
         (0, rest) => humantime::format_duration(rest).to_string(),

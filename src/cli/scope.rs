@@ -23,9 +23,9 @@ pub(super) const JUDGING_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) struct Source {
     db: PathBuf,
     fleet: Option<(Fleet, Arc<Follower>)>,
-    /// As given with `--scope`.
+    /// The value of `--scope`.
     pub scope: Option<Scope>,
-    /// As given with `--host`.
+    /// The value of `--host`.
     pub host: Option<String>,
 }
 
@@ -64,7 +64,7 @@ impl Source {
         self.fleet.as_ref().map(|(fleet, _)| fleet)
     }
 
-    /// For the commands that an operator starts, and that therefore stop at a malformed URL.
+    /// Fails for a malformed URL. The commands that an operator starts stop at that.
     pub(super) fn check(&self) -> Result<()> {
         Ok(self.fleet().map_or(Ok(()), Fleet::check)?)
     }

@@ -71,7 +71,7 @@ fn shown(path: &Path) -> String {
     visible(&path.to_string_lossy()).into_owned()
 }
 
-/// Those that have ever had a worker or an event. One that cannot be read may have, so it counts.
+/// The stores that have ever had a worker or an event. One that cannot be read may have, so it counts.
 fn used_stores() -> anyhow::Result<Vec<(&'static str, PathBuf)>> {
     let (sender, found) = mpsc::sync_channel(1);
     thread::spawn(move || {
@@ -89,7 +89,7 @@ fn used_stores() -> anyhow::Result<Vec<(&'static str, PathBuf)>> {
 
 #[derive(Default)]
 struct Summary {
-    /// Of the workers that were the last to run.
+    /// The first choices of the workers that were the last to run.
     models: BTreeSet<String>,
     live_workers: usize,
     last_event: Option<Micros>,

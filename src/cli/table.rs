@@ -47,10 +47,10 @@ pub(super) enum Cell<'a> {
     Styled(Option<&'a str>, Style),
     Number(Option<i64>),
     Millis(Option<i64>),
-    /// From 0 to 1.
+    /// A share, from 0 to 1.
     Share(Option<f64>),
     Tokens(Option<Amount>),
-    /// In billionths of a dollar.
+    /// A cost, in billionths of a dollar.
     Cost(Option<Amount>),
     Rate(Option<f64>),
     Flag(bool),
@@ -186,7 +186,7 @@ impl<const N: usize> Printer<N> {
         }
     }
 
-    /// For a row whose JSON has more shape than its cells.
+    /// Prints a row whose JSON has more shape than its cells.
     pub(super) fn nested_row(&mut self, row: &impl Serialize, cells: [Cell<'_>; N]) -> io::Result<()> {
         let Format::Json(output) = &mut self.format else { return self.row(cells) };
         self.rows += 1;

@@ -140,7 +140,7 @@ impl Timeline {
             Kind::Recovered => GOOD,
             Kind::Started | Kind::Configured | Kind::Stopped => PLAIN,
         };
-        // As wide as the longest, so that rows which come one by one still line up.
+        // Each kind is as wide as the longest, so that rows which come one by one still line up.
         let kind = format!("{:1$}", <&str>::from(entry.kind), if is_table { 10 } else { 0 });
         printer.row([
             Cell::Time(Some(entry.at)),

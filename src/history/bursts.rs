@@ -13,7 +13,7 @@ pub(super) const BURST_GAP: Micros = 5 * MINUTE;
 
 #[derive(Clone, Copy)]
 pub(super) struct Burst<'a> {
-    /// That of its first event.
+    /// The source of its first event.
     pub source: Source<'a>,
     /// Its first event, and the start of its last minute.
     pub first: Micros,
@@ -21,7 +21,7 @@ pub(super) struct Burst<'a> {
     pub n: i64,
 }
 
-/// In the order of their first events.
+/// The bursts of a span, in the order of their first events.
 pub(super) struct Bursts<'a> {
     sources: HashMap<usize, Source<'a>>,
     /// A day of a large gateway has many, so they only hold the index of their source.

@@ -25,7 +25,7 @@ pub(crate) struct TimelineTail {
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Incident(Kind, String),
-    Other(Kind, Micros, [Option<String>; 5], Option<i64>),
+    Other { kind: Kind, at: Micros, names: [Option<String>; 5], run: Option<i64> },
 }
 
 struct Told {
@@ -71,7 +71,8 @@ impl TimelineTail {
         let key = match &entry.incident {
             Some(id) => Key::Incident(*kind, id.clone()),
             None => {
-                Key::Other(*kind, at, [model_id, answered_by, reason, worker, route].map(Clone::clone), *run)
+                let names = [model_id, answered_by, reason, worker, route].map(Clone::clone);
+                Key::Other { kind: *kind, at, names, run: *run }
             }
         };
         let fresh = Told { count: *count, when: now, seen: now };

@@ -16,7 +16,7 @@ use crate::verdict::{Cause, Incident, IncidentKind, IncidentState, Verdict, Warn
 
 /// Workers' events this near an incident are told with it.
 const AROUND: Micros = 10 * MINUTE;
-/// Of those, so many are listed. A crash loop beside many incidents would otherwise multiply.
+/// At most this many of them are listed. A crash loop beside many incidents would otherwise multiply.
 const MAX_AROUND: usize = 50;
 
 impl Incident {
@@ -76,7 +76,7 @@ impl Incident {
             .chain(deployments)
     }
 
-    /// One of a whole model concerns all its deployments.
+    /// An incident of a whole model concerns all its deployments.
     pub(crate) fn concerns(&self, subject: Subject<'_>) -> bool {
         let subject = match subject {
             Subject::Gateway => return true,

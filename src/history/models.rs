@@ -33,7 +33,7 @@ pub(crate) struct Overview {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ModelRow {
     pub model_id: String,
-    /// Only in the rows of `deployments`.
+    /// Only the rows in `deployments` have this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
     pub provider: Option<String>,

@@ -104,7 +104,7 @@ pub(super) fn notes(
     Ok(notes)
 }
 
-/// For an incident that is open now, but began long after the store's last traffic.
+/// The note for an incident that is open now, but began long after the store's last traffic.
 pub(super) fn open_later(incident: &Incident, zone: Zone) -> Note {
     let (since, title) = (zone.minute(incident.start), incident.title());
     Note {

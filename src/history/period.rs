@@ -13,9 +13,9 @@ pub(crate) struct Question<'a> {
     pub asked: Asked,
     /// The time to judge workers and incidents by.
     pub present: Micros,
-    /// Stands in if no worker has ever announced a model.
+    /// This stands in if no worker has ever announced a model.
     pub configured: Option<&'a Routing>,
-    /// Whether it is the served page's, which tells of any period's incidents as they stand now.
+    /// Whether it comes from the served page, which tells of any period's incidents as they stand now.
     pub is_live: bool,
 }
 
@@ -24,7 +24,7 @@ impl Question<'_> {
         if self.is_live { self.live_period(view) } else { self.report_period(view) }
     }
 
-    /// A report's: by default the 24 hours up to the store's last event. A worker that starts long after
+    /// A report's period is by default the 24 hours up to the store's last event. A worker that starts long after
     /// the last traffic must not push that traffic out of sight.
     fn report_period(self, view: &View<'_>) -> Result<Span> {
         let Self { asked, present, .. } = self;
@@ -40,7 +40,7 @@ impl Question<'_> {
         Ok(span)
     }
 
-    /// The served page's: it runs up to now, since a silence is news too, and never further.
+    /// The served page's period runs up to now, since a silence is news too, and never further.
     /// By default it starts on the hour, a day before the last event.
     fn live_period(self, view: &View<'_>) -> Result<Span> {
         let Self { asked, present, .. } = self;

@@ -22,7 +22,7 @@ pub(crate) struct Source<'a> {
     pub index: usize,
     pub series: i64,
     pub key: &'a OwnedKey,
-    /// For an error, the model that was called.
+    /// The model that was meant to answer, or for an error the one that was called.
     pub meant: Option<&'a str>,
 }
 

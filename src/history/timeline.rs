@@ -50,11 +50,11 @@ pub(crate) struct Entry {
     pub count: Option<i64>,
     pub worker: Option<String>,
     pub message: String,
-    /// Of unanswered requests.
+    /// The route of a burst of unanswered requests.
     pub route: Option<String>,
-    /// The id of the one that opened or closed.
+    /// The id of the incident that opened or closed.
     pub incident: Option<String>,
-    /// Tells a worker's runs apart.
+    /// The id of the worker's run, which tells its restarts apart.
     pub(super) run: Option<i64>,
 }
 
@@ -67,7 +67,7 @@ pub(crate) struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
-    /// By default all that the store holds.
+    /// Visits the entries of the period, which by default is all that the store holds.
     pub(crate) fn each<E: From<StoreError>>(
         self,
         mut visit: impl FnMut(Entry) -> Result<(), E>,
@@ -75,7 +75,7 @@ impl Timeline<'_> {
         self.read(self.span()?, false, |entry| if self.is_asked(&entry) { visit(entry) } else { Ok(()) })
     }
 
-    /// The newest so many that `wants` accepts. It looks back only as far as it must.
+    /// Returns the newest `limit` entries that `wants` accepts. It looks back only as far as it must.
     pub(crate) fn newest(self, limit: usize, wants: impl Fn(&Entry) -> bool) -> Result<VecDeque<Entry>> {
         let span = self.span()?;
         let events = self.reader.view(|view| view.last_events(span.end))?;
@@ -186,22 +186,20 @@ impl Entry {
                     _ if incident.model_id.is_none() => "requests are answered again".into(),
                     Errors | Fallback | Drift | Rejected => format!("{model} answers again"),
                 };
-                Some((at, Kind::Recovered, message))
+                Some(entry(at, Kind::Recovered, message))
             }
-            (IncidentState::Unobserved, _) if incident.is_of_workers() => Some((
-                incident.closed_at.unwrap_or(incident.end),
-                Kind::Unobserved,
-                "no worker took their place".into(),
-            )),
-            (IncidentState::Unobserved, _) => {
-                let message = format!("{model} is no longer called, so nothing shows whether it recovered");
-                Some((incident.closed_at.unwrap_or(incident.end), Kind::Unobserved, message))
+            (IncidentState::Unobserved, None) => {
+                let message = match incident.is_of_workers() {
+                    true => "no worker took their place".into(),
+                    false => format!("{model} is no longer called, so nothing shows whether it recovered"),
+                };
+                Some(entry(incident.closed_at.unwrap_or(incident.end), Kind::Unobserved, message))
             }
-            _ => None,
+            (IncidentState::Open | IncidentState::Recovered, None) => None,
         };
         let opened = entry(incident.start, Kind::Opened, format!("incident: {}", incident.title()));
         let opened = Self { reason: Some(incident.top_reason().into()), ..opened };
-        [Some(opened), closed.map(|(at, kind, message)| entry(at, kind, message))].into_iter().flatten()
+        [opened].into_iter().chain(closed)
     }
 
     fn of_burst(Burst { source, first, last, n }: Burst<'_>) -> Self {
@@ -227,7 +225,7 @@ impl Entry {
         }
     }
 
-    /// As a burst of so many errors or unanswered requests.
+    /// Words the entry as a burst of so many errors or unanswered requests.
     pub(super) fn counting(self, n: i64, lasted: Micros) -> Self {
         let lasted = if lasted > MINUTE { format!(" in {}", length(lasted)) } else { String::new() };
         let (model, reason) =

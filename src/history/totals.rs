@@ -27,7 +27,7 @@ pub(crate) struct Totals {
     pub unanswered: i64,
 }
 
-/// In milliseconds.
+/// The percentiles of a time, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct Percentiles {
     pub p50: f64,
@@ -49,7 +49,7 @@ pub(crate) struct Latencies {
 }
 
 pub(crate) struct Table<'a> {
-    /// By [`Source::index`].
+    /// The place of a source is its [`Source::index`].
     pub sources: Vec<Source<'a>>,
     sums: Vec<Sums>,
     /// Whether the gateway is known to report the requests that it left unanswered.

@@ -24,7 +24,7 @@ pub(crate) enum WorkerEventKind {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct WorkerEvent {
-    /// For a loss, the worker's last sign.
+    /// A loss is dated by the worker's last sign.
     #[serde(rename = "timestamp", serialize_with = "time::serialize")]
     pub at: Micros,
     #[serde(rename = "type")]

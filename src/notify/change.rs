@@ -34,7 +34,7 @@ impl ChangeKind {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Fault {
     pub incident: String,
-    /// Text, so that a release can keep the state of one that has more codes.
+    /// The code is text, so that an older release can keep the state of a newer one with more codes.
     pub code: String,
     pub severity: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,7 +82,7 @@ impl Change {
         details.iter().fold(format!("{headline}."), |text, line| format!("{text} {line}"))
     }
 
-    /// As a webhook gets it.
+    /// The change as a webhook gets it.
     pub(crate) fn json(&self) -> serde_json::Value {
         let mut json = serde_json::json!(self.fault);
         json["change"] = serde_json::json!(self.kind);

@@ -21,7 +21,7 @@ use crate::store::DeliveryError;
 
 const MAX_ANSWER_BYTES: u64 = 4096;
 
-/// With the system's certificates. A redirect would take a secret to another host.
+/// The client trusts the system's certificates. It follows no redirect, which would take a secret to another host.
 pub(crate) fn client_config(timeout: Duration) -> ConfigBuilder<AgentScope> {
     #[allow(deprecated, reason = "the other provider adds minutes to every build")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
@@ -61,7 +61,7 @@ pub(super) fn send(service: Service, request: &Request, id: &str, timeout: Durat
     }
 }
 
-/// By curl's rules. A proxy that cannot be used is an error, since going around it may be forbidden.
+/// Chooses the proxy by curl's rules. A proxy that cannot be used is an error, since going around it may be forbidden.
 fn proxy_for(url: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>, DeliveryError> {
     let set = |name: &str| {
         let values = [name.to_owned(), name.to_uppercase()].map(|name| variable(&name));

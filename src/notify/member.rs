@@ -23,22 +23,23 @@ const FORGET_AFTER: Micros = 7 * DAY;
 const URGENT_AFTER: Micros = 10 * SECOND;
 /// After this long it tells of the rest too, since the last holder of the lease may be dead.
 const ALL_AFTER: Micros = 10 * MINUTE;
-/// The same, for a process that has never reached the others and so knows of no holder.
+/// A process that has never reached the others knows of no holder, so it waits only this long.
 const ALL_AFTER_START: Micros = 30 * SECOND;
 /// How long the shared state must be back before the lease counts again. The others merge theirs meanwhile.
 const REJOIN: Micros = MAX_POLL_PAUSE + 4 * SECOND;
-/// Long enough to start reading the report, to see a fault and to send it.
+/// This pause is long enough to start reading the report, to see a fault and to send it.
 const MAX_POLL_PAUSE: Micros = 12 * SECOND;
-/// Against other processes' changes, within one round.
+/// A round starts again this often if another process changes the shared state meanwhile.
 const SWAP_ATTEMPTS: usize = 3;
-/// Keeps a webhook's post small. PagerDuty takes a post for each fault, and limits their rate.
+/// This limit keeps a webhook's post small.
 const MAX_FAULTS: usize = 100;
+/// PagerDuty takes a post for each fault, and limits their rate.
 const MAX_PAGES: usize = 10;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct SharedState {
     salt: String,
-    /// By the targets' salted hashes, with when each was last in use, to the day.
+    /// Each target's outbox and the day of its last use, under a salted hash of the target.
     outboxes: BTreeMap<String, (Micros, Outbox)>,
 }
 
@@ -56,6 +57,7 @@ impl SharedState {
     }
 }
 
+/// Which faults this process may tell of.
 #[derive(Clone, Copy, PartialEq)]
 enum Turn {
     None,
@@ -93,7 +95,7 @@ pub(super) struct Member {
     state: SharedState,
     version: i64,
     is_unsaved: bool,
-    /// As of the last time that the lease counted, if there was one.
+    /// Whether it held the lease when it was last in touch with the others, if it ever was.
     has_lease: Option<bool>,
     cut_off: Option<CutOff>,
     has_warned: bool,
@@ -186,6 +188,7 @@ impl Member {
                 state.outbox(target, now).finish(id, *outcome, now);
             }
             let Some(situation) = situation else { continue };
+            // The first use of an outbox makes the salt.
             state.outbox(target, now);
             let (seed, outbox) =
                 (self.fleet.clone().unwrap_or(state.salt.clone()), state.outbox(target, now));

@@ -61,7 +61,7 @@ pub(crate) fn start(
     Notifier::start(settings, member, NotifyFaultSignal::new(path), Box::new(health))
 }
 
-/// For a process that reads this health anyway.
+/// Starts notifying in a process that reads this health anyway.
 #[cfg(feature = "cli")]
 pub(crate) fn start_for(settings: NotifySettings, health: &Health) -> Option<Notifier> {
     let shared = health.clone();

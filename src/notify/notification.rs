@@ -12,7 +12,7 @@ use crate::verdict::Verdict;
 /// A message fits a phone's screen or two. The faults after these get only their headlines.
 const MAX_DETAILED: usize = 3;
 const MAX_HEADLINES: usize = 8;
-/// Shows as nothing, and ends whatever pattern it is put in.
+/// This shows as nothing, and ends whatever pattern it is put in.
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 /// One message about a gateway. It serializes to the JSON that a webhook gets.
@@ -33,7 +33,7 @@ impl Notification {
         super::NotifySettings::from_env(&[], false).sample(Clock::default().now())
     }
 
-    /// The same for every attempt to deliver this message.
+    /// The id is the same for every attempt to deliver this message.
     pub fn id(&self) -> &str {
         &self.message.id
     }

@@ -14,20 +14,20 @@ use crate::store::{NotifyFault, NotifyFaultSignal};
 use crate::sync::poll;
 
 pub(crate) const LOOK_EVERY: Duration = Duration::from_secs(2);
-/// Enough for the writer to make the lock file, on which a fault in the settings is shown.
+/// The writer needs this long to make the lock file, on which a fault in the settings is shown.
 const FIRST_SIGNAL: Duration = Duration::from_millis(200);
-/// At a clean stop, for an attempt that is under way. Otherwise the next process would repeat it.
+/// A clean stop waits this long for an attempt that is under way. Otherwise the next process would repeat it.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
-/// For reading a fleet back to the start of its open incidents, whose ids depend on that.
+/// A fleet is first read back to the start of its open incidents, whose ids depend on that.
 const FLEET_TIMEOUT: Duration = Duration::from_secs(120);
-/// The same, while PostgreSQL may be hanging.
+/// That wait is cut short while PostgreSQL may be hanging.
 const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 type NewHealth = Box<dyn Fn() -> Health + Send>;
 
 /// Stops the thread when it is dropped.
 pub(crate) struct Notifier {
-    /// `None` only while it is dropped.
+    /// This is `None` only while it is dropped.
     thread: Option<JoinHandle<()>>,
     is_stopping: Arc<AtomicBool>,
     fork: forkguard::Guard,
@@ -39,7 +39,7 @@ struct Rounds {
     member: Member,
     signal: NotifyFaultSignal,
     new_health: NewHealth,
-    /// Only while it is this process's turn, so that the others keep no connection and no thread for it.
+    /// This is kept only while it is this process's turn, so that the others keep no connection and no thread for it.
     health: Option<Health>,
     senders: Vec<Sender>,
 }

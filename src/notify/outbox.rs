@@ -82,7 +82,7 @@ impl Outbox {
         }
     }
 
-    /// For a heartbeat. A beat that is late must not go out once the gateway is unwell.
+    /// Queues a heartbeat if one is due. A beat that is late must not go out once the gateway is unwell.
     pub(super) fn beat(&mut self, situation: &Situation, now: Micros) {
         if !situation.is_up || situation.verdict == Verdict::Critical {
             self.queue.clear();
@@ -132,7 +132,7 @@ impl Outbox {
         }
     }
 
-    /// What to warn of.
+    /// The failure that `notify_failing` warns of, if it has lasted.
     pub(super) fn fault(&self, now: Micros) -> Option<NotifyFault> {
         self.failure.filter(|failure| has_passed(failure.since, FAILING_AFTER, now))
     }

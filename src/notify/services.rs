@@ -21,7 +21,7 @@ const TEAMS_ERROR: &str = "Microsoft Teams endpoint returned HTTP error ";
 
 pub(super) struct Request {
     pub url: Uri,
-    /// With none, it is a `GET`.
+    /// A request with no body is a `GET`.
     pub body: Option<Value>,
 }
 
@@ -83,7 +83,7 @@ fn confirmed(url: &Uri) -> Uri {
     waiting.filter(|_| parameter(url, "wait").is_none()).unwrap_or_else(|| url.clone())
 }
 
-/// An Adaptive Card. Its text runs, unlike its text blocks, are not read as Markdown.
+/// Makes an Adaptive Card. Its text runs, unlike its text blocks, are not read as Markdown.
 fn teams(notification: &Notification) -> Value {
     let text = notification.chat_text(TEAMS_LIMIT);
     let body = text.lines().filter(|line| !line.is_empty()).enumerate().map(|(number, line)| {
@@ -113,7 +113,7 @@ fn telegram(url: &Uri, notification: &Notification) -> Value {
     body
 }
 
-/// Events for its API v2. Their key comes from the subject, so every host raises and resolves the same alert.
+/// Makes the events for PagerDuty's API v2. Their key comes from the subject, so every host raises and resolves the same alert.
 fn pagerduty(url: &Uri, notification: &Notification, change: &Change) -> Vec<Value> {
     let key = format!("gwhealth-{}", digest(&format!("{} {}", notification.gateway, change.subject)));
     let event = |action| json!({ "routing_key": routing_key(url), "dedup_key": key, "event_action": action });

@@ -72,7 +72,7 @@ impl NotifySettings {
         self.error.get_or_insert((DeliveryError::Malformed, cause));
     }
 
-    /// The same for processes that would do the same work. It has too few bits to give away a target.
+    /// The lease is the same for processes that would do the same work. It has too few bits to give away a target.
     pub(super) fn lease(&self) -> u32 {
         let keys =
             self.targets.iter().filter_map(|target| u32::from_str_radix(&target.key("lease")[..6], 16).ok());

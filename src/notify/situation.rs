@@ -37,7 +37,7 @@ pub(crate) struct Situation {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct OpenFault {
-    /// Gravest first, and empty if all are muted.
+    /// The warnings that are not muted, gravest first.
     pub warnings: Vec<Warning>,
     pub muted: Vec<Warning>,
     pub incident: Option<Incident>,
@@ -52,9 +52,7 @@ pub(super) struct ClosedFault {
 impl Situation {
     /// The mutes must have been applied to `report` already.
     pub(crate) fn new(report: &DeepReport, incidents: &[Incident], mutes: &[Mute], has_config: bool) -> Self {
-        let muted = report.notices.iter().filter(|notice| notice.muted_until.is_some());
-        let warnings: Vec<_> = report.warnings.iter().chain(muted).collect();
-        let has = |code| warnings.iter().any(|warning| warning.code == code);
+        let has = |code| report.all_warnings().any(|warning| warning.code == code);
         let is_down = has(Code::GatewayDown);
         let is_wired = report.recent_error_tracking_wired || report.last_routing_decision_wired;
         let mut situation = Self {
@@ -69,8 +67,8 @@ impl Situation {
             Code::NotWired | Code::HistoryIncomplete => !is_down,
             _ => true,
         };
-        for warning in warnings.iter().copied().filter(is_fault) {
-            let incident = incidents.iter().find(|incident| Some(&incident.id) == warning.incident.as_ref());
+        for warning in report.all_warnings().filter(is_fault) {
+            let incident = incidents.iter().find(|incident| warning.is_part_of(incident));
             let subject = incident.map_or_else(|| mark(warning), subject);
             let open = situation.open.entry(subject).or_default();
             open.incident = open.incident.take().or_else(|| incident.cloned());
@@ -91,7 +89,7 @@ impl Situation {
         situation
     }
 
-    /// As a target sees it that hears only of critical faults.
+    /// The situation for a target that hears only of critical faults.
     pub(super) fn only_critical(&self) -> Self {
         let mut critical = self.clone();
         critical.open.retain(|_, open| {
@@ -116,7 +114,7 @@ impl OpenFault {
         self.warnings.iter().filter(|warning| is_critical(warning)).map(mark).collect()
     }
 
-    /// One for each kind of cause that a person can mend.
+    /// Gives a mark for each kind of cause that a person can mend.
     pub(super) fn cause_marks(&self) -> impl Iterator<Item = String> {
         let words = self.incident.iter().flat_map(|incident| &incident.causes).map(|cause| &cause.word);
         words.filter(|word| remedy(word).is_some()).map(|word| format!("cause {word}"))

@@ -15,7 +15,7 @@ use crate::store::DeliveryError;
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const CALLBACK_TIMEOUT: Duration = Duration::from_secs(30);
-/// Lets an attempt report its own timeout.
+/// This margin lets an attempt report its own timeout.
 const GRACE: Duration = Duration::from_secs(1);
 
 type Callback = dyn Fn(&Notification) -> Result<(), String> + Send + Sync;
@@ -39,7 +39,7 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    /// One word of `GWHEALTH_NOTIFY`. The error completes a sentence about it, and never repeats it.
+    /// Parses one word of `GWHEALTH_NOTIFY`. The error completes a sentence about it, and never repeats it.
     pub(super) fn parse(word: &str) -> Result<Self, &'static str> {
         let (service, url) = word.split_once('=').and_then(|(kind, url)| Some((kind.parse().ok()?, url))).ok_or(
             "must be KIND=URL, where KIND is slack, discord, teams, telegram, pagerduty, webhook or heartbeat",

@@ -34,12 +34,12 @@ pub(crate) struct Tracker {
 pub(super) struct Limits<'a> {
     pub is_urgent_only: bool,
     pub max_faults: usize,
-    /// Tells the message ids of this gateway from another's.
+    /// This tells the message ids of this gateway from another's.
     pub seed: &'a str,
 }
 
 impl Tracker {
-    /// For a caller that prints each message at once.
+    /// Looks and composes in one step, for a caller that prints each message at once.
     pub(crate) fn next_message(&mut self, situation: &Situation, now: Micros) -> Option<Message> {
         self.look(situation, now);
         self.compose(situation, Limits { is_urgent_only: false, max_faults: usize::MAX, seed: "" }, now)

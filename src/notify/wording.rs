@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::change::{Fault, Words};
 use super::entry::{CHRONIC_END_SETTLES, News, RELAPSE_SETTLES};
 use super::situation::{OpenFault, is_critical};
-use crate::clock::{DAY, MINUTE, Micros};
+use crate::clock::{DAY, MINUTE, Micros, SECOND};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent};
 use crate::verdict::{
@@ -21,7 +21,7 @@ const PAST_CAUSE: Micros = 15 * MINUTE;
 /// What clients feel leads a message, in this order. The rest follow by their gravity.
 const FELT: [Code; 3] = [Code::WorkerFailing, Code::RequestsLost, Code::RoutingDrift];
 
-/// For a fault that goes on, led by these of its warnings.
+/// Words a fault that goes on. One of `warnings` leads.
 pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> Words {
     let (first, headline) = (leading(warnings), headline(warnings));
     let Some(incident) = open.incident.as_ref().filter(|incident| !incident.is_of_workers()) else {
@@ -43,7 +43,7 @@ pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> 
     Words { headline, details: details.into_iter().flatten().collect() }
 }
 
-/// How many requests were hit, and since when. `None` if the incident lacks what the warning is about, such as the
+/// How many requests were hit, and since when. It is `None` if the incident lacks what the warning is about, such as the
 /// usual speed, the deployment that took over, or why no call was made.
 fn summary(warning: &Warning, incident: &Incident, failed_calls: Option<i64>, now: Micros) -> Option<String> {
     let (failed, since) = (counted(failed_calls?, "call"), time(incident.start, now));
@@ -101,17 +101,15 @@ pub(super) fn remark(news: Option<News>, is_repeated: bool) -> Option<String> {
     })
 }
 
-/// For a critical warning that ended at `at`, while its incident is open. If it `is_over`, nothing else is said.
+/// Words the end of a critical warning at `at`, while its incident is open. If it `is_over`, nothing else is said.
 pub(super) fn eased(told: &Fault, open: &OpenFault, is_over: bool, at: Micros, now: Micros) -> Words {
     let incident = open.incident.as_ref();
     let (start, end) = match incident {
         Some(incident) if is_over => (incident.start, incident.end),
-        Some(Incident { gaps, .. }) if !gaps.is_empty() => {
-            (gaps[gaps.len() - 1].start, gaps[gaps.len() - 1].end)
-        }
+        Some(Incident { gaps, .. }) if let Some(gap) = gaps.last() => (gap.start, gap.end),
         _ => (told.since.timestamp_micros(), at),
     };
-    let lasted = format!("It was down for {}, {}.", length((end - start).max(0)), period(start, end, now));
+    let down = format!("It was down for {}, {}.", lasted(end - start), period(start, end, now));
     let harm = incident.filter(|_| is_over).and_then(|incident| harm(incident, ""));
     let headline = match incident {
         Some(incident) if incident.is_of_workers() => "the gateway is running again".into(),
@@ -119,11 +117,11 @@ pub(super) fn eased(told: &Fault, open: &OpenFault, is_over: bool, at: Micros, n
     };
     Words {
         headline,
-        details: [lasted].into_iter().chain(harm.map(|harm| format!("In all, {harm}."))).collect(),
+        details: [down].into_iter().chain(harm.map(|harm| format!("In all, {harm}."))).collect(),
     }
 }
 
-/// For an incident that has closed. The target has known of the fault since `opened_at`.
+/// Words an incident that has closed. The target has known of the fault since `opened_at`.
 pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: Micros) -> Words {
     if incident.is_of_workers() {
         return workers_ended(incident, now);
@@ -135,7 +133,7 @@ pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: M
         (_, [only], Some(_)) => format!("deployment {only} of {}", model(&told.model_id)),
         _ => name(None, incident.model_id.as_deref()),
     };
-    let (lasted, when) = (length((end - start).max(0)), period(*start, *end, now));
+    let (lasted, when) = (lasted(end - start), period(*start, *end, now));
     let (headline, mut details) = match incident.state {
         IncidentState::Unobserved => (
             format!(
@@ -164,7 +162,7 @@ pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: M
 fn workers_ended(incident: &Incident, now: Micros) -> Words {
     let mut details = Vec::new();
     if let (Some(first), Some(last)) = (incident.gaps.first(), incident.gaps.last()) {
-        let down = length(incident.gaps.iter().map(|gap| gap.end - gap.start).sum());
+        let down = lasted(incident.gaps.iter().map(|gap| gap.end - gap.start).sum());
         let in_all = if first == last { "" } else { " in all" };
         details.push(format!("It was down for {down}{in_all}, {}.", period(first.start, last.end, now)));
     }
@@ -180,17 +178,15 @@ fn workers_ended(incident: &Incident, now: Micros) -> Words {
     Words { headline: headline.into(), details }
 }
 
-/// For a fault that left the report at `at`, with no incident to tell of.
-pub(super) fn gone(told: &Fault, was: &str, is_lost: bool, at: Micros) -> Words {
-    let lasted = length((at - told.since.timestamp_micros()).max(0));
-    match is_lost {
-        true => Words {
-            headline: format!("it is no longer known whether {was}"),
-            details: vec!["Its events were lost with the store.".into()],
-        },
-        false => {
-            Words { headline: format!("resolved: {was}"), details: vec![format!("It ended after {lasted}.")] }
-        }
+/// Words the end of a fault that had no incident. `was` is its last headline.
+pub(super) fn resolved(was: &str, span: Micros) -> Words {
+    Words { headline: format!("resolved: {was}"), details: vec![format!("It ended after {}.", lasted(span))] }
+}
+
+pub(super) fn lost_with_store(was: &str) -> Words {
+    Words {
+        headline: format!("it is no longer known whether {was}"),
+        details: vec!["Its events were lost with the store.".into()],
     }
 }
 
@@ -201,7 +197,7 @@ fn leading<'a>(warnings: &[&'a Warning]) -> &'a Warning {
     warnings.iter().copied().min_by_key(rank).unwrap_or(warnings[0])
 }
 
-/// There must be a warning.
+/// Says in one clause what clients feel. `warnings` must not be empty.
 pub(super) fn headline(warnings: &[&Warning]) -> String {
     let first = leading(warnings);
     let alike = warnings.iter().filter(|warning| warning.code == first.code);
@@ -289,7 +285,7 @@ fn who(incident: &Incident) -> Option<String> {
     Some(sentences.collect::<Vec<_>>().join(" ")).filter(|line| !line.is_empty())
 }
 
-/// `now` is given while the causes last.
+/// Lists the causes in one sentence. `now` is given only while they last.
 fn cause_line(incident: &Incident, causes: &[&Cause], now: Option<Micros>) -> Option<String> {
     // An incident that an earlier release saved has only its errors.
     let whole =
@@ -341,7 +337,7 @@ pub(super) fn remedy(word: &str) -> Option<&'static str> {
     })
 }
 
-/// By the word of the main cause, or else by the warning.
+/// The next step goes by the word of the main cause, or else by the warning.
 fn next_step(code: Code, word: &str) -> Option<String> {
     let step = remedy(word).or(match code {
         Code::WorkerFailing => Some("restart it, or take it out of the load balancer"),
@@ -376,7 +372,7 @@ fn verb<'a>(subject: &str, one: &'a str, several: &'a str) -> &'a str {
     if subject.starts_with("routes ") { several } else { one }
 }
 
-/// In the host's zone. A host on UTC is seldom in its reader's zone, so that one is named.
+/// Writes a time in the host's zone. A host on UTC is seldom in its reader's zone, so that one is named.
 fn time(at: Micros, now: Micros) -> String {
     let zone = Zone::at(now);
     let day = match zone.local(at).date_naive() == zone.local(now).date_naive() {
@@ -385,6 +381,10 @@ fn time(at: Micros, now: Micros) -> String {
         false => "%F ",
     };
     zone.format(at, &format!("{day}%R{}", if zone.offset() == 0 { " UTC" } else { "" }))
+}
+
+fn lasted(span: Micros) -> String {
+    if span < SECOND { "less than a second".into() } else { length(span) }
 }
 
 fn period(start: Micros, end: Micros, now: Micros) -> String {

@@ -255,7 +255,7 @@ impl Story<'_> {
     }
 }
 
-/// As in `server`, or in `80 server, 12 gateway` where there are several.
+/// Lists reasons, as in `server`, or in `80 server, 12 gateway` where there are several.
 fn reasons(counts: &BTreeMap<String, i64>) -> String {
     listed(ranking(counts).into_iter().map(|(reason, n)| {
         let reason = visible(if reason == DRIFT { "no reason given" } else { reason });

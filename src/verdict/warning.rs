@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Serialize, Serializer};
 
 use super::code::WarningCode;
+use super::incident::Incident;
 use crate::clock::{Micros, serialize_seconds, utc};
 
 /// Something that needs attention, or as a notice, something worth knowing.
@@ -19,7 +20,7 @@ pub struct Warning {
     /// The route that it concerns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<String>,
-    /// For a model that serves several routes: those on which it has failed.
+    /// The routes on which the model has failed, if it serves several.
     #[serde(skip)]
     pub(crate) routes: Vec<String>,
     /// The deployment that it concerns.
@@ -64,6 +65,10 @@ impl Warning {
             incident: None,
             message,
         }
+    }
+
+    pub(crate) fn is_part_of(&self, incident: &Incident) -> bool {
+        self.incident.as_ref() == Some(&incident.id)
     }
 
     pub(crate) fn model<'a>(self, model: impl Into<Option<&'a str>>) -> Self {

@@ -110,11 +110,19 @@ struct EventOptions {
     output: OutputOptions,
 }
 
+/// The events that a command lists.
+struct Sought<'a> {
+    /// Their name in a sentence.
+    what: &'a str,
+    tables: &'a [EventTable],
+    status: Option<u16>,
+}
+
 impl EventOptions {
     fn list<const N: usize>(
         &self,
         db: &Source,
-        (what, tables, status): (&str, &[EventTable], Option<u16>),
+        Sought { what, tables, status }: Sought<'_>,
         wants: impl Fn(&OwnedKey) -> bool,
         columns: [Column; N],
         cells: impl for<'a> Fn(&Listed<'a>) -> [Cell<'a>; N],
@@ -179,7 +187,8 @@ impl Errors {
             ("client", "?CLIENT"),
         ];
         let wants = |key: &OwnedKey| self.call.passes(key) && passes(&self.reason, key.reason.as_deref());
-        self.events.list(db, ("errors", &[EventTable::Errors], self.status), wants, columns, |event| {
+        let sought = Sought { what: "errors", tables: &[EventTable::Errors], status: self.status };
+        self.events.list(db, sought, wants, columns, |event| {
             let (key, diagnostic) = (event.key, event.diagnostic());
             [
                 Cell::Time(Some(event.moment.at)),
@@ -247,7 +256,7 @@ impl Decisions {
         };
         self.events.list(
             db,
-            ("decisions", tables, None),
+            Sought { what: "decisions", tables, status: None },
             wants,
             columns,
             |&Listed { moment, worker, key, numbers, client, .. }| {
@@ -292,10 +301,10 @@ impl Unanswered {
             passes(&self.reason, key.reason.as_deref())
                 && passes(&self.requested_model, key.requested_model_id.as_deref())
         };
-        let what = ("unanswered requests", &[EventTable::Unanswered][..], None);
+        let sought = Sought { what: "unanswered requests", tables: &[EventTable::Unanswered], status: None };
         self.events.list(
             db,
-            what,
+            sought,
             wants,
             columns,
             |&Listed { moment, worker, key, numbers, client, .. }| {

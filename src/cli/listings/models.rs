@@ -60,7 +60,7 @@ struct OverviewOptions {
     output: OutputOptions,
 }
 
-/// After a row's names.
+/// The columns that follow a row's names.
 const FIGURES: [Column; 23] = [
     ("state", "STATE"),
     ("answers", "ANSWERS"),
@@ -157,7 +157,7 @@ impl OverviewOptions {
     }
 }
 
-/// One for each of [`FIGURES`].
+/// Gives a cell for each of [`FIGURES`].
 fn cells(figures: &Figures) -> impl Iterator<Item = Cell<'_>> {
     let style = match figures.state {
         SubjectState::Failing => BAD,

@@ -107,7 +107,7 @@ pub(crate) fn muted_until(
     incidents: &[Incident],
     mutes: &[Mute],
 ) -> Option<DateTime<Utc>> {
-    let incident = incidents.iter().find(|incident| Some(&incident.id) == warning.incident.as_ref());
+    let incident = incidents.iter().find(|incident| warning.is_part_of(incident));
     let on_route = |route: Option<&String>| {
         let found = MuteSelector {
             route: route.cloned(),
@@ -122,6 +122,18 @@ pub(crate) fn muted_until(
     match own.into_iter().find(|routes| !routes.is_empty()) {
         Some(routes) => routes.iter().map(|route| on_route(Some(route))).min()?,
         None => on_route(None),
+    }
+}
+
+impl DeepReport {
+    /// The notices that would be warnings but for a mute.
+    pub(crate) fn muted(&self) -> impl Iterator<Item = &Warning> {
+        self.notices.iter().filter(|notice| notice.muted_until.is_some())
+    }
+
+    /// Every warning that holds, whether or not it is muted.
+    pub(crate) fn all_warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().chain(self.muted())
     }
 }
 

@@ -15,9 +15,9 @@ use crate::sync::lock;
 use crate::verdict::WarningCode;
 
 const MAX_MUTES: usize = 200;
-/// Of a name, as in the store, and of a note.
+/// Names in the store have this limit, and so does a note.
 const MAX_CHARS: usize = 200;
-/// Against others who change the mutes at the same time.
+/// A change starts again this often if others change the mutes at the same time.
 const SWAP_ATTEMPTS: usize = 100;
 
 /// Why the mutes could not be read or changed.

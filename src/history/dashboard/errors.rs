@@ -33,7 +33,7 @@ pub(crate) struct Errors {
     pub older: Option<Moment>,
 }
 
-/// One bar of the period.
+/// How many errors one bar of the period has.
 pub(super) struct BarErrors {
     pub span: Span,
     /// The errors to list, and all the rows that listing them passes over.

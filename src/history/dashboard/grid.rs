@@ -6,7 +6,7 @@ use crate::history::scan::Source;
 
 pub(super) struct Grid {
     bars: usize,
-    /// By [`Source::index`]. One source's count in one bar is far below four billion.
+    /// The place of a source is its [`Source::index`]. One source's count in one bar is far below four billion.
     counts: Vec<Box<[u32]>>,
 }
 

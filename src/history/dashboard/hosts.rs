@@ -35,7 +35,7 @@ pub(crate) struct HostRow {
     pub strip: Vec<Cell>,
 }
 
-/// Worst first.
+/// The worst state comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum HostState {
@@ -58,7 +58,7 @@ pub(crate) struct HostCounts {
 
 #[derive(Default)]
 struct Host<'a> {
-    /// Only the bars with any counts, since pods come and go by the thousand.
+    /// This holds only the bars with any counts, since pods come and go by the thousand.
     bars: BTreeMap<usize, HostCounts>,
     whole: HostCounts,
     runs: Vec<&'a WorkerRun>,
@@ -102,7 +102,7 @@ impl Hosts {
         };
         let mut rows: Vec<_> = hosts.iter().map(row).collect();
         rows.sort_by_key(|row| {
-            // Whole percents, so that stray failures do not reorder the rows at each update.
+            // The share is in whole percents, so that stray failures do not reorder the rows at each update.
             let Totals { failures, tried, .. } = row.counts.totals();
             let state = row.state.map(|state| state.min(HostState::Live));
             (state, Reverse(row.stands_out), row.state, Reverse(100 * failures / tried.max(1)))
@@ -121,9 +121,7 @@ impl Hosts {
 
 impl Host<'_> {
     fn state(&self, name: &str, verdict: &DeepReport, now: Micros) -> HostState {
-        let muted = verdict.notices.iter().filter(|notice| notice.muted_until.is_some());
-        let warnings =
-            verdict.warnings.iter().chain(muted).filter(|warning| warning.host.as_deref() == Some(name));
+        let warnings = verdict.all_warnings().filter(|warning| warning.host.as_deref() == Some(name));
         let warned = warnings.filter_map(|warning| match warning.code {
             WarningCode::WorkerFailing if warning.worker.is_none() => Some(HostState::Failing),
             WarningCode::WorkerLost => None,

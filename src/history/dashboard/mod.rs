@@ -40,13 +40,13 @@ pub(crate) struct Selection<'a> {
     pub focus: Subject<'a>,
     /// Where the list of errors starts.
     pub errors_before: Option<Moment>,
-    /// Set if the store is a mirror of this fleet, or of one of its hosts.
+    /// This is set if the store is a mirror of this fleet, or of one of its hosts.
     pub fleet: Option<&'a Health>,
     pub is_of_one_host: bool,
 }
 
 pub(crate) struct Dashboard<'a> {
-    /// Of the whole gateway.
+    /// The report is of the whole gateway, whatever the focus.
     pub report: Report,
     /// Whether nothing has ever been recorded.
     pub is_empty: bool,
@@ -55,7 +55,7 @@ pub(crate) struct Dashboard<'a> {
     /// Each model's place among all, by when it first answered. No period changes it.
     pub model_numbers: BTreeMap<&'a str, usize>,
     pub axis: Axis,
-    /// The rest are of this subject's events only.
+    /// The fields below count only this subject's events.
     pub focus: Subject<'a>,
     pub whole: Figures,
     pub usage: Usage,
@@ -146,7 +146,13 @@ impl Dashboard<'_> {
             bars: latencies.iter().enumerate().map(bar).collect(),
             errors_by_reason: curves(Kind::Error, |key| &key.reason),
             answers_by_model: curves(Kind::Decision, |key| &key.model_id),
-            errors: Errors::read(&scan, fleet, focus, &bars(&table, &own, &grid, &axis), errors_before)?,
+            errors: Errors::read(
+                &scan,
+                fleet,
+                focus,
+                &errors_by_bar(&table, &own, &grid, &axis),
+                errors_before,
+            )?,
             hosts: if has_hosts { Hosts::read(&scan, &axis, &report, verdict)? } else { Hosts::default() },
             failing_workers: warnings.filter_map(|warning| warning.worker.as_deref()).collect(),
             report,
@@ -175,7 +181,7 @@ fn choose_rows<'a>(
     subjects.retain(|&subject, _| match (focus, subject) {
         (Subject::Gateway, Subject::Deployment(model, _)) => deployments[model] > 1,
         (Subject::Gateway | Subject::Route(_), _) => true,
-        // Of any other model, a model's view has only the fallbacks.
+        // A model's view has only the fallbacks of other models, so their rows would mislead.
         (Subject::Model(own), Subject::Model(model) | Subject::Deployment(model, _)) => model == own,
         (Subject::Model(_), _) => true,
         (Subject::Deployment(..), _) => subject == focus,
@@ -195,7 +201,7 @@ fn choose_rows<'a>(
     }
 }
 
-fn bars(table: &Table<'_>, own: &[usize], grid: &Grid, axis: &Axis) -> Vec<BarErrors> {
+fn errors_by_bar(table: &Table<'_>, own: &[usize], grid: &Grid, axis: &Axis) -> Vec<BarErrors> {
     let wanted: Vec<_> = own.iter().copied().filter(|&index| is_listed(table.sources[index].key)).collect();
     let failed = table.sources.iter().filter(|source| source.key.kind != Kind::Decision);
     let all: Vec<_> = failed.map(|source| source.index).collect();

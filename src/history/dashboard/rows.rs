@@ -14,7 +14,7 @@ use crate::history::totals::{Percentiles, Table, Totals};
 use crate::history::usage::Usage;
 use crate::verdict::Incident;
 
-/// Of each kind. It keeps the page small enough to load often, and to attach.
+/// Each table has at most this many rows, which keeps the page small enough to load often, and to attach.
 pub(super) const MAX_ROWS: usize = 500;
 
 pub(crate) struct Row<'a> {
@@ -28,6 +28,16 @@ pub(crate) struct Row<'a> {
     /// Whether it has a warning now, or had an incident in the period.
     pub stands_out: bool,
     pub strip: Vec<Cell>,
+}
+
+impl Row<'_> {
+    /// Puts the worst row first.
+    fn rank(&self) -> impl Ord + use<> {
+        let Self { state, stands_out, totals, .. } = *self;
+        // Within a state, a few stray failures must not reorder the rows at each update.
+        let lost = if stands_out { 1000 * totals.failures / totals.tried.max(1) } else { 0 };
+        (state.map(|state| state.min(SubjectState::Unknown)), Reverse((stands_out, lost, totals.tried)))
+    }
 }
 
 /// How one bar went. Only the verdict's incidents make it `Degraded` or `Down`.
@@ -70,7 +80,7 @@ pub(super) struct RowMaker<'a, 'b> {
 }
 
 impl<'a> RowMaker<'a, '_> {
-    /// Those of routes, of models and of deployments.
+    /// Makes the rows of routes, of models and of deployments, in that order.
     pub(super) fn rows(&self, subjects: &BTreeMap<Subject<'a>, Vec<usize>>) -> [Rows<'a>; 3] {
         let mut by_subject = HashMap::<_, Vec<&Incident>>::default();
         for incident in &self.report.incidents {
@@ -100,28 +110,22 @@ impl<'a> RowMaker<'a, '_> {
             let state = self.states.as_ref().map(|states| states.of(subject));
             let is_warned = state.is_some_and(|state| state < SubjectState::Unknown);
             let stands_out = is_warned || incidents_of(subject).next().is_some();
-            kinds[kind].push((subject, state, stands_out, totals));
+            let (duration, first_token, usage, strip) = Default::default();
+            kinds[kind].push(Row { subject, state, totals, stands_out, duration, first_token, usage, strip });
         }
-        kinds.map(|mut found| {
-            found.sort_by_key(|&(_, state, stands_out, totals)| {
-                // Within a state, a few stray failures must not reorder the rows at each update.
-                let lost = if stands_out { 1000 * totals.failures / totals.tried.max(1) } else { 0 };
-                (
-                    state.map(|state| state.min(SubjectState::Unknown)),
-                    Reverse((stands_out, lost, totals.tried)),
-                )
-            });
-            let left_out = found.len().saturating_sub(MAX_ROWS);
-            let rows = found.into_iter().take(MAX_ROWS).map(|(subject, state, stands_out, totals)| {
-                let (sources, latencies) =
-                    (&subjects[&subject], self.table.latencies(subject, &subjects[&subject]));
-                let (duration, first_token) =
-                    (latencies.duration.percentiles(), latencies.first_token.percentiles());
-                let strip = self.strip(subject, sources, incidents_of(subject));
-                let usage = self.table.usage(subject, sources);
-                Row { subject, state, totals, duration, first_token, usage, stands_out, strip }
-            });
-            Rows { rows: rows.collect(), left_out }
+        kinds.map(|mut rows| {
+            rows.sort_by_key(Row::rank);
+            let left_out = rows.drain(rows.len().min(MAX_ROWS)..).count();
+            // The rest of a row is costly, so only the rows that are shown get it.
+            for row in &mut rows {
+                let sources = &subjects[&row.subject];
+                let latencies = self.table.latencies(row.subject, sources);
+                row.duration = latencies.duration.percentiles();
+                row.first_token = latencies.first_token.percentiles();
+                row.usage = self.table.usage(row.subject, sources);
+                row.strip = self.strip(row.subject, sources, incidents_of(row.subject));
+            }
+            Rows { rows, left_out }
         })
     }
 

@@ -62,6 +62,17 @@ fn a_message_says_what_clients_feel_then_who_why_and_until_when() {
 }
 
 #[test]
+fn an_incident_of_one_moment_lasted_less_than_a_second() {
+    let mut gateway = Gateway::default();
+    gateway.fail("acme/large", Code::ModelFailing);
+    gateway.one(MINUTE);
+    gateway.close("acme/large");
+    gateway.truth.incidents[0].end = START + SECOND / 10;
+    let words = gateway.one(MINUTE).changes.remove(0).words;
+    assert!(words.details[0].starts_with("It lasted less than a second, at "), "{words:?}");
+}
+
+#[test]
 fn a_fallback_to_the_same_model_names_the_deployment_that_took_over() {
     let mut gateway = Gateway::default();
     let warning = gateway.fail("plan/large", Code::RoutingDrift);

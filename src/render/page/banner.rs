@@ -21,7 +21,7 @@ const SHOWN_WARNINGS: usize = 5;
 const CARD_WARNINGS: usize = 2;
 
 pub(super) struct Banner {
-    /// Also the title of the browser's tab.
+    /// This is also the title of the browser's tab.
     pub headline: Headline,
     pub markup: Markup,
 }
@@ -90,7 +90,7 @@ impl Banner {
         Self::new(Headline { text: report.headline(), tone }, remark, html! {})
     }
 
-    /// For a store in which nothing was ever recorded, or that is not there yet.
+    /// The banner for a store in which nothing was ever recorded, or that is not there yet.
     pub(super) fn empty(verdict: &DeepReport) -> Self {
         // The store of a host that only watches a fleet is always empty, and needs no setting up.
         if verdict.warnings.iter().any(|warning| warning.code == Code::FleetUnreachable) {

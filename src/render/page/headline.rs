@@ -87,18 +87,6 @@ pub(super) fn calm_for(incident: &Incident, now: Micros) -> Option<Micros> {
         .filter(|&calm| is_of_failures && incident.recovered_at.is_some() && calm >= MINUTE)
 }
 
-impl Warning {
-    pub(super) fn is_part_of(&self, incident: &Incident) -> bool {
-        self.incident.as_ref() == Some(&incident.id)
-    }
-}
-
-impl DeepReport {
-    pub(super) fn muted(&self) -> impl Iterator<Item = &Warning> {
-        self.notices.iter().filter(|notice| notice.muted_until.is_some())
-    }
-}
-
 fn words(warning: &Warning) -> String {
     let model = model_name(warning.model_id.as_deref());
     let named =

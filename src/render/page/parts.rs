@@ -27,12 +27,12 @@ impl Page<'_> {
         self.query.map(|query| query.about(subject).href())
     }
 
-    /// To the second, and with the date unless it is that of the period's end.
+    /// Writes a time to the second, and with the date unless it is that of the period's end.
     pub(super) fn time(&self, at: Micros) -> String {
         self.data.report.zone.beside(at, self.data.report.span.end - 1, "%T")
     }
 
-    /// Those of the period that concern what the page is about.
+    /// The incidents of the period that concern what the page is about.
     pub(super) fn incidents(&self) -> impl DoubleEndedIterator<Item = &Incident> {
         self.data.report.incidents.iter().filter(|incident| self.shows(incident))
     }

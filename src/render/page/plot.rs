@@ -20,17 +20,17 @@ const TRACE: f64 = 10.0;
 const LABEL_WIDTH: f64 = 11.0;
 
 pub(super) enum Paint {
-    /// Of the style sheet.
+    /// A class of the style sheet.
     Class(&'static str),
     Colour(&'static str),
 }
 
 pub(super) struct Layer {
-    /// As plain text, for the figures of a bar.
+    /// Its name as plain text, for the figures of a bar.
     pub name: String,
     pub legend: Markup,
     pub paint: Paint,
-    /// One for each bar; 0 for none.
+    /// It has a value for each bar, and 0 stands for none.
     pub values: Vec<i64>,
 }
 
@@ -117,7 +117,7 @@ impl Plot<'_> {
         html! { a.bar href=[href] { title { (text) } rect x=(bar) width="1" height=(HEIGHT) {} } }
     }
 
-    /// As a percentage of the width.
+    /// Where a time lies, as a percentage of the width.
     fn place(&self, at: Micros) -> f64 {
         let axis = &self.page.data.axis;
         (100.0 * (at - axis.start) as f64 / axis.length() as f64).clamp(0.0, 100.0)

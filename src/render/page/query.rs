@@ -7,7 +7,7 @@ use crate::history::subject::Subject;
 use crate::store::Moment;
 use crate::text::time::{Asked, BadTime, Zone, whole_minutes};
 
-/// As it was typed. A form sends the fields that were left empty too.
+/// The query as it was typed. A form sends the fields that were left empty too.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct Query {
@@ -95,7 +95,7 @@ impl Query {
         Self { route, model, deployment, before: String::new(), ..self.clone() }
     }
 
-    /// No name stands for the whole fleet.
+    /// An empty name stands for the whole fleet.
     pub(super) fn of_host(&self, name: &str) -> Self {
         Self { host: name.into(), scope: String::new(), before: String::new(), ..self.clone() }
     }

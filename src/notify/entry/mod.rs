@@ -1,14 +1,15 @@
 //! What one target was last told of one subject, and how that differs from what is true now.
 
+mod tell;
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::change::{Change, ChangeKind, Fault, Words};
-use super::situation::{OpenFault, Situation, gravest_warning, is_critical, mark};
-use super::wording;
+use super::change::Fault;
+use super::situation::{OpenFault, Situation, mark};
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
-use crate::verdict::{Incident, IncidentState, Verdict, Warning, WarningCode as Code};
+use crate::verdict::{Incident, Verdict, Warning, WarningCode as Code};
 
 /// An end must hold this long before it is told.
 const END_SETTLES: Micros = 5 * SECOND;
@@ -18,6 +19,7 @@ const FLAPPING: u32 = 2;
 pub(super) const RELAPSE_SETTLES: Micros = 5 * MINUTE;
 /// The end of a lasting warning that had come back within a day is told after this much calm.
 pub(super) const CHRONIC_END_SETTLES: Micros = 3 * HOUR;
+/// A warning counts as lasting once it has been open for this long.
 const LASTING: Micros = 10 * MINUTE;
 /// A critical fault that came and went unseen is told if it ended this lately.
 const MISSED_WITHIN: Micros = 12 * HOUR;
@@ -41,7 +43,7 @@ pub(super) enum News {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
-    /// As it was last told. Its severity is `Ok` if the target takes it to be over.
+    /// The fault as it was last told. Its severity is `Ok` if the target takes it to be over.
     pub fault: Fault,
     pub headline: String,
     pub told_at: Micros,
@@ -50,7 +52,7 @@ pub(super) struct Entry {
     /// When the target took the last word. It is the greatest time there is while that word is on its way.
     pub heard_at: Micros,
     pub last_message: String,
-    /// Ids under which other hosts told it while they were cut off. Each needs an end too.
+    /// The ids under which other hosts told it while they were cut off. Each needs an end too.
     pub other_ids: BTreeSet<String>,
     /// The news, and when it was first seen.
     pub pending: Option<(News, Micros)>,
@@ -104,6 +106,7 @@ impl Entry {
         self.pending = self.pending.filter(is_same).or(news.map(|news| (news, now)));
     }
 
+    /// Whether it holds anything that a process with a config file may have noted.
     fn is_of_config(&self, now: Micros) -> bool {
         let is_settling =
             self.pending.is_some_and(|(news, since)| news != News::Missed && now - since < HOUR);
@@ -117,7 +120,7 @@ impl Entry {
             self.times_critical = 0;
         }
         if !critical.is_empty() {
-            // Rounded, so that the shared state is seldom written.
+            // The time is rounded, so that the shared state is seldom written.
             self.critical_at = now - now.rem_euclid(10 * MINUTE);
         }
         self.is_muted |= open.warnings.is_empty();
@@ -215,134 +218,5 @@ impl Entry {
             News::Ended => self.fault.severity == Verdict::Critical,
             News::Opened | News::Spread | News::Unmuted | News::Missed => false,
         })
-    }
-
-    /// Puts the news into changes, or with no news a reminder, and takes them as told.
-    pub(super) fn tell(&mut self, subject: &str, situation: &Situation, now: Micros) -> Vec<Change> {
-        let (pending, open) = (self.pending.take(), situation.open.get(subject));
-        let closed = situation.closed.get(subject).map(|closed| &closed.incident);
-        let change = |kind, fault, words| Change { subject: subject.into(), kind, fault, words };
-        let since = pending.map_or(now, |(_, since)| since);
-        let changes = match (pending.map(|(news, _)| news), open, closed) {
-            (Some(News::Missed), _, Some(incident)) => {
-                self.fault = Fault::new(&gravest_warning(incident), Some(incident));
-                let words = wording::ended(incident, &self.fault, now, now);
-                self.end(ChangeKind::Recovered, &words, change)
-            }
-            (Some(News::Eased), Some(open), _)
-                if open.all().all(|warning| !self.critical.contains(&mark(warning))) =>
-            {
-                let is_over = !self.has_lesser && self.times_critical < FLAPPING && open.only_lingers(since);
-                let words = wording::eased(&self.fault, open, is_over, since, now);
-                let mut changes = self.end(ChangeKind::Recovered, &words, change);
-                if !is_over {
-                    let words = wording::going_on(&Vec::from_iter(&open.warnings), open, now);
-                    changes.push(change(
-                        ChangeKind::Opened,
-                        self.take_as_told(open, &open.warnings[0]),
-                        words,
-                    ));
-                }
-                changes
-            }
-            (news, Some(open), _) if news != Some(News::Ended) => {
-                let (kind, warnings) = self.choose(news, open);
-                let mut words = wording::going_on(&warnings, open, now);
-                self.times_critical += u32::from(news == Some(News::Critical));
-                if kind == ChangeKind::Opened {
-                    self.reopen(open, now);
-                }
-                let is_repeated = if news == Some(News::Critical) {
-                    self.times_critical >= FLAPPING
-                } else {
-                    self.is_chronic
-                };
-                words.details.extend(wording::remark(news, is_repeated));
-                vec![change(kind, self.take_as_told(open, warnings[0]), words)]
-            }
-            (_, _, closed) => {
-                let is_this =
-                    |incident: &&Incident| incident.closed_at >= Some(self.fault.since.timestamp_micros());
-                let (is_seen, words) = match closed.filter(is_this) {
-                    Some(incident) => (
-                        incident.state == IncidentState::Recovered,
-                        wording::ended(incident, &self.fault, self.opened_at, now),
-                    ),
-                    None => {
-                        let is_lost = subject.starts_with("model") && situation.has(Code::StoreReset);
-                        (!is_lost, wording::gone(&self.fault, &self.headline, is_lost, since))
-                    }
-                };
-                self.end(if is_seen { ChangeKind::Recovered } else { ChangeKind::Unobserved }, &words, change)
-            }
-        };
-        (self.told_at, self.is_muted) = (now, false);
-        changes
-    }
-
-    /// For a fault that goes on: the kind of change, and the warnings that make it.
-    fn choose<'a>(&self, news: Option<News>, open: &'a OpenFault) -> (ChangeKind, Vec<&'a Warning>) {
-        let all = open.warnings.iter();
-        match news {
-            _ if !self.is_open() => (ChangeKind::Opened, all.collect()),
-            Some(News::Critical) if self.fault.severity < Verdict::Critical => {
-                (ChangeKind::Escalated, all.collect())
-            }
-            Some(News::Spread) if self.untold(open).next().is_some() => {
-                (ChangeKind::Updated, self.untold(open).collect())
-            }
-            Some(News::Critical | News::Eased | News::Spread) => (ChangeKind::Updated, all.collect()),
-            _ => (ChangeKind::Reminder, all.collect()),
-        }
-    }
-
-    /// Forgets the last time, and gives the fault an id that the last time did not have, unless it is that incident.
-    fn reopen(&mut self, open: &OpenFault, now: Micros) {
-        if self.times_critical <= 1 {
-            self.marks.clear();
-        }
-        self.is_chronic = open.incident.is_some() && now - self.opened_at < DAY;
-        (self.has_lesser, self.was_total, self.opened_at) = (false, false, now);
-        let mut fault = Fault::new(&open.warnings[0], open.incident.as_ref());
-        if open.incident.is_none() && self.fault.incident.starts_with(&fault.incident) {
-            fault.incident += &format!("-{}", self.last_message);
-        }
-        self.fault = fault;
-    }
-
-    /// Returns the fault as `warning` shows it, under the id that the target knows.
-    fn take_as_told(&mut self, open: &OpenFault, warning: &Warning) -> Fault {
-        let incident = self.fault.incident.clone();
-        let shown_by =
-            |warning| Fault { incident: incident.clone(), ..Fault::new(warning, open.incident.as_ref()) };
-        // A muted warning that was told as critical has not ended.
-        let muted = open.muted.iter().map(mark).filter(|mark| self.critical.contains(mark));
-        self.critical = muted.chain(open.critical_marks()).collect();
-        self.marks.extend(open.warnings.iter().map(mark).chain(open.cause_marks()));
-        self.was_total |= open.is_total();
-        if self.critical.is_empty() || is_critical(&open.warnings[0]) {
-            self.fault = shown_by(&open.warnings[0]);
-            self.headline = wording::headline(&Vec::from_iter(&open.warnings));
-        }
-        self.has_lesser |= self.critical.is_empty();
-        shown_by(warning)
-    }
-
-    fn end(
-        &mut self,
-        kind: ChangeKind,
-        words: &Words,
-        change: impl Fn(ChangeKind, Fault, Words) -> Change,
-    ) -> Vec<Change> {
-        let mut ids = std::mem::take(&mut self.other_ids);
-        ids.extend(self.is_open().then(|| self.fault.incident.clone()));
-        let severity = self.fault.severity.max(Verdict::Warning);
-        let changes = ids
-            .into_iter()
-            .map(|incident| change(kind, Fault { incident, severity, ..self.fault.clone() }, words.clone()));
-        let changes = changes.collect();
-        self.fault.severity = Verdict::Ok;
-        self.critical.clear();
-        changes
     }
 }
