@@ -146,10 +146,9 @@ CREATE OR REPLACE VIEW gwhealth.announcements AS
          gateway, host
   FROM gwhealth._all_records WHERE kind = 'announcement';
 
-DROP FUNCTION gwhealth._ship, gwhealth._merge;
--- Each transaction now brings its own limits.
+DROP FUNCTION gwhealth._ship, gwhealth._merge, gwhealth._claim;
+-- Each host now brings its own limits.
 ALTER FUNCTION gwhealth._register RESET lock_timeout;
-ALTER FUNCTION gwhealth._claim RESET lock_timeout;
 
 -- Moves a source's mark to a piece, for a piece that does not simply follow the last one. The outcome is one of:
 --   new        the piece is to be stored
@@ -188,121 +187,166 @@ END $$;
 
 -- Deletes the saved judges that lack what was shipped for these times, and tells the mirrors.
 -- What is over a day late is only counted, unless the fleet is new to that period, as in an import.
-CREATE FUNCTION gwhealth._undo_judges(gateway_id bigint, times bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+-- The first announcement also speaks for the time before it, and so undoes them all.
+CREATE FUNCTION gwhealth._undo_judges(gateway_id bigint, times bigint[], has_first_announcement boolean)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  DELETE FROM gwhealth._judges WHERE gateway = gateway_id AND minute > (
+  DELETE FROM gwhealth._judges WHERE gateway = gateway_id AND minute > CASE WHEN has_first_announcement THEN '-infinity' ELSE (
     SELECT min(at) FROM (SELECT gwhealth._time(us) AS at FROM unnest(times) AS us) shipped, gwhealth._gateways g
     WHERE g.id = gateway_id AND (at > now() - interval '1 day' OR at > g.active - g.counts_us * interval '1 microsecond' AND NOT (
       EXISTS (SELECT FROM gwhealth._minutes m WHERE m.gateway = gateway_id AND m.minute BETWEEN at - interval '1 hour' AND at)
-      AND EXISTS (SELECT FROM gwhealth._minutes m WHERE m.gateway = gateway_id AND m.minute BETWEEN at AND at + interval '1 hour'))));
+      AND EXISTS (SELECT FROM gwhealth._minutes m WHERE m.gateway = gateway_id AND m.minute BETWEEN at AND at + interval '1 hour'))))
+  END;
   IF FOUND THEN
     UPDATE gwhealth._gateways SET late = head WHERE id = gateway_id;
   END IF;
 END $$;
 
+-- Saves workers, announcements, silent calls and gaps as part of a shipment, and returns their ids.
+-- `last_received` is given if the store has not shipped for some time.
+CREATE FUNCTION gwhealth._save_records(gateway_id bigint, host_id bigint, store_id text, shipment bigint,
+                                       last_received timestamptz, records jsonb, OUT changed bigint[])
+LANGUAGE plpgsql AS $$
+DECLARE
+  item jsonb;
+  saved bigint;
+  changed_times bigint[];
+  announced bigint;
+BEGIN
+  FOR place IN 1 .. jsonb_array_length(records) LOOP
+    item := records -> place - 1;
+    -- Nearly every record is a heartbeat, which an upsert would make twice as dear. The gateway's lock keeps others out.
+    UPDATE gwhealth._records SET version = shipment, at_us = (item #> '{body,seen_us}')::bigint, body = (item -> 'body') - 'seen_us'
+      WHERE gateway = gateway_id AND kind = 'worker' AND key = store_id || ' ' || (item ->> 'key') AND item ->> 'kind' = 'worker'
+      RETURNING id INTO saved;
+    IF NOT FOUND THEN
+      INSERT INTO gwhealth._records (gateway, host, kind, key, version, at_us, body)
+        VALUES (gateway_id, host_id, item ->> 'kind', store_id || ' ' || (item ->> 'key'), shipment,
+                coalesce(item #>> '{body,seen_us}', item #>> '{body,at_us}')::bigint, (item -> 'body') - 'seen_us')
+      ON CONFLICT (gateway, kind, key) DO UPDATE SET version = shipment, at_us = excluded.at_us, body = excluded.body
+      RETURNING id INTO saved;
+      IF item ->> 'kind' IN ('announcement', 'waiting') THEN
+        changed_times := changed_times || (item #> '{body,at_us}')::bigint;
+      END IF;
+      IF item ->> 'kind' = 'announcement' THEN
+        announced := least(announced, (item #> '{body,at_us}')::bigint);
+      END IF;
+    END IF;
+    changed[place] := saved;
+  END LOOP;
+  IF changed_times IS NULL AND last_received IS NULL THEN RETURN; END IF;
+
+  -- A worker that ran on since its host last shipped may have been taken for lost.
+  IF EXISTS (SELECT FROM jsonb_array_elements(records) AS r WHERE (r #>> '{body,started_us}')::bigint < gwhealth._us(last_received)) THEN
+    changed_times := changed_times || gwhealth._us(last_received);
+  END IF;
+  IF announced IS NOT NULL OR gwhealth._us(now() - interval '5 minutes') > ANY (changed_times) THEN
+    PERFORM gwhealth._undo_judges(gateway_id, changed_times, announced IS NOT NULL AND NOT EXISTS (
+      SELECT FROM gwhealth._records WHERE (gateway, kind) = (gateway_id, 'announcement')
+        AND (at_us < announced OR at_us = announced AND version < shipment)));
+  END IF;
+END $$;
+
 -- Stores one piece of a host's outbox, once. `mark` and `last_mark` are [source, batch, piece]: of this piece,
--- and of the last one that the host saw stored. The outcome is `stale` if the host must register again, and
--- otherwise that of _advance, with `stored` for `new`. Whatever was lost is noted as a gap.
+-- and of the last one that the host saw stored. The outcome is that of _advance, with `stored` for `new`, or:
+--   stale      the host must register again
+--   merge      the piece is stored, and it is this host's turn to merge
+-- Whatever was lost is noted as a gap.
 --
--- Every host calls this every few seconds, so the usual case takes as few statements as it can.
+-- Every host calls this every few seconds. Each expression that it reaches has to be set up again in each
+-- transaction, so the usual case reaches as few as it can. Its plans are kept, and must suit tables that grow.
+CREATE FUNCTION gwhealth._receive(
+  gateway_id bigint, gateway_epoch bigint, host_id bigint, store_id text, mark bigint[], last_mark bigint[],
+  new_minutes bigint[], new_counts bytea[], new_latency bytea[], new_times bytea[], new_sums bytea[], new_buckets bytea[],
+  new_events bytea, new_event_width bigint, new_workers text[], new_records jsonb, new_routes jsonb, OUT outcome text)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+  rows_added CONSTANT integer := greatest(cardinality(new_minutes), 1);
+  seq_before bigint;
+  is_merge_due boolean;
+  last_received timestamptz;
+  changed bigint[];
+BEGIN
+  -- The row stays locked until the commit, so that shipments become visible in the order of their numbers.
+  UPDATE gwhealth._gateways SET
+    head = head + rows_added,
+    resumed = CASE WHEN resumed >= pg_postmaster_start_time() THEN resumed ELSE now() END,
+    active = greatest(active, gwhealth._time(new_minutes[rows_added]))
+  WHERE id = gateway_id AND epoch = gateway_epoch
+  RETURNING head - rows_added, merge_due - now() NOT BETWEEN '0' AND '2 minutes' INTO seq_before, is_merge_due;
+
+  UPDATE gwhealth._sources SET batch = mark[2], piece = mark[3], received = now()
+    WHERE gateway = gateway_id AND store = store_id AND source = mark[1] AND ARRAY[source, batch, piece] = last_mark
+      AND source <> 0 AND mark > last_mark AND now() - received < '5 minutes' AND seq_before IS NOT NULL
+    RETURNING 'stored' INTO outcome;
+  IF NOT FOUND THEN
+    IF seq_before IS NULL THEN
+      outcome := 'stale';
+      RETURN;
+    END IF;
+    IF NOT EXISTS (SELECT FROM gwhealth._hosts WHERE (id, gateway, store) = (host_id, gateway_id, store_id)) THEN
+      UPDATE gwhealth._gateways SET head = seq_before WHERE id = gateway_id;
+      outcome := 'stale';
+      RETURN;
+    END IF;
+    SELECT * INTO outcome, last_received FROM gwhealth._advance(gateway_id, store_id, mark, last_mark);
+    IF outcome = 'new' THEN
+      outcome := 'stored';
+    ELSE
+      -- Readers count on having no holes in the numbers, so the rows are added empty.
+      SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+        INTO new_minutes, new_counts, new_latency, new_times, new_sums, new_buckets, new_events, new_workers, new_routes;
+      new_records := CASE WHEN outcome <> 'stored' THEN jsonb_build_array(jsonb_build_object(
+        'kind', 'gap', 'key', mark::text, 'body', jsonb_build_object(
+          'at_us', gwhealth._us(now()), 'since_us', coalesce(gwhealth._us(last_received), 0),
+          'reason', CASE outcome WHEN 'overlaps' THEN 'not_shipped' WHEN 'rewound' THEN 'postgres_restored' ELSE 'postgres_emptied' END)))
+      END;
+    END IF;
+  END IF;
+
+  IF new_records IS NOT NULL THEN
+    IF new_routes IS NOT NULL THEN
+      INSERT INTO gwhealth._routes SELECT gateway_id, key::bigint, value FROM jsonb_each_text(new_routes)
+        ON CONFLICT (gateway, id) DO UPDATE SET used = now();
+    END IF;
+    changed := gwhealth._save_records(gateway_id, host_id, store_id, seq_before + 1, last_received, new_records);
+  END IF;
+  -- No saved judge is under five minutes old.
+  IF now() - gwhealth._time(new_minutes[1]) > '5 minutes' THEN
+    PERFORM gwhealth._undo_judges(gateway_id, new_minutes, false);
+  END IF;
+
+  FOR place IN 1 .. rows_added LOOP
+    INSERT INTO gwhealth._shipments VALUES (
+      gateway_id, seq_before + place, host_id, clock_timestamp(), coalesce(gwhealth._time(new_minutes[place]), now()),
+      coalesce(new_counts[place], ''), coalesce(new_latency[place], ''), coalesce(new_times[place], ''),
+      new_events, new_workers, changed, new_sums[place], new_buckets[place], new_event_width);
+    EXIT WHEN place = rows_added;
+    -- Only the first row has the events and the records.
+    SELECT NULL, NULL, NULL INTO new_events, new_workers, changed;
+  END LOOP;
+
+  -- One host a minute is asked to merge, a quarter of a minute after the last one ended.
+  -- A host that ships only the first eight fields of an event would drop the others, so it is not asked.
+  IF is_merge_due AND outcome = 'stored' AND new_event_width > 8 THEN
+    UPDATE gwhealth._gateways SET merge_due = date_trunc('minute', now() - interval '15 seconds') + interval '75 seconds'
+      WHERE id = gateway_id;
+    outcome := 'merge';
+  END IF;
+END $$;
+
+-- This is how hosts of release 0.2 ship.
 CREATE FUNCTION gwhealth._ship(
   gateway_id bigint, gateway_epoch bigint, host_id bigint, mark bigint[], last_mark bigint[],
   new_minutes bigint[], new_counts bytea[], new_latency bytea[], new_times bytea[],
   new_events bytea, new_workers text[], new_records jsonb, new_routes jsonb,
-  new_sums bytea[] DEFAULT NULL, new_buckets bytea[] DEFAULT NULL, new_event_width bigint DEFAULT 8,
-  OUT outcome text, OUT must_merge boolean, OUT now bigint)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-  -- No saved judge is newer than this.
-  judged_us CONSTANT bigint := gwhealth._us(now()) - 300000000;
-  rows_added CONSTANT integer := greatest(cardinality(new_minutes), 1);
-  seq_before bigint;
-  store_id text;
-  last_received timestamptz;
-  changed bigint[];
-  changed_times bigint[];
-  announced bigint;
-BEGIN
-  -- The row stays locked until the commit, so that shipments become visible in the order of their numbers.
-  UPDATE gwhealth._gateways g SET
-    head = head + rows_added,
-    resumed = CASE WHEN resumed >= pg_postmaster_start_time() THEN resumed ELSE now() END,
-    active = greatest(active, gwhealth._time(new_minutes[rows_added]))
-  FROM gwhealth._hosts h WHERE (g.id, epoch, h.id, h.gateway) = (gateway_id, gateway_epoch, host_id, gateway_id)
-  RETURNING head - rows_added, store, merge_due NOT BETWEEN now() AND now() + interval '2 minutes'
-  INTO seq_before, store_id, must_merge;
-  IF NOT FOUND THEN
-    SELECT 'stale', false, gwhealth._us(clock_timestamp()) INTO outcome, must_merge, now;
-    RETURN;
-  END IF;
-
-  UPDATE gwhealth._sources SET batch = mark[2], piece = mark[3], received = now()
-    WHERE (gateway, store, source, batch, piece) = (gateway_id, store_id, mark[1], last_mark[2], last_mark[3])
-      AND source = last_mark[1] AND source <> 0 AND mark > last_mark AND received > now() - interval '5 minutes';
-  IF NOT FOUND THEN
-    SELECT * INTO outcome, last_received FROM gwhealth._advance(gateway_id, store_id, mark, last_mark);
-  END IF;
-  IF outcome <> 'new' THEN
-    -- Readers count on having no holes in the numbers, so the rows are added empty.
-    SELECT array_fill(NULL::bigint, ARRAY[rows_added]), NULL, NULL, NULL, NULL, NULL, '', '{}'
-      INTO new_minutes, new_counts, new_latency, new_times, new_sums, new_buckets, new_events, new_routes;
-    new_records := CASE outcome WHEN 'stored' THEN '[]' ELSE jsonb_build_array(jsonb_build_object(
-      'kind', 'gap', 'key', mark::text, 'body', jsonb_build_object(
-        'at_us', gwhealth._us(now()), 'since_us', coalesce(gwhealth._us(last_received), 0),
-        'reason', CASE outcome WHEN 'overlaps' THEN 'not_shipped' WHEN 'rewound' THEN 'postgres_restored' ELSE 'postgres_emptied' END)))
-    END;
-  ELSE
-    outcome := 'stored';
-  END IF;
-
-  IF new_routes <> '{}' THEN
-    INSERT INTO gwhealth._routes SELECT gateway_id, key::bigint, value FROM jsonb_each_text(new_routes)
-      ON CONFLICT (gateway, id) DO UPDATE SET used = now();
-  END IF;
-  IF new_records <> '[]' THEN
-    WITH saved AS (
-      INSERT INTO gwhealth._records (gateway, host, kind, key, version, at_us, body)
-        SELECT gateway_id, host_id, kind, store_id || ' ' || key, seq_before + 1,
-               coalesce(body ->> 'seen_us', body ->> 'at_us')::bigint, body - 'seen_us'
-        FROM jsonb_to_recordset(new_records) AS r (kind text, key text, body jsonb)
-      ON CONFLICT (gateway, kind, key) DO UPDATE SET version = excluded.version, at_us = excluded.at_us, body = excluded.body
-      RETURNING id, kind, at_us, (body ->> 'started_us')::bigint AS started_us)
-    SELECT array_agg(id), min(at_us) FILTER (WHERE kind = 'announcement'),
-           -- A worker that ran on since its host last shipped may have been taken for lost.
-           array_remove(array_agg(CASE WHEN kind IN ('announcement', 'waiting') THEN at_us
-             WHEN started_us < gwhealth._us(last_received) THEN gwhealth._us(last_received) END), NULL)
-      INTO changed, announced, changed_times FROM saved;
-  END IF;
-
-  -- The first announcement also speaks for the time before it.
-  IF announced IS NOT NULL THEN
-    DELETE FROM gwhealth._judges WHERE gateway = gateway_id AND NOT EXISTS (
-      SELECT FROM gwhealth._records WHERE (gateway, kind) = (gateway_id, 'announcement')
-        AND (at_us < announced OR at_us = announced AND version <= seq_before));
-    IF FOUND THEN
-      UPDATE gwhealth._gateways SET late = head WHERE id = gateway_id;
-    END IF;
-  END IF;
-  IF judged_us > ANY (new_minutes || changed_times) THEN
-    PERFORM gwhealth._undo_judges(gateway_id, new_minutes || changed_times);
-  END IF;
-
-  INSERT INTO gwhealth._shipments
-    SELECT gateway_id, seq_before + place, host_id, clock_timestamp(), coalesce(gwhealth._time(new_minutes[place]), now()),
-           coalesce(new_counts[place], ''), coalesce(new_latency[place], ''), coalesce(new_times[place], ''),
-           CASE WHEN place = 1 THEN nullif(new_events, '') END, CASE WHEN place = 1 AND new_events <> '' THEN new_workers END,
-           CASE WHEN place = 1 THEN changed END, new_sums[place], new_buckets[place], new_event_width
-    FROM generate_series(1, rows_added) AS place;
-
-  -- One host a minute is asked to merge, a quarter of a minute after the last one ended.
-  -- A host that ships only the first eight fields of an event would drop the others, so it is not asked.
-  must_merge := must_merge AND new_event_width > 8;
-  IF must_merge THEN
-    UPDATE gwhealth._gateways SET merge_due = date_trunc('minute', now() - interval '15 seconds') + interval '75 seconds'
-      WHERE id = gateway_id;
-  END IF;
-  now := gwhealth._us(clock_timestamp());
-END $$;
+  OUT outcome text, OUT must_merge boolean)
+LANGUAGE sql SET lock_timeout = '8s' AS $$
+  SELECT gwhealth._receive(
+    gateway_id, gateway_epoch, host_id, (SELECT store FROM gwhealth._hosts WHERE id = host_id), mark, last_mark,
+    new_minutes, new_counts, new_latency, new_times, NULL, NULL, nullif(new_events, ''), 8, new_workers, new_records, new_routes
+  ), false
+$$;
 
 -- Replaces the shipments after `after` and up to `through` with the merged rows that a host made of them.
 -- A minute with host 0 is the whole of it, for all hosts. It does nothing if another host was quicker.
@@ -338,4 +382,20 @@ BEGIN
   -- This comes last, because shipments wait for the row.
   UPDATE gwhealth._gateways SET merged = through, event_bytes = event_bytes + added WHERE id = gateway_id;
   RETURN true;
+END $$;
+
+-- Claims the minutes from the saved judge at `start_us` up to `end_us`, and returns the time of the claim.
+-- It returns null if that judge is no longer the newest, or if another host has claimed the work.
+CREATE FUNCTION gwhealth._claim(gateway_id bigint, own_rules bigint, start_us bigint, end_us bigint, timeout_us bigint,
+                                OUT claimed bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+  -- From here on each shipment either can be read already, or will see the claim and delete it.
+  PERFORM FROM gwhealth._gateways WHERE id = gateway_id FOR NO KEY UPDATE;
+  DELETE FROM gwhealth._judges WHERE gateway = gateway_id
+    AND (rules < own_rules OR state IS NULL AND abs(gwhealth._us(clock_timestamp()) - claimed_us) > timeout_us);
+  INSERT INTO gwhealth._judges
+    SELECT gateway_id, gwhealth._time(end_us), own_rules, gwhealth._us(clock_timestamp())
+    WHERE start_us = (SELECT coalesce(gwhealth._us(max(minute)), 0) FROM gwhealth._judges WHERE gateway = gateway_id)
+    RETURNING claimed_us INTO claimed;
 END $$;

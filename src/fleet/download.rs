@@ -55,15 +55,14 @@ pub(super) struct FleetView<'a> {
 
 impl GatewayRow {
     fn read(link: &Link, connection: &Connection) -> Result<Self> {
-        let row = link.timed(
-            connection,
+        let row = link.timed(|| connection.query_often(
             "SELECT g.*, gwhealth._us(clock_timestamp()) AS now, gwhealth._us(active) AS active_us,
                     CASE WHEN resumed >= pg_postmaster_start_time() THEN gwhealth._us(resumed) END AS resumed_us,
                     (SELECT min(fault) FROM gwhealth._notify_leases
                      WHERE gateway = g.name AND until > now() AND fault <> 0) AS notify_fault
              FROM gwhealth._gateways g WHERE name = $1",
             &[&link.gateway()],
-        )?;
+        ))?;
         let row = row.ok_or(FleetError::Empty)?;
         let now: Micros = row.get("now")?;
         Ok(Self {
@@ -196,19 +195,22 @@ impl FleetView<'_> {
     /// The shipments after `after`, and the earlier ones of minutes in `start..from`.
     /// Only the former come with their events.
     pub(super) fn shipments(&self, start: Micros, from: Micros, after: i64) -> Result<Vec<Shipment>> {
-        // Most reads only follow the newest shipments, and then touch only the end of the index.
-        let earlier = if start < from {
-            " OR minute >= gwhealth._time($3) AND minute < gwhealth._time($4)"
-        } else {
-            ""
-        };
-        let query = format!(
+        let select = format!(
             "SELECT {}, (SELECT name FROM gwhealth._hosts WHERE id = host) FROM gwhealth._shipments m
-             WHERE gateway = $1 AND {} AND (seq > $2{earlier})",
+             WHERE gateway = $1 AND {}",
             PackedMinute::COLUMNS,
             self.is_wanted()
         );
-        let rows = self.connection.query(&query, &[&self.gateway.id, &after, &start, &from])?;
+        // Most reads only follow the newest shipments, and then touch only the end of the index.
+        let rows = if start < from {
+            let query = format!(
+                "{select} AND (seq > $2 OR minute >= gwhealth._time($3) AND minute < gwhealth._time($4))"
+            );
+            self.connection.query(&query, &[&self.gateway.id, &after, &start, &from])?
+        } else {
+            let query = format!("{select} AND seq > $2 AND seq <= $3");
+            self.connection.query_often(&query, &[&self.gateway.id, &after, &self.gateway.head])?
+        };
         let shipment = |row: &Row| {
             let events =
                 if row.get::<i64>("seq")? > after { events::from_shipment(row)? } else { Vec::new() };
@@ -252,13 +254,13 @@ impl FleetView<'_> {
     /// The mirror has the records from `from` on, as of the shipment `after`.
     pub(super) fn records(&self, span: &Span, from: Micros, after: i64) -> Result<Vec<(Record, String)>> {
         let is_wanted = self.is_wanted();
-        let select = format!("SELECT r.id::text AS key, kind, jsonb_set(body, ARRAY['seen_us'], to_jsonb(at_us))::text AS body, name
-                      FROM gwhealth._records r JOIN gwhealth._hosts h ON h.id = host WHERE {is_wanted}");
+        let select = format!("SELECT r.id::text AS key, kind, at_us, body::text, (SELECT name FROM gwhealth._hosts WHERE id = host)
+                      FROM gwhealth._records r WHERE {is_wanted}");
         let rows = if span.start == from && after >= self.gateway.merged {
-            let changed = "SELECT unnest(records) FROM gwhealth._shipments WHERE gateway = $1 AND seq > $2";
-            self.connection.query(
+            let changed = "SELECT unnest(records) FROM gwhealth._shipments WHERE gateway = $1 AND seq > $2 AND seq <= $3";
+            self.connection.query_often(
                 &format!("{select} AND r.id = ANY (ARRAY({changed})) ORDER BY r.id"),
-                &[&self.gateway.id, &after],
+                &[&self.gateway.id, &after, &self.gateway.head],
             )?
         } else {
             // Other announcements matter if their workers ran in that time, and so does the last one before it,
@@ -274,10 +276,10 @@ impl FleetView<'_> {
             self.connection.query(&query, &[&self.gateway.id, &span.start, &from, &after, &span.end])?
         };
         let record = |row: &Row| {
-            Ok((
-                Record { kind: row.get("kind")?, key: row.get("key")?, body: parse(row, "body")? },
-                row.get("name")?,
-            ))
+            let mut record =
+                Record { kind: row.get("kind")?, key: row.get("key")?, body: parse(row, "body")? };
+            record.body.insert("seen_us".into(), row.get::<Micros>("at_us")?.into());
+            Ok((record, row.get("name")?))
         };
         rows.iter().map(record).collect()
     }

@@ -93,8 +93,17 @@ pub(super) fn to_row(gateway: i64, host: i64, minute: Micros, events: &[SingleEv
         "kind": events.first().map(|event| event.kind as u8),
         "bytes": ROW_BYTES + arrays.len() * (ARRAY_BYTES + VALUE_BYTES * events.len()),
     });
-    arrays.into_iter().for_each(|(name, array)| row[name] = array.into());
+    arrays.into_iter().for_each(|(name, array)| row[name] = array_literal(&array).into());
     row
+}
+
+/// PostgreSQL reads its own notation for an array several times faster than that of JSON.
+fn array_literal(values: &[Value]) -> String {
+    let element = |value: &Value| match value {
+        Value::String(text) => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
+        other => other.to_string(),
+    };
+    format!("{{{}}}", values.iter().map(element).collect::<Vec<_>>().join(","))
 }
 
 /// The arrays that `_events` has after so many migrations.

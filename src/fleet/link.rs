@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 use std::{env, mem, process};
 
-use super::postgres::{self, Connection, Param, Row};
+use super::postgres::{self, Connection, Row};
 use super::settings::Settings;
 use super::{FleetError, Result, schema, skew};
 use crate::clock::{Clock, Micros, duration, is_due};
@@ -197,14 +197,9 @@ impl Link {
     }
 
     /// Runs a query with a column `now`, and learns from it how the two clocks differ.
-    pub(super) fn timed(
-        &self,
-        connection: &Connection,
-        query: &str,
-        params: &[&dyn Param],
-    ) -> Result<Option<Row>> {
+    pub(super) fn timed(&self, query: impl FnOnce() -> Result<Vec<Row>>) -> Result<Option<Row>> {
         let asked = self.clock.now();
-        let row = connection.query(query, params)?.pop();
+        let row = query()?.pop();
         if let Some(row) = &row {
             let offset = skew::offset(self.offset(), asked, row.get("now")?, self.clock.now());
             self.offset.store(offset, Ordering::Relaxed);

@@ -13,8 +13,8 @@ impl Follower {
     /// `None` if no host has shipped yet.
     pub(super) fn pull_mutes_on(&self, connection: &Connection) -> Result<Option<Vec<u8>>> {
         // A reader may not migrate, and an older schema lacks the column.
-        let rows =
-            connection.query("SELECT * FROM gwhealth._gateways WHERE name = $1", &[&self.link.gateway()])?;
+        let rows = connection
+            .query_often("SELECT * FROM gwhealth._gateways WHERE name = $1", &[&self.link.gateway()])?;
         let mutes = rows.first().map(|row| row.get::<Vec<u8>>("mutes").unwrap_or_default());
         self.copy_mutes(mutes.as_deref().unwrap_or_default());
         Ok(mutes)

@@ -32,6 +32,10 @@ impl Connection {
         match *self {}
     }
 
+    pub(super) fn query_often(&self, _: &str, _: &[&dyn Param]) -> Result<Vec<Row>> {
+        match *self {}
+    }
+
     pub(super) fn query(&self, _: &str, _: &[&dyn Param]) -> Result<Vec<Row>> {
         match *self {}
     }

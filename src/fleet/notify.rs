@@ -59,11 +59,9 @@ impl FleetNotifyStore {
             if !std::mem::take(&mut self.is_migrated) {
                 schema::migrate(connection)?;
             }
-            let row = self.link.timed(
-                connection,
-                POLL,
-                &[&self.link.gateway(), &lease, &self.holder, &fault, &known],
-            )?;
+            let row = self.link.timed(|| {
+                connection.query_often(POLL, &[&self.link.gateway(), &lease, &self.holder, &fault, &known])
+            })?;
             let row = row.ok_or(FleetError::Malformed)?;
             let changed = row.get::<Option<i64>>("version")?.zip(row.get("state")?);
             self.mutes.pull_mutes_on(connection)?;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::link::Link;
 use super::packed::{MinuteColumns, PackedMinute, Tallies};
-use super::postgres::Connection;
+use super::postgres::{Connection, Param};
 use super::series::SeriesIds;
 use super::{FleetError, Result, events, schema, skew};
 use crate::clock::{MINUTE, Micros, micros};
@@ -16,6 +16,10 @@ use crate::store::{Piece, Policy, Record, Shipped, SingleEvent};
 
 /// Registering again shows retention that the host and its series are in use.
 const RENEW_AFTER: Duration = Duration::from_secs(3600);
+
+const RECEIVE: &str = "
+    SELECT gwhealth._receive($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16::jsonb, $17::jsonb) AS outcome,
+           gwhealth._us(clock_timestamp()) AS now";
 
 /// A gateway's row in PostgreSQL.
 #[derive(Clone, Copy)]
@@ -76,13 +80,12 @@ impl Registration {
     fn new(link: &Link, connection: &Connection, piece: &Piece) -> Result<Self> {
         schema::migrate(connection)?;
         // The first host gives a new gateway its retention policy. A store that knows of no fleet stays where it shipped last.
-        let row = link.timed(
-            connection,
+        let row = link.timed(|| connection.query(
             "SELECT *, gwhealth._us(clock_timestamp()) AS now FROM coalesce($1, (
                SELECT g.name FROM gwhealth._hosts h JOIN gwhealth._gateways g ON g.id = gateway WHERE store = $2 ORDER BY seen DESC LIMIT 1),
                $5) AS name, gwhealth._register(name, $2, $3, $4)",
             &[&piece.fleet, &piece.store_id, &link.host(), &policy_values(piece.policy), &DEFAULT_GATEWAY],
-        )?;
+        ))?;
         let row = row.ok_or(FleetError::Malformed)?;
         Ok(Self {
             store_id: piece.store_id.clone(),
@@ -112,31 +115,34 @@ impl Registration {
         };
         let (events, workers) = events::pack(&piece.events.iter().map(event).collect::<Vec<_>>());
         let records: Value = piece.records.iter().map(|record| shifted(record, offset)).collect();
-        let row = link.timed(
-            connection,
-            "SELECT * FROM gwhealth._ship($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::jsonb, $13::jsonb, $14, $15, $16)",
-            &[
-                &self.gateway.id,
-                &self.gateway.epoch,
-                &self.host,
-                &piece.mark.to_vec(),
-                &piece.last_mark,
-                &minutes.starts,
-                &minutes.counts,
-                &minutes.latency,
-                &minutes.times,
-                &events,
-                &workers,
-                &records.to_string(),
-                &json!(piece.routes).to_string(),
-                &minutes.sums,
-                &minutes.buckets,
-                &events::WIDTH,
-            ],
-        )?;
-        let row = row.ok_or(FleetError::Malformed)?;
-        let must_merge = row.get("must_merge")?;
-        Ok(row.get::<String>("outcome")?.parse().ok().map(|shipped| (shipped, must_merge)))
+        // PostgreSQL skips the work for whatever is null.
+        let (events, workers) = (!events.is_empty()).then_some((events, workers)).unzip();
+        let records = (!piece.records.is_empty()).then(|| records.to_string());
+        let routes = (!piece.routes.is_empty()).then(|| json!(piece.routes).to_string());
+        let params: &[&dyn Param] = &[
+            &self.gateway.id,
+            &self.gateway.epoch,
+            &self.host,
+            &self.store_id,
+            &piece.mark.to_vec(),
+            &piece.last_mark,
+            &minutes.starts,
+            &minutes.counts,
+            &minutes.latency,
+            &minutes.times,
+            &minutes.sums,
+            &minutes.buckets,
+            &events,
+            &events::WIDTH,
+            &workers,
+            &records,
+            &routes,
+        ];
+        let row = link.timed(|| connection.query_often(RECEIVE, params))?.ok_or(FleetError::Malformed)?;
+        Ok(match &*row.get::<String>("outcome")? {
+            "merge" => Some((Shipped::Stored, true)),
+            outcome => outcome.parse().ok().map(|shipped| (shipped, false)),
+        })
     }
 }
 

@@ -38,6 +38,7 @@ pub(crate) use schema::run::{LIVE_FOR, WorkerRun, WorkerState};
 pub(crate) use schema::series::{Moment, Series};
 pub(crate) use schema::tables::{Column, EventTable, Values};
 pub(crate) use write::batch::Batch;
+pub(crate) use write::judge::CLAIM_TIMEOUT;
 pub(crate) use write::receipts::{Fingerprint, Receipt, fingerprint};
 pub(crate) use write::scratch::judge_in_memory;
 pub(crate) use write::workers::{Heartbeat, Origin};

@@ -1,12 +1,16 @@
 //! One blocking connection to PostgreSQL, with a deadline on everything.
 //!
-//! It uses only unnamed statements and keeps no session state, so it works behind PgBouncer's transaction mode.
-//! Each statement runs in a transaction that carries its own limits, so the server always gives up before the
-//! client does. Otherwise a host would connect again while its last statement still waits.
+//! The server always gives up on a statement before the client does. Otherwise a host would connect again while
+//! its last statement still waits.
+//!
+//! A pooler such as PgBouncer lends its sessions to others. Behind one, statements are unnamed, and each runs in a
+//! transaction that carries its own limits. In a session of its own, the connection sets the limits once and
+//! prepares its frequent statements, which saves PostgreSQL a third of its work.
 
 mod tls;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::time::Duration;
 use std::{fs, io};
@@ -15,7 +19,7 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{SslMode as DriverSslMode, TargetSessionAttrs};
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
-use tokio_postgres::{Client, Config, Error};
+use tokio_postgres::{Client, Config, Error, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::settings::{Settings, SslMode, invalid};
@@ -30,12 +34,18 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const HEAD_START: Duration = Duration::from_secs(2);
 /// The SQL counts on this level, whatever the database's default is.
 const WRITING: &str = "READ COMMITTED";
+/// A reader works on the rows of one query before it sends the next.
+const SNAPSHOT_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The statements of a reader differ for each host that it has looked at.
+const MAX_PREPARED: usize = 32;
 
 pub(super) struct Connection {
     // This field comes first, so that it is dropped before the runtime.
     client: Client,
     runtime: Background,
     is_utf8: bool,
+    has_own_session: bool,
+    prepared: RefCell<HashMap<String, Statement>>,
     is_in_snapshot: Cell<bool>,
 }
 
@@ -62,7 +72,8 @@ macro_rules! params {
     )*};
 }
 
-params!(bool => BOOL, i64 => INT8, &str => TEXT, String => TEXT, Option<String> => TEXT, Vec<u8> => BYTEA);
+params!(bool => BOOL, i64 => INT8, &str => TEXT, String => TEXT, Vec<u8> => BYTEA);
+params!(Option<String> => TEXT, Option<Vec<u8>> => BYTEA, Option<Vec<String>> => TEXT_ARRAY);
 params!(Vec<i64> => INT8_ARRAY, Vec<String> => TEXT_ARRAY, Vec<Vec<u8>> => BYTEA_ARRAY);
 
 /// Whether the driver can use these settings.
@@ -82,7 +93,8 @@ fn config(settings: &Settings) -> Result<Config> {
         SslMode::Prefer => DriverSslMode::Prefer,
         _ => DriverSslMode::Require,
     });
-    config.application_name(settings.get("application_name").unwrap_or("gwhealth"));
+    // The connection takes its real name in `find_session`.
+    config.application_name(format!("gwhealth-{:x}", super::random_id()));
     if let (None, Some(addresses)) = (settings.get("host"), settings.get("hostaddr")) {
         addresses.split(',').for_each(|address| _ = config.host(address));
     }
@@ -117,15 +129,55 @@ impl Connection {
         let (client, socket) = runtime.wait(within(TIMEOUT, config.connect(tls)))?;
         let is_utf8 = socket.parameter("server_encoding").is_none_or(|encoding| encoding == "UTF8");
         runtime.socket = runtime.runtime.as_ref().map(|runtime| runtime.spawn(socket));
-        Ok(Self { client, runtime, is_utf8, is_in_snapshot: Cell::new(false) })
+        let mut connection = Self {
+            client,
+            runtime,
+            is_utf8,
+            has_own_session: false,
+            prepared: RefCell::default(),
+            is_in_snapshot: Cell::new(false),
+        };
+        connection.find_session(config, settings).map(|()| connection)
+    }
+
+    /// A session that began under this connection's random name is its own. A pooler renames the one that it lends.
+    fn find_session(&mut self, config: &Config, settings: &Settings) -> Result<()> {
+        // Setting it to null gives back the name that the session began with.
+        let query = "SELECT set_config('application_name', NULL, true) AS first_name, set_config('application_name', $1, false)";
+        let row = self.query(query, &[&settings.get("application_name").unwrap_or("gwhealth")])?.pop();
+        let first_name: String = row.ok_or(FleetError::Malformed)?.get("first_name")?;
+        self.has_own_session = config.get_application_name() == Some(&first_name);
+        if self.has_own_session {
+            let limits = self.limits("SESSION", TIMEOUT, SNAPSHOT_IDLE_TIMEOUT);
+            self.run(&format!("SET default_transaction_isolation = '{WRITING}'; {limits}"))?;
+        }
+        Ok(())
     }
 
     /// Runs one statement, and commits it unless it is part of a [`snapshot`](Self::snapshot).
     pub(super) fn query(&self, statement: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
-        if self.is_in_snapshot.get() {
+        if self.has_own_session || self.is_in_snapshot.get() {
             return self.runtime.wait(within(TIMEOUT, self.send(statement, params)));
         }
         self.transaction(TIMEOUT, statement, params, "COMMIT")
+    }
+
+    /// Runs a statement as [`query`](Self::query) does, and keeps it prepared if it can.
+    pub(super) fn query_often(&self, text: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+        if !self.has_own_session {
+            return self.query(text, params);
+        }
+        let (values, types): (Vec<_>, Vec<_>) = params.iter().map(|param| param.typed()).unzip();
+        let mut prepared = self.prepared.borrow_mut();
+        if !prepared.contains_key(text) {
+            if prepared.len() >= MAX_PREPARED {
+                prepared.clear();
+            }
+            let statement = self.runtime.wait(within(TIMEOUT, self.client.prepare_typed(text, &types)))?;
+            prepared.insert(text.into(), statement);
+        }
+        let rows = self.runtime.wait(within(TIMEOUT, self.client.query(&prepared[text], &values)))?;
+        Ok(rows.into_iter().map(Row).collect())
     }
 
     /// Commits a statement that may take longer than usual.
@@ -140,16 +192,16 @@ impl Connection {
 
     /// All queries of `read` see one state of the database. After an error the connection must be closed.
     pub(super) fn snapshot<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let run =
-            |statements: &str| self.runtime.wait(within(TIMEOUT, self.client.batch_execute(statements)));
-        run(&format!(
-            "{}; SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL jit = off",
-            self.begin("REPEATABLE READ READ ONLY", TIMEOUT)
-        ))?;
+        let limits = if self.has_own_session {
+            String::new()
+        } else {
+            self.limits("LOCAL", TIMEOUT, SNAPSHOT_IDLE_TIMEOUT)
+        };
+        self.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limits}"))?;
         self.is_in_snapshot.set(true);
         let outcome = read()?;
         self.is_in_snapshot.set(false);
-        run("COMMIT").map(|()| outcome)
+        self.run("COMMIT").map(|()| outcome)
     }
 
     /// Sends a whole transaction at once, so that PostgreSQL holds no lock while it waits for this host.
@@ -160,7 +212,8 @@ impl Connection {
         params: &[&dyn Param],
         end: &str,
     ) -> Result<Vec<Row>> {
-        let begin = self.begin(WRITING, timeout);
+        let begin =
+            format!("BEGIN ISOLATION LEVEL {WRITING}; {}", self.limits("LOCAL", timeout, LOCK_TIMEOUT));
         // The server's limit starts only once the transaction has left PgBouncer's queue.
         let ((), rows, ()) = self.runtime.wait(async {
             tokio::try_join!(
@@ -173,14 +226,21 @@ impl Connection {
         Ok(rows)
     }
 
-    fn begin(&self, isolation: &str, timeout: Duration) -> String {
-        let (statement, lock) = ((timeout - HEAD_START).as_millis(), LOCK_TIMEOUT.as_millis());
+    /// The statements that set the server's limits, where `scope` is `LOCAL` or `SESSION`.
+    fn limits(&self, scope: &str, timeout: Duration, idle_timeout: Duration) -> String {
+        let [statement, lock, idle] =
+            [timeout - HEAD_START, LOCK_TIMEOUT, idle_timeout].map(|limit| limit.as_millis());
         // Other encodings lack most characters, so names are stored as their UTF-8 bytes.
-        let encoding = if self.is_utf8 { "" } else { "; SET LOCAL client_encoding = SQL_ASCII" };
+        let encoding =
+            if self.is_utf8 { String::new() } else { format!("SET {scope} client_encoding = SQL_ASCII") };
         format!(
-            "BEGIN ISOLATION LEVEL {isolation}; SET LOCAL statement_timeout = {statement};
-             SET LOCAL lock_timeout = {lock}; SET LOCAL idle_in_transaction_session_timeout = {lock}{encoding}"
+            "SET {scope} statement_timeout = {statement}; SET {scope} lock_timeout = {lock}; SET {scope} jit = off;
+             SET {scope} idle_in_transaction_session_timeout = {idle}; {encoding}"
         )
+    }
+
+    fn run(&self, statements: &str) -> Result<()> {
+        self.runtime.wait(within(TIMEOUT, self.client.batch_execute(statements)))
     }
 
     async fn send(&self, statement: &str, params: &[&dyn Param]) -> Result<Vec<Row>, Error> {
@@ -247,6 +307,10 @@ fn describe(error: &Error) -> FleetError {
                 refused("permission denied; the role must own the schema gwhealth, or be able to create it")
             }
             "42703" => refused("the schema is of an older release; it is upgraded once a newer host ships"),
+            // A prepared statement's columns have changed, so the connection has to be made again.
+            "0A000" if state.routine() == Some("RevalidateCachedQuery") => {
+                unreachable("its schema has just changed")
+            }
             "25006" => FleetError::READ_ONLY,
             "53100" => FleetError::Unwritable("its disk is full"),
             "55P03" => unreachable("another session holds a lock that gwhealth needs"),

@@ -4,7 +4,8 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::Connection;
-use serde_json::json;
+use rusqlite::types::ValueRef;
+use serde_json::Value;
 
 use super::rows::{MirrorState, Record, SavedJudges, SingleEvent};
 use crate::clock::{HOUR, MINUTE, Micros};
@@ -26,17 +27,31 @@ use crate::store::write::writer::{Write, Writer};
 /// A mirror's events are numbered by their hosts, below this.
 const FIRST_SEQ: i64 = 1 << 62;
 
-/// The table and the columns for a kind of record.
-fn record_table(kind: &str) -> Option<(&'static str, &'static str)> {
+/// How a kind of record is saved. `:seq` and `:host` come from PostgreSQL, and the other parameters from its body.
+fn record_insert(kind: &str) -> Option<&'static str> {
     Some(match kind {
-        "worker" => (
-            "_lives",
-            "id name host pid started_us seen_us stopped_us announced_us model_id provider fallbacks routes auth_mode
-             tracks shed",
-        ),
-        "announcement" => ("_announcements", "at_us seq life worker model_id provider fallbacks routes is_start"),
-        "waiting" => ("_waiting", "at_us seq worker calls is_long"),
-        "gap" => ("_gaps", "at_us seq host since_us reason"),
+        "worker" => {
+            "INSERT INTO _lives (id, name, host, pid, started_us, seen_us, stopped_us, announced_us, model_id, provider,
+                                  fallbacks, routes, auth_mode, tracks, shed)
+             VALUES (:id, concat_ws('/', :host, :name), :host, :pid, :started_us, :seen_us, :stopped_us, :announced_us, :model_id,
+                     :provider, :fallbacks, (SELECT id FROM _routes WHERE id = :routes), :auth_mode, :tracks, :shed)
+             ON CONFLICT DO UPDATE SET
+               (seen_us, stopped_us, announced_us, model_id, provider, fallbacks, routes, tracks, shed) =
+               (:seen_us, :stopped_us, :announced_us, :model_id, :provider, :fallbacks, excluded.routes, :tracks, :shed)"
+        }
+        "announcement" => {
+            "INSERT INTO _announcements (at_us, seq, life, worker, model_id, provider, fallbacks, routes, is_start)
+             VALUES (:at_us, :seq, :life, concat_ws('/', :host, :worker), :model_id, :provider, :fallbacks,
+                     (SELECT id FROM _routes WHERE id = :routes), :is_start) ON CONFLICT DO NOTHING"
+        }
+        "waiting" => {
+            "INSERT INTO _waiting (at_us, seq, worker, calls, is_long)
+             VALUES (:at_us, :seq, concat_ws('/', :host, :worker), :calls, :is_long) ON CONFLICT DO NOTHING"
+        }
+        "gap" => {
+            "INSERT INTO _gaps (at_us, seq, host, since_us, reason)
+             VALUES (:at_us, :seq, :host, :since_us, :reason) ON CONFLICT DO NOTHING"
+        }
         _ => return None,
     })
 }
@@ -246,28 +261,27 @@ impl<'a> MirrorWrite<'a> {
 
     /// Adds or replaces a record, whose key is now its number in PostgreSQL. Its routes must be there already.
     pub(crate) fn add_record(&mut self, Record { kind, key, body }: &Record, host: &str) -> Result<()> {
-        let time = |column: &str| body.get(column).and_then(serde_json::Value::as_i64);
-        let Some((table, columns)) = record_table(kind) else { return Ok(()) };
-        let columns: Vec<_> = columns.split_whitespace().collect();
-        let value = |column: &&str| match *column {
-            "seq" => "CAST(?2 AS INTEGER)".into(),
-            "host" => "?3".into(),
-            "name" | "worker" => format!("?3 || coalesce('/' || (?1 ->> '{column}'), '')"),
-            "routes" => "(SELECT id FROM _routes WHERE id = ?1 ->> 'routes')".into(),
-            _ => format!("?1 ->> '{column}'"),
-        };
-        let (names, values) = (columns.join(", "), columns.iter().map(value).collect::<Vec<_>>().join(", "));
-        // Only workers change.
-        let on_conflict =
-            if kind == "worker" { format!("UPDATE SET ({names}) = ({values})") } else { "NOTHING".into() };
-        let save = format!("INSERT INTO {table} ({names}) VALUES ({values}) ON CONFLICT DO {on_conflict}");
-        let is_saved = self.sql.prepare_cached(&save)?.execute((json!(body).to_string(), key, host))? > 0;
+        let time = |column: &str| body.get(column).and_then(Value::as_i64);
+        let Some(insert) = record_insert(kind) else { return Ok(()) };
+        let mut insert = self.sql.prepare_cached(insert)?;
+        for index in 1..=insert.parameter_count() {
+            let value = match insert.parameter_name(index).unwrap_or_default().trim_start_matches(':') {
+                "seq" => key.as_str().into(),
+                "host" => host.into(),
+                column => match body.get(column) {
+                    Some(Value::String(text)) => text.as_str().into(),
+                    other => other.and_then(Value::as_i64).map_or(ValueRef::Null, ValueRef::Integer),
+                },
+            };
+            insert.raw_bind_parameter(index, value)?;
+        }
+        let is_saved = insert.raw_execute()? > 0;
 
         let at = time("seen_us").or(time("at_us")).unwrap_or(0);
         self.metadata.active = self.metadata.active.max(at);
-        if is_saved && matches!(table, "_announcements" | "_waiting") {
+        if is_saved && matches!(kind.as_str(), "announcement" | "waiting") {
             // The first announcement also speaks for the time before it.
-            let is_first = table == "_announcements" && self.view().first_announcement()? == Some(at);
+            let is_first = kind == "announcement" && self.view().first_announcement()? == Some(at);
             self.count(1, if is_first { at.min(self.held_from) } else { at });
         }
         Ok(())

@@ -22,8 +22,10 @@ use crate::store::write::writer::{Write, Writer};
 
 /// One piece has at most this many rows of counts, which take about a megabyte of memory.
 const PIECE_ROWS: i64 = 1000;
+/// One piece has at most this many records, which PostgreSQL stores well within its time for a statement.
+const PIECE_RECORDS: i64 = 20_000;
 
-/// Part of a closed batch. The first piece has all its events and records.
+/// Part of a closed batch. The first piece has all its events.
 #[derive(Default)]
 pub(crate) struct Piece {
     /// Its source, batch and number.
@@ -169,7 +171,11 @@ impl Writer {
                 }
                 Shipped::Stored => set_mark.execute([json(&piece.mark)])?,
             };
-            delete("_outbox_events").and(delete("_outbox_records"))?;
+            delete("_outbox_events")?;
+            if let Some(Record { kind, key, .. }) = piece.records.last() {
+                sql.prepare_cached("DELETE FROM _outbox_records WHERE batch = ? AND (kind, key) <= (?, ?)")?
+                    .execute((batch, kind, key))?;
+            }
             if let Some(SeriesMinute { minute, series, .. }) = piece.counts.last() {
                 sql.prepare_cached(
                     "DELETE FROM _outbox_counts WHERE batch = ? AND (minute, series) >= (?, ?)",
@@ -219,11 +225,14 @@ impl Piece {
                 values: Values::from_row(row, 6)?,
             })
         })?;
-        self.records =
-            rows(sql, "SELECT kind, key, body FROM _outbox_records WHERE batch = ?", batch, |row| {
-                let body = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
-                Ok(Record { kind: row.get(0)?, key: row.get(1)?, body })
-            })?;
+        // Announcements come before workers, which need their routes.
+        let records = format!(
+            "SELECT kind, key, body FROM _outbox_records WHERE batch = ? ORDER BY kind, key LIMIT {PIECE_RECORDS}"
+        );
+        self.records = rows(sql, &records, batch, |row| {
+            let body = serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default();
+            Ok(Record { kind: row.get(0)?, key: row.get(1)?, body })
+        })?;
         for id in
             self.counts.iter().map(|count| count.series).chain(self.events.iter().map(|event| event.series))
         {

@@ -27,7 +27,7 @@ const MAX_LATE: Micros = DAY;
 /// So many old events in one commit are an import, which is judged.
 const IMPORT_EVENTS: i64 = 100;
 /// After this, a claim's writer is taken to have died.
-const CLAIM_TIMEOUT: Micros = MINUTE;
+pub(crate) const CLAIM_TIMEOUT: Micros = MINUTE;
 /// Saved judges lie further apart the older they are, up to this.
 const MAX_GAP: Micros = 15 * DAY;
 const MAX_SAVED: usize = 32;
@@ -83,8 +83,9 @@ fn add_incidents(sql: &Connection, closed: &[Incident]) -> Result<()> {
 
 /// For a batch that has just been written. Returns the time of its earliest event.
 pub(super) fn invalidate_for(view: &View<'_>, batch: &Batch) -> Result<Option<Micros>> {
-    let counted = batch.minutes().map(|(_, minute, _)| minute * MINUTE);
-    let Some(earliest) = counted.chain(batch.steps().map(|step| step.at)).min() else { return Ok(None) };
+    let times =
+        || batch.minutes().map(|(_, minute, _)| minute * MINUTE).chain(batch.steps().map(|step| step.at));
+    let Some(earliest) = times().min() else { return Ok(None) };
     let announces =
         |change: &RunChange| matches!(change, RunChange::Started { .. } | RunChange::Configured(_));
     let announced = batch.steps().filter(|step| announces(&step.change)).map(|step| step.at).min();
@@ -100,9 +101,7 @@ pub(super) fn invalidate_for(view: &View<'_>, batch: &Batch) -> Result<Option<Mi
     if from >= limit || late >= IMPORT_EVENTS || is_easy_to_judge(view, from, now)? {
         invalidate(view.sql, from)?;
     } else {
-        let times =
-            batch.minutes().map(|(_, minute, _)| minute * MINUTE).chain(batch.steps().map(|step| step.at));
-        times.filter(|&at| at >= limit).min().map_or(Ok(()), |at| invalidate(view.sql, at))?;
+        times().filter(|&at| at >= limit).min().map_or(Ok(()), |at| invalidate(view.sql, at))?;
     }
     Ok(Some(earliest))
 }
@@ -166,17 +165,14 @@ impl Claim {
         let defaults = view.defaults(&(replay.at..self.end), None)?;
         Ok(Work { claim: self, start: replay.at, replay, defaults, keys: Keys::default() })
     }
-
-    fn holds(self, sql: &Connection) -> Result<bool> {
-        let mut query = sql.prepare_cached("SELECT 1 FROM _judges WHERE minute = ? AND claimed_us = ?")?;
-        Ok(query.exists([self.end / MINUTE, self.at])?)
-    }
 }
 
 impl Work {
     /// Whether nothing has been committed since that it lacks.
     pub(super) fn holds(&self, view: &View<'_>) -> Result<bool> {
-        self.claim.holds(view.sql)
+        let mut query =
+            view.sql.prepare_cached("SELECT 1 FROM _judges WHERE minute = ? AND claimed_us = ?")?;
+        Ok(query.exists([self.claim.end / MINUTE, self.claim.at])?)
     }
 
     /// Judges a few more minutes. Says whether the claim still holds.
@@ -201,11 +197,11 @@ impl Work {
     }
 
     pub(super) fn save(&self, sql: &Connection, state: &[u8]) -> Result<()> {
-        if !self.claim.holds(sql)? {
+        let mut fill =
+            sql.prepare_cached("UPDATE _judges SET state = ? WHERE minute = ? AND claimed_us = ?")?;
+        if fill.execute((state, self.claim.end / MINUTE, self.claim.at))? == 0 {
             return Ok(());
         }
-        sql.prepare_cached("UPDATE _judges SET state = ? WHERE minute = ?")?
-            .execute((state, self.claim.end / MINUTE))?;
         sql.prepare_cached("DELETE FROM _incidents WHERE closed_us >= ?")?.execute([self.start])?;
         add_incidents(sql, &self.replay.closed)?;
         let mut saved = sql.prepare_cached(

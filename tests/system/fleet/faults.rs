@@ -41,6 +41,25 @@ fn statements_end_on_the_server_before_a_host_connects_again() {
     assert_eq!((workers.map(Process::finish), shipped_answers(&postgres)), ([Some(0); 2], 4));
 }
 
+#[test]
+fn only_a_session_of_its_own_keeps_a_hosts_limits_and_statements() {
+    let postgres = Postgres::start();
+    let (_pgbouncer, port) = postgres.pgbouncer();
+    Host::new(&postgres.url(), "first").record(answers(1));
+    postgres.sql("CREATE TABLE gwhealth.sessions (host bigint, name text, time_limit text, is_prepared boolean); GRANT ALL ON gwhealth.sessions TO gw");
+    before_each_shipment(
+        &postgres,
+        "INSERT INTO gwhealth.sessions SELECT new.host, current_setting('application_name'),
+           current_setting('statement_timeout'), EXISTS (SELECT FROM pg_prepared_statements)",
+    );
+    Host::new(&postgres.url(), "direct").record(answers(1));
+    Host::new(&(Postgres::url_at(port) + "?application_name=ours"), "pooled").record(answers(1));
+    assert_eq!(
+        postgres.sql("SELECT DISTINCT * FROM gwhealth.sessions ORDER BY host"),
+        "2|gwhealth|8s|t\n3|ours|8s|f"
+    );
+}
+
 fn before_each_shipment(postgres: &Postgres, statement: &str) {
     postgres.sql(&format!(
         "CREATE OR REPLACE FUNCTION fault() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN new; END $$;

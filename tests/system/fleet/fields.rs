@@ -1,13 +1,6 @@
 //! What a mirror holds of a fleet and of one of its hosts, and what late events do to the saved verdict.
 
-use std::fs;
-use std::path::PathBuf;
-
 use super::*;
-
-fn mirror_of(reader: &Host) -> PathBuf {
-    fs::read_dir(reader.store.file("state/gwhealth")).unwrap().map(|file| file.unwrap().path()).min().unwrap()
-}
 
 /// Answers with every field, and `failures` errors and lost requests.
 fn traffic(at: f64, failures: usize) -> Vec<Value> {
@@ -93,4 +86,15 @@ fn an_event_over_a_day_late_undoes_saved_verdicts_only_in_a_new_period() {
         assert_eq!(postgres.number("SELECT count(*) FROM gwhealth._judges") == 1, is_kept, "{hours}");
     }
     assert_eq!(postgres.number("SELECT sum(n) FROM gwhealth.error_counts"), 5);
+}
+
+#[test]
+fn names_that_mean_something_in_an_array_survive_a_merge() {
+    let postgres = Postgres::start();
+    let host = Host::new(&postgres.url(), "a");
+    let names = ["NULL", "a,b", "{a}", "say \"a\"", "a\\", " a "];
+    host.record(names.map(|name| json!({ "type": "error", "status": 500, "worker": name, "client": name })));
+    merge(&host);
+    let query = |table: &str| format!("SELECT worker, coalesce(client, '-') FROM {table} ORDER BY 1, 2");
+    assert_eq!(postgres.sql(&query("gwhealth.errors")), host.store.sql(&query("errors")));
 }

@@ -186,10 +186,7 @@ fn readers_start_from_the_judges_that_hosts_saved() {
             .map(|command| rows(command, &["errors", "incidents"]));
         assert_eq!(local[0][1].as_array().unwrap().len(), incidents);
         assert_eq!((&warm, &new), (&local, &local));
-        let files =
-            std::fs::read_dir(cold.store.file("state/gwhealth")).unwrap().map(|file| file.unwrap().path());
-        (end - sql(&files.min().unwrap(), "SELECT from_us / 1e6 FROM _mirror").parse::<f64>().unwrap())
-            / 3600.0
+        (end - sql(&mirror_of(&cold), "SELECT from_us / 1e6 FROM _mirror").parse::<f64>().unwrap()) / 3600.0
     };
 
     let refusals = |ages: Range<u32>| ages.map(|age| error("acme/gone", 404, end - f64::from(60 * age)));
@@ -255,6 +252,29 @@ fn a_verdict_that_lacks_earlier_history_says_so_until_hosts_have_judged_it() {
         host.record(answers(1));
         !is_incomplete()
     });
+}
+
+#[test]
+fn a_new_reader_needs_few_of_many_past_workers() {
+    let (postgres, start, runs) = (Postgres::start(), now() - 5.0 * 86_400.0, 12_000);
+    let host = Host::new(&postgres.url(), "a");
+    host.record(answers(1));
+    // They wait in the outbox, and are more than one piece takes.
+    host.store.record((0..runs).flat_map(|run| {
+        let at = start + f64::from(30 * run);
+        [started(at), json!({ "type": "stopped", "worker": "pid-1", "timestamp": at + 29.0 })]
+    }));
+    eventually("the hosts' judges", || {
+        postgres.sql("UPDATE gwhealth._gateways SET merge_due = now()");
+        host.record(answers(1));
+        postgres.number("SELECT count(state) FROM gwhealth._judges") >= 3
+    });
+    let shipped = "SELECT count(*), (SELECT count(*) FROM gwhealth.announcements) FROM gwhealth.workers";
+    assert_eq!(postgres.sql(shipped), format!("{runs}|{runs}"));
+    let cold = Host::new(&postgres.url(), "cold");
+    assert_eq!(codes(&cold.json(&["probe"])), codes(&host.store.deep()));
+    let held: i32 = sql(&mirror_of(&cold), "SELECT count(*) FROM workers").parse().unwrap();
+    assert!((1..runs / 3).contains(&held), "{held}");
 }
 
 #[test]

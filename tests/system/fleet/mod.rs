@@ -11,6 +11,7 @@ mod live;
 mod stores;
 mod upgrade;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -76,4 +77,12 @@ fn shipped_answers(postgres: &Postgres) -> i64 {
 /// Has PostgreSQL merge all shipments now, as it otherwise does within a minute and a quarter.
 fn merge(host: &Host) {
     host.run(&["retention", "--details", "7d"]).ok();
+}
+
+fn mirror_of(reader: &Host) -> PathBuf {
+    std::fs::read_dir(reader.store.file("state/gwhealth"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .min()
+        .unwrap()
 }
