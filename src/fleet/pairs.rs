@@ -48,7 +48,10 @@ impl<'a> Unpacked<'a> {
     }
 
     fn number(&mut self) -> Option<i64> {
-        let (number, rest) = postcard::take_from_bytes::<u64>(self.bytes).ok()?;
+        let (number, rest) = match self.bytes {
+            [small @ 0..128, rest @ ..] => (u64::from(*small), rest),
+            bytes => postcard::take_from_bytes(bytes).ok()?,
+        };
         self.bytes = rest;
         Some(number as i64)
     }

@@ -2,19 +2,31 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::mpsc;
+use std::thread;
 
 use super::Result;
 use super::download::{FleetView, NEVER};
 use super::packed::{HostTallies, PackedMinute, Tallies};
 use crate::clock::{HOUR, Micros, Span};
+use crate::event::OwnedKey;
 use crate::store::{
     CAP, MinuteUpdate, MirrorState, MirrorWrite, Record, SHIPPED, SavedJudges, SingleEvent, StoreError,
 };
 
+/// At most this many unpacked minutes wait to be written.
+const UNPACKED_AHEAD: usize = 4;
+
+/// What is merged of a minute, and the shipments that come on top.
+#[derive(Default)]
+struct MinuteParts {
+    merged: Vec<PackedMinute>,
+    added: Vec<PackedMinute>,
+}
+
 #[derive(Default)]
 pub(super) struct Update {
-    /// What is merged of each minute, and what comes on top.
-    minutes: BTreeMap<Micros, [Vec<PackedMinute>; 2]>,
+    minutes: BTreeMap<Micros, MinuteParts>,
     host_names: HashMap<i64, String>,
     events: Vec<SingleEvent>,
     records: Vec<(Record, String)>,
@@ -57,17 +69,16 @@ impl Update {
         let mut update = Self::default();
         if after < fleet.gateway.merged || start < from {
             for minute in fleet.minutes(start, from, after)? {
-                update.minutes.entry(minute.start).or_default()[0].push(minute);
+                update.minutes.entry(minute.start).or_default().merged.push(minute);
             }
-            let hosts: BTreeSet<_> =
-                update.minutes.values().flatten().flatten().flat_map(PackedMinute::hosts).collect();
+            let hosts: BTreeSet<_> = update.parts().flat_map(PackedMinute::hosts).collect();
             update.host_names = fleet.host_names(hosts.into_iter().collect())?;
         }
         for shipment in fleet.shipments(start, from, after)? {
             update.events.extend(shipment.events);
             update.host_names.extend(shipment.minute.host.zip(Some(shipment.host_name)));
             if shipment.minute.start >= start && !shipment.minute.is_empty() {
-                update.minutes.entry(shipment.minute.start).or_default()[1].push(shipment.minute);
+                update.minutes.entry(shipment.minute.start).or_default().added.push(shipment.minute);
             }
         }
         Ok(update)
@@ -87,30 +98,51 @@ impl Update {
     }
 
     pub(super) fn series(&self) -> impl Iterator<Item = i64> {
-        let counted = self.minutes.values().flatten().flatten().flat_map(PackedMinute::series);
+        let counted = self.parts().flat_map(PackedMinute::series);
         counted.chain(self.events.iter().map(|event| event.series))
     }
 
     pub(super) fn write(&self, write: &mut MirrorWrite<'_>) -> Result<(), StoreError> {
         self.routes.iter().try_for_each(|(id, routes)| write.add_routes(*id, routes))?;
         self.records.iter().try_for_each(|(record, host)| write.add_record(record, host))?;
-        let keys = write.keys();
-        write.add_minutes(self.minutes.iter().map(|(&start, parts)| {
-            let [merged, added] = parts.each_ref().map(|parts| {
-                let mut sum = Tallies::new();
-                parts.iter().for_each(|part| part.add_to(&mut sum));
-                sum
-            });
-            let mut hosts = HostTallies::new();
-            parts.iter().flatten().for_each(|part| part.add_hosts_to(&mut hosts, |series| keys.get(&series)));
-            let hosts =
-                hosts.into_iter().filter_map(|(id, tally)| Some((self.host_names.get(&id)?.clone(), tally)));
-            MinuteUpdate { start, merged, added, hosts: hosts.collect() }
-        }))?;
+        self.write_minutes(write)?;
         self.judges.iter().try_for_each(|judges| write.replace_judges(judges))?;
         write.add_events(&self.events)?;
         let mut added =
             SHIPPED.into_iter().filter(|(_, kind)| self.events.iter().any(|event| event.kind == *kind));
         added.try_for_each(|(table, _)| write.keep_newest(table, CAP + 1))
+    }
+
+    /// Unpacking takes a third of the time, so another thread does it meanwhile.
+    fn write_minutes(&self, write: &mut MirrorWrite<'_>) -> Result<(), StoreError> {
+        let (keys, (sender, unpacked)) = (write.keys(), mpsc::sync_channel(UNPACKED_AHEAD));
+        let mut minutes = self.minutes.iter().map(|(&start, parts)| self.unpack(start, parts, keys));
+        if minutes.len() <= UNPACKED_AHEAD {
+            return write.add_minutes(minutes);
+        }
+        thread::scope(|scope| {
+            let thread = thread::Builder::new().name("gwhealth-unpack".into());
+            thread.spawn_scoped(scope, move || minutes.try_for_each(|minute| sender.send(minute)).is_ok())?;
+            write.add_minutes(unpacked.into_iter())
+        })
+    }
+
+    fn unpack(&self, start: Micros, parts: &MinuteParts, keys: &HashMap<i64, OwnedKey>) -> MinuteUpdate {
+        let mut hosts = HostTallies::new();
+        let [merged, added] = [&parts.merged, &parts.added].map(|parts| {
+            let mut sum = Tallies::new();
+            for part in parts {
+                part.add_to(&mut sum);
+                part.add_hosts_to(&mut hosts, |series| keys.get(&series));
+            }
+            sum
+        });
+        let hosts =
+            hosts.into_iter().filter_map(|(id, tally)| Some((self.host_names.get(&id)?.clone(), tally)));
+        MinuteUpdate { start, merged, added, hosts: hosts.collect() }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &PackedMinute> {
+        self.minutes.values().flat_map(|parts| parts.merged.iter().chain(&parts.added))
     }
 }
