@@ -31,6 +31,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("models", history::models),
     ("retention", history::retention),
     ("fleet", fleet::hundred_hosts),
+    ("restarts", fleet::after_worker_starts),
     ("footprint", history::footprint),
 ];
 
