@@ -171,19 +171,21 @@ impl<'a> Traffic<'a> {
     }
 }
 
-/// Adds a series' events second by second. Only its first and its last event have exact times.
+/// Adds a series' events second by second. Only its first and its last event have exact times. Within a second the
+/// other failures are put early and the other answers late, so that their unknown order makes no streak.
 fn spread_by_seconds(minute: Micros, series: &Series<'_>, mut add: impl FnMut(Micros, i64)) {
+    let is_failure = series.effect < Effect::Redirected;
     for (second, n) in series.tally.seconds.iter() {
         let start = minute + Micros::from(second) * SECOND;
-        let early = series.first.max(start);
-        let late = if series.last < start + SECOND { series.last } else { early };
-        if early == late || n == 1 {
-            add(late, n);
-        } else {
-            // Of the events in between, failures are put early and answers late.
-            let n_early = if series.effect < Effect::Redirected { n - 1 } else { 1 };
-            add(early, n_early);
-            add(late, n - n_early);
+        let end = start + SECOND - 1;
+        let (has_first, has_last) = (series.first >= start, series.last <= end);
+        // A lone answer stays at the start of its second, since it may date a recovery.
+        let is_lone = n == 1 && !has_last;
+        let n_early = if is_failure { n - i64::from(has_last) } else { i64::from(has_first || is_lone) };
+        for (at, n) in [(series.first.max(start), n_early), (series.last.min(end), n - n_early)] {
+            if n > 0 {
+                add(at, n);
+            }
         }
     }
 }

@@ -134,6 +134,34 @@ fn healthy_traffic_raises_nothing() {
 }
 
 #[test]
+fn a_sudden_flood_of_healthy_traffic_raises_nothing() {
+    let reasons = ["server", "rate_limit", "transport", "unrecognized"];
+    for seed in seeds().flat_map(|seed| 6 * seed..6 * seed + 6) {
+        let mut random = Rng::with_seed(seed);
+        for (per_second, deployments) in [(50.0, 3), (500.0, 3), (5000.0, 3), (100.0, 60), (500.0, 300)] {
+            // It begins anywhere in a second, and often runs over the edge of a minute.
+            let start = 56.0 + 4.0 * random.f64();
+            let request = |_| {
+                let (key, reason) =
+                    (&random.usize(..deployments).to_string(), random.choice(reasons).unwrap());
+                let events = match random.u8(..100) {
+                    0..2 => vec![error(MAIN, reason).on(key), fallback(reason).on(key)],
+                    2..4 => vec![error(MAIN, reason).on(key), answer(MAIN).on(key)],
+                    _ => vec![answer(MAIN).on(key)],
+                };
+                let worker = random.usize(..4);
+                events.into_iter().map(|event| event.by(worker)).collect()
+            };
+            let scene = Scene::new().every(1.0 / per_second, start, start + 3.0, request);
+            let times = [0.4, 1.0, 1.7, 2.5, 3.1, 600.0].map(|after| micros(start + after));
+            for Findings { warnings, incidents, .. } in scene.watch(&times) {
+                assert_eq!((&*spell(&warnings), incidents.len()), ("", 0), "seed {seed} at {per_second}");
+            }
+        }
+    }
+}
+
+#[test]
 fn faults_are_caught_at_any_pace_and_told_once() {
     let mut score = Score::default();
     let failing = [(1.0, Then::GiveUp), (1.0, Then::FallBack), (0.7, Then::GiveUp), (0.33, Then::GiveUp)];
