@@ -11,6 +11,9 @@ DROP VIEW unanswered_counts;
 DROP VIEW _minute_counts;
 
 ALTER TABLE _store ADD COLUMN fleet /* the name of the fleet that this store ships to */ TEXT;
+-- The default is later than any count, since the totals of earlier formats hold them all.
+ALTER TABLE _store ADD COLUMN totaled_minute /* the totals in _series have all counts before this */
+  INTEGER NOT NULL DEFAULT 99999999999;
 
 ALTER TABLE _series ADD COLUMN served_model_id TEXT;
 ALTER TABLE _series ADD COLUMN is_step /* an answered call that does not end its request */ INTEGER NOT NULL DEFAULT 0;

@@ -11,14 +11,16 @@ pub(crate) struct Counts(Vec<(u16, i64)>);
 impl Counts {
     #[inline]
     pub(crate) fn add(&mut self, index: u16, n: i64) {
-        // Stored counts come in order.
-        if n != 0 && self.0.last().is_none_or(|last| last.0 < index) {
-            return self.0.push((index, n));
+        // Stored counts come in order, and so do the seconds of events.
+        match self.0.last_mut() {
+            _ if n == 0 => return,
+            Some((last, count)) if *last == index => return *count += n,
+            Some((last, _)) if *last > index => {}
+            Some(_) | None => return self.0.push((index, n)),
         }
         match self.0.binary_search_by_key(&index, |entry| entry.0) {
             Ok(position) => self.0[position].1 += n,
-            Err(position) if n != 0 => self.0.insert(position, (index, n)),
-            Err(_) => {}
+            Err(position) => self.0.insert(position, (index, n)),
         }
     }
 
@@ -83,6 +85,7 @@ impl Counts {
 
     /// Adds what [`pack`](Self::pack) wrote.
     pub(crate) fn add_packed(&mut self, text: &str) {
+        self.0.reserve((text.len() / 2).saturating_sub(self.len()));
         let mut codes = text.chars().map(u32::from);
         while let (Some(index), Some(code)) = (codes.next(), codes.next()) {
             let n = if code < SURROGATES.start { code } else { code - SURROGATES.len() as u32 };

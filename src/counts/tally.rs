@@ -1,7 +1,5 @@
 //! What is known of one series' events in one minute.
 
-use std::fmt::Write;
-
 use super::{Counts, latency};
 use crate::clock::{MINUTE, Micros, SECOND};
 use crate::event::{Details, Field, Kind};
@@ -192,18 +190,14 @@ impl Tally {
     pub(crate) fn pack_sums(&self) -> String {
         let sums = self.sums();
         let used = sums.iter().rposition(|sum| *sum != Sum::default()).map_or(0, |last| last + 1);
-        let mut json = String::from("[");
-        for (index, Sum { total, n }) in sums[..used].iter().enumerate() {
-            let _ = write!(json, "{}{total},{n}", if index == 0 { "" } else { "," });
-        }
-        json + "]"
+        let numbers = sums.map(|Sum { total, n }| [total, n]);
+        serde_json::to_string(numbers[..used].as_flattened()).unwrap_or_default()
     }
 
     /// Adds what [`pack_sums`](Self::pack_sums) wrote.
     pub(crate) fn add_packed_sums(&mut self, json: &str) {
-        let mut numbers = json.trim_matches(['[', ']']).split(',').map_while(|digits| digits.parse().ok());
-        for sum in self.sums_mut() {
-            let Some((total, n)) = numbers.next().zip(numbers.next()) else { return };
+        let numbers: Vec<i64> = serde_json::from_str(json).unwrap_or_default();
+        for (sum, &[total, n]) in self.sums_mut().into_iter().zip(numbers.as_chunks().0) {
             sum.merge(Sum { total, n });
         }
     }

@@ -26,4 +26,6 @@ pub use routing::Routing;
 pub use tracks::Tracks;
 pub use types::{Decision, ErrorEvent, Event, GatewayReason, Unanswered, Usage};
 pub(crate) use types::{Details, RunChange, UNAVAILABLE, What, is_step, millis, unanswered_reasons};
+#[cfg(feature = "otlp")]
+pub(crate) use value::json_string;
 pub(crate) use waiting::Waiting;

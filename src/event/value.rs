@@ -17,10 +17,10 @@ pub(super) type Parsed<T> = Result<T, String>;
 
 pub(super) fn text<'a>(raw: Option<&'a RawValue>, key: &str) -> Parsed<Option<Cow<'a, str>>> {
     let Some(raw) = raw else { return Ok(None) };
-    match serde_json::from_str(raw.get()) {
-        Ok(Text(text)) => Ok(Some(text).filter(|text| !Value::Text(text).is_none())),
-        Err(_) if literal(raw).is_none() => Ok(None),
-        Err(_) => Err(format!("{key} must be a string")),
+    match json_string(raw) {
+        Some(text) => Ok(Some(text).filter(|text| !Value::Text(text).is_none())),
+        None if literal(raw).is_none() => Ok(None),
+        None => Err(format!("{key} must be a string")),
     }
 }
 
@@ -69,9 +69,18 @@ pub(super) fn timestamp(raw: &RawValue, now: Micros) -> Parsed<Option<Micros>> {
 }
 
 pub(super) fn read<T>(raw: Option<&RawValue>, read: impl FnOnce(Value<'_>) -> T) -> T {
-    match raw.filter(|raw| raw.get().starts_with('"')).map(|raw| serde_json::from_str(raw.get())) {
-        Some(Ok(Text(text))) => read(Value::Text(&text)),
-        _ => read(raw.map_or(Value::Missing, literal)),
+    match raw.and_then(json_string) {
+        Some(text) => read(Value::Text(&text)),
+        None => read(raw.map_or(Value::Missing, literal)),
+    }
+}
+
+/// Reads a JSON string. It has been checked already, so only one with escapes is parsed again.
+pub(crate) fn json_string(raw: &RawValue) -> Option<Cow<'_, str>> {
+    let inside = raw.get().strip_prefix('"')?.strip_suffix('"')?;
+    match memchr::memchr(b'\\', inside.as_bytes()) {
+        None => Some(inside.into()),
+        Some(_) => serde_json::from_str(raw.get()).ok(),
     }
 }
 

@@ -9,7 +9,6 @@ use super::subject::Subject;
 use crate::clock::Micros;
 use crate::event::Kind;
 use crate::health::{DeepReport, Warning};
-use crate::store::Moment;
 use crate::verdict::{IncidentKind, Topic, WarningCode as Code};
 
 /// The worst state comes first. Those before `Unknown` come from the verdict.
@@ -35,10 +34,10 @@ pub(crate) enum SubjectState {
 /// A subject's newest events, however old.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Latest<'a> {
-    pub answer: Option<Moment>,
+    pub answer: Option<Micros>,
     /// The newest error, with its reason.
-    pub error: Option<(Moment, Option<&'a str>)>,
-    unanswered: Option<Moment>,
+    pub error: Option<(Micros, Option<&'a str>)>,
+    unanswered: Option<Micros>,
     pub provider: Option<&'a str>,
 }
 
@@ -81,14 +80,14 @@ impl<'a> States<'a> {
             warned.or_else(|| codes.clone().any(has_failing_calls).then_some(SubjectState::Degraded));
 
         let latest = self.latest.get(&subject).copied().unwrap_or_default();
-        let is_recent = |moment: Option<Moment>| moment.is_some_and(|moment| moment.at >= self.since);
+        let is_recent = |at: Option<Micros>| at.is_some_and(|at| at >= self.since);
         let is_down = || self.verdict.warnings.iter().any(|warning| warning.code == Code::GatewayDown);
         match warned {
             Some(state) => state,
             // That it answered earlier says nothing while no worker runs.
             None if is_recent(latest.answer) && is_down() => SubjectState::Unknown,
             None if is_recent(latest.answer) => SubjectState::Ok,
-            None if is_recent(latest.error.map(|(moment, _)| moment).max(latest.unanswered)) => {
+            None if is_recent(latest.error.map(|(at, _)| at).max(latest.unanswered)) => {
                 SubjectState::Unknown
             }
             None => SubjectState::Idle,

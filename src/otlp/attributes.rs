@@ -111,6 +111,9 @@ const KEYS: &[(Fact, &str)] = &[
     (Fact::SampledShare, "sampling.probability"),
 ];
 
+/// Most spans about a model have no more of the listed attributes than this.
+const USUAL_ATTRIBUTES: usize = 16;
+
 /// The rows of each key.
 static ROWS: LazyLock<HashMap<&[u8], Vec<usize>>> = LazyLock::new(|| {
     let mut rows = HashMap::<_, Vec<_>>::default();
@@ -136,6 +139,7 @@ impl<'a> Attributes<'a> {
     pub(super) fn add(&mut self, key: &[u8], value: impl FnOnce() -> Option<Value<'a>>) {
         let Some(rows) = ROWS.get(key) else { return };
         let Some(value) = value() else { return };
+        self.0.reserve(USUAL_ATTRIBUTES.saturating_sub(self.0.len()));
         rows.iter().for_each(|&row| self.set(row, value.clone()));
     }
 

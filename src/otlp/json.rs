@@ -11,18 +11,19 @@ use serde_json::value::RawValue;
 
 use super::attributes::{Attributes, Value};
 use super::export::{DecodeError, Export, MAX_DEPTH, MAX_SPANS, WireSpan};
-use crate::event::content;
+use crate::event::{content, json_string};
 
 const KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"];
 const STATUS_CODES: [&str; 3] = ["UNSET", "OK", "ERROR"];
 
 pub(super) fn decode(body: &[u8]) -> Result<Export, DecodeError> {
-    let body = content(body);
+    // Checking the text once is far quicker than checking each of its strings.
+    let body = str::from_utf8(content(body)).map_err(|_| DecodeError::Malformed)?;
     // Serde would also take a list for a struct.
-    if !body.trim_ascii_start().starts_with(b"{") {
+    if !body.trim_ascii_start().starts_with('{') {
         return Err(DecodeError::Malformed);
     }
-    let request: Request = serde_json::from_slice(body).map_err(|error| {
+    let request: Request = serde_json::from_str(body).map_err(|error| {
         let text = error.to_string();
         let mut limits = [DecodeError::TooManySpans, DecodeError::TooDeep].into_iter();
         let is_too_deep = text.starts_with("recursion limit");
@@ -152,12 +153,7 @@ struct Scalar<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
 impl<'a> Scalar<'a> {
     fn text(self) -> Cow<'a, str> {
-        let raw = self.0.map_or("", RawValue::get);
-        if raw.contains('\\') {
-            serde_json::from_str(raw).unwrap_or_default()
-        } else {
-            raw.trim_matches('"').into()
-        }
+        self.0.map(|raw| json_string(raw).unwrap_or(raw.get().into())).unwrap_or_default()
     }
 
     fn integer(self) -> u64 {

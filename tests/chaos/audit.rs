@@ -70,7 +70,8 @@ pub fn audit(store: &Store, runs: u64, prunes: bool) -> String {
     audit_details(store);
     let events: u64 = counted.values().map(|[count]| count).sum();
     let rows: u64 = found.values().map(|found| found[0]).sum();
-    let [shed, pruned, totals] = ["shed FROM _store", "pruned FROM _store", "sum(total) FROM _series"]
+    let totals = "sum(total) + (SELECT coalesce(sum(n), 0) FROM _minutes, _store WHERE minute >= totaled_minute) FROM _series";
+    let [shed, pruned, totals] = ["shed FROM _store", "pruned FROM _store", totals]
         .map(|what| store.number(&format!("SELECT {what}")) as u64);
     assert_eq!((events, totals), (rows + shed + pruned, events), "counts differ from rows, shed and pruned");
     assert!(events > 0 && (prunes || pruned == 0));

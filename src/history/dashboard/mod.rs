@@ -219,7 +219,7 @@ fn answering<'a>(scan: &'a Scan<'_>) -> impl Iterator<Item = (&'a str, &'a Serie
 
 fn last_answers<'a>(scan: &'a Scan<'_>, present: Micros) -> Vec<(&'a str, Micros)> {
     let newest =
-        answering(scan).filter_map(|(model, series)| Some((model, series.newest.up_to(present).next()?.at)));
+        answering(scan).filter_map(|(model, series)| Some((model, series.newest.up_to(present).next()?)));
     let mut answers: Vec<_> = newest.collect();
     answers.sort_by_key(|&(model, at)| (Reverse(at), model));
     let mut seen = BTreeSet::new();

@@ -16,10 +16,10 @@ use crate::store::read::view::View;
 use crate::store::schema::counts::{Coverage, MINUTES_PER_HOUR, marks};
 use crate::store::schema::metadata::StoreMetadata;
 use crate::store::schema::policy::Policy;
-use crate::store::schema::series::{KEY_COLUMNS, Moment, key_values};
+use crate::store::schema::series::{KEY_COLUMNS, key_values};
 use crate::store::schema::tables::{EventTable, NameTable};
 use crate::store::write::counts::{CountWrite, add_worker_minute};
-use crate::store::write::interner::{Addition, SeriesInterner};
+use crate::store::write::interner::SeriesInterner;
 use crate::store::write::judge;
 use crate::store::write::names::reserve_name;
 use crate::store::write::writer::{Write, Writer};
@@ -141,7 +141,7 @@ fn empty(sql: &Connection, now: Micros) -> Result<()> {
     // A mirror never has the rows of routine answers, which readers learn from `pruned`.
     sql.execute_batch("UPDATE _store SET id = lower(hex(randomblob(8))), pruned = 1, reset_us = NULL")?;
     // Past hours are then summed up as their minutes are written, rather than by reading those again.
-    Coverage { merged: (now - MINUTE) / HOUR * MINUTES_PER_HOUR, dropped: 0 }.save(sql)
+    Coverage { totaled: now / MINUTE, merged: (now - MINUTE) / HOUR * MINUTES_PER_HOUR, dropped: 0 }.save(sql)
 }
 
 impl<'a> MirrorWrite<'a> {
@@ -169,7 +169,7 @@ impl<'a> MirrorWrite<'a> {
     }
 
     pub(crate) fn add_minutes(&mut self, minutes: impl Iterator<Item = MinuteUpdate>) -> Result<()> {
-        let mut totals = BTreeMap::<i64, Addition>::new();
+        let mut newest = BTreeMap::<i64, Micros>::new();
         let (view, mut counts) = (self.view(), CountWrite::new(self.sql)?);
         for MinuteUpdate { start, mut merged, added, hosts } in minutes {
             let is_new = start < self.held_from;
@@ -188,22 +188,20 @@ impl<'a> MirrorWrite<'a> {
             merged.retain(|_, tally| tally.n > 0);
             for (&series, tally) in &merged {
                 counts.add(start / MINUTE, series, tally, is_new)?;
-                let total = totals.entry(series).or_default();
-                total.events += tally.n;
-                total.newest.add(Moment { at: tally.last.unwrap_or(start), seq: 0 });
+                let last = newest.entry(series).or_default();
+                *last = tally.last.unwrap_or(start).max(*last);
                 self.count(tally.n, start);
             }
         }
-        counts.finish()?;
         let (mut interner, mut newest_answer) = (SeriesInterner::new(self.sql, self.now), None);
-        for (&series, total) in &totals {
+        for (series, last) in newest {
             let key = self.add_series(series)?;
-            interner.add(key.borrowed(), total)?;
-            let last = total.newest.iter().next().map_or(0, |moment| moment.at);
+            interner.id(key.borrowed())?;
             self.metadata.active = self.metadata.active.max(last);
             newest_answer =
                 newest_answer.max((EventTable::of(key) == EventTable::Answers).then_some((last, series)));
         }
+        counts.finish(self.now)?;
         // No host ships that row, but the deep report tells of it.
         if let Some(answer) = newest_answer {
             self.sql

@@ -3,19 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use rusqlite::OptionalExtension;
 
 use super::reader::Reader;
 use super::view::View;
 use crate::clock::{Clock, Micros};
-use crate::counts::Tally;
 use crate::event::{Kind, Routing, Tracks};
 use crate::store::Result;
-use crate::store::schema::counts::{MEASURE_COLUMNS, add_measures};
 use crate::store::schema::routing;
 use crate::store::schema::run::WorkerRun;
-use crate::store::schema::series::{Moment, Series};
+use crate::store::schema::series::Moment;
 use crate::store::schema::tables::EventTable;
 use crate::verdict::SilentCalls;
 
@@ -66,23 +63,6 @@ impl View<'_> {
             Tracks::ROUTING.0
         );
         Ok(self.number(&signs)?.is_some())
-    }
-
-    pub(crate) fn series(&self) -> Result<HashMap<i64, Series>> {
-        let mut query = self.sql.prepare_cached(&format!("SELECT {} FROM _series", Series::columns()))?;
-        let series = query.query_map([], |row| Series::from_row(row).map(|series| (series.id, series)))?;
-        Ok(series.collect::<rusqlite::Result<_>>()?)
-    }
-
-    /// The series in use, with the measures of all their events. Latency has only every eighth bucket.
-    pub(crate) fn totals_in_use(&self) -> Result<Vec<(Series, Tally)>> {
-        let query = format!("SELECT {}, {} FROM _series WHERE in_use", Series::columns(), *MEASURE_COLUMNS);
-        let mut query = self.sql.prepare_cached(&query)?;
-        let totals = query.query_map([], |row| {
-            let (series, mut measures) = (Series::from_row(row)?, Tally::default());
-            add_measures(row, Series::WIDTH, &mut measures).map(|()| (series, measures))
-        })?;
-        Ok(totals.collect::<rusqlite::Result<_>>()?)
     }
 
     /// The heartbeats that listed a silence of two minutes, and each worker's next one after those, oldest first.

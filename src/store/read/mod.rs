@@ -15,4 +15,5 @@ pub(super) mod reading;
 pub(super) mod replay;
 mod runs;
 pub(super) mod snapshot;
+mod totals;
 pub(super) mod view;

@@ -1,6 +1,7 @@
 //! The tables of counts, and which times each of them covers.
 //!
-//! Commits write to `_minutes`. Finished hours are copied to `_hours`, and old rows of `_minutes` are then dropped.
+//! Commits write to `_minutes`. Finished minutes are added to the totals in `_series`, and finished hours are copied
+//! to `_hours`. Old rows of `_minutes` are then dropped.
 
 use std::sync::LazyLock;
 
@@ -29,7 +30,9 @@ pub(crate) const MEASURES: usize = 2 + Tally::BUCKETS.len();
 /// Which times each table of counts covers, in Unix minutes.
 #[derive(Clone, Copy)]
 pub(crate) struct Coverage {
-    /// `_hours` has all counts before this.
+    /// The totals in `_series` have all counts before this.
+    pub totaled: i64,
+    /// `_hours` has all counts before this. It is never after `totaled`.
     pub merged: i64,
     /// `_minutes` has all counts from this on. It starts an hour, and is never after `merged`.
     pub dropped: i64,
@@ -37,13 +40,17 @@ pub(crate) struct Coverage {
 
 impl Coverage {
     pub(crate) fn read(sql: &Connection) -> Result<Self> {
-        let mut query = sql.prepare_cached("SELECT merged_minute, dropped_minute FROM _store")?;
-        Ok(query.query_one([], |row| Ok(Self { merged: row.get(0)?, dropped: row.get(1)? }))?)
+        let mut query =
+            sql.prepare_cached("SELECT totaled_minute, merged_minute, dropped_minute FROM _store")?;
+        Ok(query.query_one([], |row| {
+            Ok(Self { totaled: row.get(0)?, merged: row.get(1)?, dropped: row.get(2)? })
+        })?)
     }
 
     pub(crate) fn save(self, sql: &Connection) -> Result<()> {
-        let mut update = sql.prepare_cached("UPDATE _store SET merged_minute = ?, dropped_minute = ?")?;
-        update.execute([self.merged, self.dropped])?;
+        let mut update = sql
+            .prepare_cached("UPDATE _store SET totaled_minute = ?, merged_minute = ?, dropped_minute = ?")?;
+        update.execute([self.totaled, self.merged, self.dropped])?;
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use rusqlite::Connection;
 
 use super::policy::Policy;
-use crate::clock::{Micros, micros};
+use crate::clock::{MINUTE, Micros, micros};
 use crate::store::Result;
 use crate::store::file::paths::{FILE_MODE, Files, remove, suffixed};
 use crate::store::file::transaction::Transaction;
@@ -57,9 +57,9 @@ pub(crate) fn initialize(sql: &Connection, policy: Policy, is_reset: bool, now: 
     let tag = fastrand::i32(1..i32::MAX >> TAG_SHIFT);
     sql.pragma_update(None, "schema_version", tag << TAG_SHIFT)?;
     sql.execute(
-        "INSERT INTO _store (id, created_us, committed_us, aged_us, details_us, counts_us, max_bytes, reset_us)
-         VALUES (lower(hex(randomblob(8))), ?1, ?1, ?1, ?2, ?3, ?4, ?5)",
-        (now, micros(policy.details), micros(policy.counts), policy.max_bytes, is_reset.then_some(now)),
+        "INSERT INTO _store (id, created_us, committed_us, aged_us, details_us, counts_us, max_bytes, reset_us, totaled_minute)
+         VALUES (lower(hex(randomblob(8))), ?1, ?1, ?1, ?2, ?3, ?4, ?5, ?6)",
+        (now, micros(policy.details), micros(policy.counts), policy.max_bytes, is_reset.then_some(now), now / MINUTE),
     )?;
     Ok(())
 }

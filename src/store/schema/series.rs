@@ -6,6 +6,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use rusqlite::{Connection, Row};
 
 use crate::clock::{Micros, SKEW};
+use crate::counts::Tally;
 use crate::event::{Kind, NAME_FIELDS, OwnedKey, SeriesKey};
 use crate::store::Result;
 use crate::store::error::decodable;
@@ -17,13 +18,13 @@ pub(crate) struct Moment {
     pub seq: i64,
 }
 
-/// The three newest moments, newest first. More than one is kept, in case the clock is set back.
+/// The three newest times, newest first. More than one is kept, in case the clock is set back.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Newest([Option<Moment>; 3]);
+pub(crate) struct Newest([Option<Micros>; 3]);
 
 impl Newest {
-    pub(crate) fn add(&mut self, moment: Moment) {
-        let mut moving = Some(moment);
+    pub(crate) fn add(&mut self, at: Micros) {
+        let mut moving = Some(at);
         for kept in &mut self.0 {
             if moving > *kept {
                 std::mem::swap(kept, &mut moving);
@@ -31,35 +32,22 @@ impl Newest {
         }
     }
 
-    pub(crate) fn iter(self) -> impl Iterator<Item = Moment> {
-        self.0.into_iter().flatten()
+    /// Leaves out the times that were recorded before the clock was set back.
+    pub(crate) fn up_to(self, now: Micros) -> impl Iterator<Item = Micros> {
+        self.0.into_iter().flatten().filter(move |&at| at <= now + SKEW)
     }
 
-    /// Leaves out the moments that were recorded before the clock was set back.
-    pub(crate) fn up_to(self, now: Micros) -> impl Iterator<Item = Moment> {
-        self.iter().filter(move |moment| moment.at <= now + SKEW)
-    }
-
+    /// Each time is stored with a second number, which nothing reads.
     pub(crate) fn to_bytes(self) -> Vec<u8> {
-        self.iter().flat_map(|moment| [moment.at, moment.seq]).flat_map(i64::to_le_bytes).collect()
-    }
-}
-
-impl FromIterator<Moment> for Newest {
-    fn from_iter<I: IntoIterator<Item = Moment>>(moments: I) -> Self {
-        let mut newest = Self::default();
-        moments.into_iter().for_each(|moment| newest.add(moment));
-        newest
+        self.0.into_iter().flatten().flat_map(|at| [at, 0]).flat_map(i64::to_le_bytes).collect()
     }
 }
 
 impl FromSql for Newest {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let pairs = value.as_blob()?.as_chunks::<8>().0.as_chunks::<2>().0;
-        Ok(pairs
-            .iter()
-            .map(|&[at, seq]| Moment { at: i64::from_le_bytes(at), seq: i64::from_le_bytes(seq) })
-            .collect())
+        let mut newest = Self::default();
+        value.as_blob()?.as_chunks().0.iter().step_by(2).for_each(|&at| newest.add(i64::from_le_bytes(at)));
+        Ok(newest)
     }
 }
 
@@ -82,7 +70,7 @@ pub(crate) static KEY_COLUMNS: LazyLock<String> =
 pub(crate) struct Series {
     pub id: i64,
     pub key: OwnedKey,
-    /// How many events the series has ever had.
+    /// How many events the series has ever had. In its row, this and `newest` lack the newest minutes.
     pub total: i64,
     pub newest: Newest,
 }
@@ -107,6 +95,12 @@ impl Series {
             newest: row.get(2)?,
             key: OwnedKey { is_step: row.get(4)?, ..OwnedKey::from_names(row.get(3)?, names) },
         })
+    }
+
+    /// Adds the tally of the minute that starts at this time.
+    pub(crate) fn add(&mut self, start: Micros, tally: &Tally) {
+        self.total += tally.n;
+        self.newest.add(tally.last.unwrap_or(start));
     }
 
     pub(crate) fn in_use(sql: &Connection) -> Result<Vec<Self>> {

@@ -11,7 +11,6 @@ use crate::counts::{Tally, WorkerTally};
 use crate::event::name::{OTHER, name, worker_name};
 use crate::event::{Details, Event, Field, Kind, OwnedKey, RunChange, SeriesKey, Tracks, What};
 use crate::store::schema::diagnostic::pack;
-use crate::store::schema::series::{Moment, Newest};
 use crate::store::schema::tables::{EventTable, Values};
 
 /// Past these limits, new names become `other`.
@@ -52,12 +51,18 @@ type BatchRows = BinaryHeap<Reverse<BatchRow>>;
 
 /// What a batch adds to one series.
 #[derive(Default)]
-pub(crate) struct SeriesSum {
-    pub total: i64,
-    pub newest: Newest,
+pub(super) struct SeriesSum {
     /// The minute that was last seen, and its tally. Those of other minutes are in [`Batch::earlier`].
     minute: i64,
     tally: Tally,
+}
+
+/// The tally of the batch's series at this index, in one minute.
+#[derive(Clone, Copy)]
+pub(super) struct BatchCount<'a> {
+    pub series: usize,
+    pub minute: i64,
+    pub tally: &'a Tally,
 }
 
 #[derive(Default)]
@@ -179,11 +184,13 @@ impl Batch {
         self.steps.iter().cloned().chain(signs)
     }
 
-    /// The counts as (series, minute, tally). A series and minute may come twice.
-    pub(super) fn minutes(&self) -> impl Iterator<Item = (usize, i64, &Tally)> + Clone {
-        let latest = self.series.values().enumerate().map(|(series, sum)| (series, sum.minute, &sum.tally));
-        let earlier = self.earlier.iter().map(|(&(series, minute), tally)| (series, minute, tally));
-        earlier.chain(latest).filter(|(.., tally)| tally.n > 0)
+    /// The counts, in which a series and minute may come twice.
+    pub(super) fn minutes(&self) -> impl Iterator<Item = BatchCount<'_>> + Clone {
+        let latest = self.series.values().enumerate();
+        let latest = latest.map(|(series, sum)| BatchCount { series, minute: sum.minute, tally: &sum.tally });
+        let earlier =
+            self.earlier.iter().map(|(&(series, minute), tally)| BatchCount { series, minute, tally });
+        earlier.chain(latest).filter(|count| count.tally.n > 0)
     }
 
     pub(crate) fn clear(&mut self) {
@@ -198,10 +205,7 @@ impl Batch {
             self.clients.clear();
         }
         self.steps.clear();
-        for sum in self.series.values_mut().filter(|sum| sum.total > 0) {
-            sum.tally.clear();
-            *sum = SeriesSum { tally: std::mem::take(&mut sum.tally), ..SeriesSum::default() };
-        }
+        self.series.values_mut().filter(|sum| sum.tally.n > 0).for_each(|sum| sum.tally.clear());
         self.workers.values_mut().for_each(|activity| *activity = Activity::default());
     }
 
@@ -264,7 +268,7 @@ impl Batch {
         let index = self.series_index(if is_crowded { key.nameless() } else { key });
         let sum = &mut self.series[index];
         // After days of stalling even `other` has too many minutes. Further events are then counted in its last minute.
-        if sum.minute != at / MINUTE && (sum.total == 0 || !is_full) {
+        if sum.minute != at / MINUTE && (sum.tally.n == 0 || !is_full) {
             if sum.tally.n > 0 {
                 let earlier = self.earlier.entry((index, sum.minute)).or_default();
                 self.earlier_size -= size(earlier);
@@ -276,8 +280,6 @@ impl Batch {
         }
         let minute = sum.minute;
         sum.tally.add_event(minute * MINUTE + at % MINUTE, key.kind, details);
-        sum.total += 1;
-        sum.newest.add(Moment { at, seq: self.events });
         if !is_full {
             let tally = self.worker_minutes.entry((worker, minute)).or_insert_with(|| {
                 self.earlier_size += WORKER_TALLY_SIZE;

@@ -1,15 +1,17 @@
-//! Adds counts to the store, and merges finished minutes into their hours.
+//! Adds counts to the store, and merges finished minutes into their hours and their series' totals.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rusqlite::{CachedStatement, Connection, OptionalExtension, params_from_iter};
 
+use super::totals::Totals;
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::counts::{Tally, WorkerTally};
 use crate::store::Result;
 use crate::store::schema::counts::{
     Coverage, HOUR_COLUMNS, HourTally, MINUTE_COLUMNS, MINUTES_PER_HOUR, WORKER_COLUMNS, add_worker_row,
-    marks, minute_values, read_minute, read_total,
+    marks, minute_values, read_minute,
 };
 
 /// This many rows of `_minutes` are merged at once, which takes a few milliseconds.
@@ -24,16 +26,26 @@ pub(crate) struct CountWrite<'a> {
     coverage: Coverage,
     minutes: MinuteWrite<'a>,
     hours: Hours,
+    totals: Totals,
 }
 
 impl<'a> CountWrite<'a> {
     pub(crate) fn new(sql: &'a Connection) -> Result<Self> {
         let minutes = MinuteWrite::new(sql, "_minutes", None)?;
-        Ok(Self { sql, coverage: Coverage::read(sql)?, minutes, hours: Hours::new() })
+        Ok(Self {
+            sql,
+            coverage: Coverage::read(sql)?,
+            minutes,
+            hours: Hours::new(),
+            totals: Totals::default(),
+        })
     }
 
     /// With `is_new`, the caller knows that the minute has no row of this series yet.
     pub(crate) fn add(&mut self, minute: i64, series: i64, tally: &Tally, is_new: bool) -> Result<()> {
+        if minute < self.coverage.totaled {
+            self.totals.add(minute, series, tally);
+        }
         if minute < self.coverage.merged {
             self.hours.entry((minute / MINUTES_PER_HOUR, series)).or_default().add_minute(minute, tally);
         }
@@ -44,7 +56,8 @@ impl<'a> CountWrite<'a> {
         }
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self, now: Micros) -> Result<()> {
+        self.totals.save(self.sql, now)?;
         add_hours(self.sql, self.hours)
     }
 }
@@ -111,31 +124,49 @@ pub(crate) fn add_worker_minute(
     Ok(())
 }
 
-/// Copies some minutes of finished hours. Says whether there are more.
+/// Adds some finished minutes to the totals, and copies some of finished hours. Says whether there are more.
 pub(crate) fn merge(sql: &Connection, now: Micros) -> Result<bool> {
-    // An hour is merged a minute after its end, so that commits on their way do not count as late.
-    let (coverage, end) = (Coverage::read(sql)?, (now - MINUTE) / HOUR * MINUTES_PER_HOUR);
-    if coverage.merged >= end {
-        return Ok(false);
+    let before = Coverage::read(sql)?;
+    let (mut totals, mut hours, mut end) = (Totals::default(), Hours::new(), now / MINUTE);
+    if before.totaled > end {
+        // The store was migrated, or the clock set back. The totals then take all that there is.
+        let mut newest = sql.prepare_cached("SELECT coalesce(max(minute), 0) FROM _minutes")?;
+        end = end.max(before.merged).max(newest.query_one([], |row| row.get::<_, i64>(0))? + 1);
     }
+    let totaled =
+        some_minutes(sql, before.totaled..end, |minute, series, tally| totals.add(minute, series, tally))?;
+    // An hour is merged a minute after its end, so that commits on their way do not count as late.
+    let hours_end = ((now - MINUTE) / HOUR * MINUTES_PER_HOUR).min(totaled).max(before.merged);
+    let merged = some_minutes(sql, before.merged..hours_end, |minute, series, tally| {
+        hours.entry((minute / MINUTES_PER_HOUR, series)).or_default().add_minute(minute, tally);
+    })?;
+    totals.save(sql, now)?;
+    add_hours(sql, hours)?;
+    Coverage { totaled, merged, ..before }.save(sql)?;
+    Ok(totaled < end || merged < hours_end)
+}
+
+/// Visits the counts of the first few of these minutes, and returns the minute that comes next.
+fn some_minutes(
+    sql: &Connection,
+    minutes: Range<i64>,
+    mut visit: impl FnMut(i64, i64, &Tally),
+) -> Result<i64> {
     let mut query = sql.prepare_cached(&format!(
         "SELECT {} FROM _minutes WHERE minute >= ? AND minute < ? ORDER BY minute",
         *MINUTE_COLUMNS
     ))?;
-    let (mut rows, mut tally) = (query.query([coverage.merged, end])?, Tally::default());
-    let (mut hours, mut merged, mut count, mut last_minute) = (Hours::new(), end, 0, 0);
+    let (mut rows, mut tally) = (query.query([minutes.start, minutes.end])?, Tally::default());
+    let (mut count, mut last_minute) = (0, 0);
     while let Some(row) = rows.next()? {
-        let (minute, series) = read_total(row, &mut tally)?;
+        let (minute, series) = read_minute(row, &mut tally)?;
         if count >= MERGE_ROWS && minute != last_minute {
-            merged = minute;
-            break;
+            return Ok(minute);
         }
-        hours.entry((minute / MINUTES_PER_HOUR, series)).or_default().add_minute(minute, &tally);
+        visit(minute, series, &tally);
         (count, last_minute) = (count + 1, minute);
     }
-    add_hours(sql, hours)?;
-    Coverage { merged, ..coverage }.save(sql)?;
-    Ok(merged < end)
+    Ok(minutes.end)
 }
 
 /// Lets `_hours` stand for the oldest hour of `_minutes`, if that is merged and ends by `before`.

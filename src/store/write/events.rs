@@ -36,14 +36,14 @@ impl EventWrite<'_> {
         }
         let mut counts = CountWrite::new(sql)?;
         placed.minutes().try_for_each(|count| counts.add(count.minute, count.series, count.tally, false))?;
-        counts.finish()?;
+        counts.finish(now)?;
         placed
             .worker_minutes()
-            .try_for_each(|(minute, name, tally)| add_worker_minute(sql, minute, name, tally))?;
+            .try_for_each(|count| add_worker_minute(sql, count.minute, count.worker, count.tally))?;
         self.guard.wrote(sql, batch.minutes().count() + batch.worker_minutes.len(), now)?;
         EventTable::ALL.into_iter().try_for_each(|table| self.insert(table, placed.rows(table)))?;
 
-        let newest = batch.series.values().flat_map(|sum| sum.newest.iter()).map(|moment| moment.at).max();
+        let newest = batch.minutes().filter_map(|count| count.tally.last).max();
         metadata.active = metadata.active.max(newest.unwrap_or(0));
         let shed: i64 = batch.workers.values().map(|activity| activity.shed).sum();
         if shed > 0 {

@@ -1,19 +1,18 @@
-//! Gives each series its row and adds to its totals, and bounds the names that are in use.
+//! Gives each series its row, and bounds the names that are in use.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
-use crate::clock::{DAY, HOUR, Micros};
-use crate::counts::Tally;
+use crate::clock::{DAY, HOUR, MINUTE, Micros};
 use crate::event::{NAME_FIELDS, SeriesKey};
 use crate::store::Result;
-use crate::store::schema::counts::{MEASURE_COLUMNS, add_measures, marks, measure_values};
+use crate::store::schema::counts::marks;
 use crate::store::schema::run::WorkerRun;
-use crate::store::schema::series::{KEY_COLUMNS, Newest, Series, key_values};
+use crate::store::schema::series::{KEY_COLUMNS, Series, key_values};
+use crate::text::time::minute_of;
 
 /// Models, providers, routes, deployments and fallback reasons share this limit. Past it, new ones become `other`.
 const MAX_NAMES: usize = 8000;
@@ -25,31 +24,13 @@ const MAX_SERIES_FOR_SERVED: usize = MAX_SERIES / 2;
 
 static FIND: LazyLock<String> = LazyLock::new(|| {
     let names = NAME_FIELDS.map(|name| format!("{name} IS ?")).join(" AND ");
-    format!(
-        "SELECT id, in_use, newest, {} FROM _series WHERE kind = ? AND is_step = ? AND {names}",
-        *MEASURE_COLUMNS
-    )
+    format!("SELECT id, in_use, used_us FROM _series WHERE kind = ? AND is_step = ? AND {names}")
 });
-static UPDATE: LazyLock<String> = LazyLock::new(|| {
-    let (columns, marks) = (&*MEASURE_COLUMNS, marks(&MEASURE_COLUMNS));
-    format!(
-        "UPDATE _series SET ({columns}) = ({marks}), newest = ?, total = total + ?, used_us = ? WHERE id = ?"
-    )
-});
-
-/// What is added to a series' running totals.
-#[derive(Default)]
-pub(crate) struct Addition {
-    pub events: i64,
-    pub newest: Newest,
-    pub measures: Tally,
-}
 
 struct StoredSeries {
-    measures: Tally,
     id: i64,
     is_in_use: bool,
-    newest: Newest,
+    used: Micros,
 }
 
 /// Finds or makes the series of keys, within one write.
@@ -67,16 +48,14 @@ impl<'a> SeriesInterner<'a> {
         Self { sql, now, budget: None, served: HashMap::new() }
     }
 
-    /// Adds events to a key's series, and returns its id.
-    pub(crate) fn add(&mut self, key: SeriesKey<'_>, addition: &Addition) -> Result<i64> {
-        let key = key.with_provider();
-        let StoredSeries { id, newest, mut measures, .. } = self.find_or_admit(key)?;
-        let newest: Newest = newest.up_to(self.now).chain(addition.newest.iter()).collect();
-        measures.merge_measures(&addition.measures);
-        measures.coarsen();
-        let totals = [addition.events, self.now, id].map(Value::from);
-        let values = measure_values(&measures).chain([newest.to_bytes().into()]).chain(totals);
-        self.sql.prepare_cached(&UPDATE)?.execute(params_from_iter(values))?;
+    /// The id of a key's series, which is marked as used.
+    pub(crate) fn id(&mut self, key: SeriesKey<'_>) -> Result<i64> {
+        let StoredSeries { id, used, .. } = self.find_or_admit(key.with_provider())?;
+        // It is marked up to the end of the minute, so that most commits leave its row alone.
+        let until = minute_of(self.now) + MINUTE;
+        if used != until {
+            self.sql.prepare_cached("UPDATE _series SET used_us = ? WHERE id = ?")?.execute([until, id])?;
+        }
         Ok(id)
     }
 
@@ -91,15 +70,7 @@ impl<'a> SeriesInterner<'a> {
     fn find(&self, key: SeriesKey<'_>) -> Result<Option<StoredSeries>> {
         let mut query = self.sql.prepare_cached(&FIND)?;
         let found = query.query_row(params_from_iter(key_values(&key)), |row| {
-            // What cannot be decoded starts anew, rather than stop all recording.
-            let mut measures = Tally::default();
-            let _ = add_measures(row, 3, &mut measures);
-            Ok(StoredSeries {
-                measures,
-                id: row.get(0)?,
-                is_in_use: row.get(1)?,
-                newest: row.get(2).unwrap_or_default(),
-            })
+            Ok(StoredSeries { id: row.get(0)?, is_in_use: row.get(1)?, used: row.get(2).unwrap_or(0) })
         });
         Ok(found.optional()?)
     }
@@ -137,7 +108,7 @@ impl<'a> SeriesInterner<'a> {
         }
         let insert = format!("INSERT INTO _series ({}) VALUES ({})", *KEY_COLUMNS, marks(&KEY_COLUMNS));
         let id = self.sql.prepare_cached(&insert)?.insert(params_from_iter(key_values(&key)))?;
-        Ok(StoredSeries { measures: Tally::default(), id, is_in_use: true, newest: Newest::default() })
+        Ok(StoredSeries { id, is_in_use: true, used: 0 })
     }
 }
 

@@ -84,7 +84,7 @@ fn add_incidents(sql: &Connection, closed: &[Incident]) -> Result<()> {
 /// For a batch that has just been written. Returns the time of its earliest event.
 pub(super) fn invalidate_for(view: &View<'_>, batch: &Batch) -> Result<Option<Micros>> {
     let times =
-        || batch.minutes().map(|(_, minute, _)| minute * MINUTE).chain(batch.steps().map(|step| step.at));
+        || batch.minutes().map(|count| count.minute * MINUTE).chain(batch.steps().map(|step| step.at));
     let Some(earliest) = times().min() else { return Ok(None) };
     let announces =
         |change: &RunChange| matches!(change, RunChange::Started { .. } | RunChange::Configured(_));
@@ -97,7 +97,7 @@ pub(super) fn invalidate_for(view: &View<'_>, batch: &Batch) -> Result<Option<Mi
     let now = view.metadata.committed;
     let (from, limit) = (from.min(earliest), now - MAX_LATE);
     let late: i64 =
-        batch.minutes().filter(|(_, minute, _)| minute * MINUTE < limit).map(|(.., tally)| tally.n).sum();
+        batch.minutes().filter(|count| count.minute * MINUTE < limit).map(|count| count.tally.n).sum();
     if from >= limit || late >= IMPORT_EVENTS || is_easy_to_judge(view, from, now)? {
         invalidate(view.sql, from)?;
     } else {

@@ -14,6 +14,7 @@ mod remote_runs;
 pub(super) mod retention;
 pub(super) mod scratch;
 mod size;
+mod totals;
 mod upkeep;
 pub(super) mod workers;
 pub(super) mod writer;

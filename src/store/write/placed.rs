@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 
 use super::access::optional;
-use super::batch::{Batch, BatchRow};
-use super::interner::{Addition, SeriesInterner};
+use super::batch::{Batch, BatchCount, BatchRow};
+use super::interner::SeriesInterner;
 use super::names::{StoredName, store_name};
 use crate::clock::{MINUTE, Micros};
 use crate::counts::{Tally, WorkerTally};
@@ -35,6 +35,14 @@ pub(crate) struct SeriesMinute<T = Tally> {
     pub minute: i64,
     pub series: i64,
     pub tally: T,
+}
+
+/// One worker's tally of one minute.
+pub(super) struct WorkerMinute<'a> {
+    pub minute: i64,
+    /// The name is empty for events that name no worker.
+    pub worker: &'a str,
+    pub tally: &'a WorkerTally,
 }
 
 /// One event, ready to insert.
@@ -75,8 +83,8 @@ struct AnnouncedModels {
 
 impl AnnouncedModels {
     fn read(view: &View<'_>, batch: &Batch) -> Result<Self> {
-        let unsettled = batch.minutes().filter(|&(series, ..)| is_unsettled(batch.key(series)));
-        let minutes = unsettled.map(|(_, minute, _)| minute);
+        let unsettled = batch.minutes().filter(|count| is_unsettled(batch.key(count.series)));
+        let minutes = unsettled.map(|count| count.minute);
         let Some((start, end)) = minutes.clone().min().zip(minutes.max()) else { return Ok(Self::default()) };
         let defaults = view.defaults(&(start * MINUTE..(end + 1) * MINUTE), None)?;
         Ok(Self { defaults, first: view.first_announcement()? })
@@ -97,7 +105,7 @@ fn is_unsettled(key: SeriesKey<'_>) -> bool {
 }
 
 impl<'a> Placed<'a> {
-    /// Adds the batch to its series' running totals. Events that name no worker get `own_name`.
+    /// Events that name no worker get `own_name`.
     pub(crate) fn new(
         view: &View<'_>,
         batch: &'a Batch,
@@ -107,22 +115,13 @@ impl<'a> Placed<'a> {
     ) -> Result<Self> {
         let announced = optional(view.sql, || AnnouncedModels::read(view, batch))?;
         let mut places = Places { usual: vec![None; batch.series.len()], ..Places::default() };
-        let mut additions = IndexMap::<SeriesKey<'_>, Addition, RandomState>::default();
-        for (series, minute, tally) in batch.minutes() {
-            let entry = additions.entry(announced.settle(batch.key(series), minute));
-            places.set(series, minute, entry.index());
-            let addition = entry.or_default();
-            addition.events += tally.n;
-            addition.measures.merge_measures(tally);
-        }
-        for (series, sum) in batch.series.values().enumerate() {
-            for Moment { at, seq } in sum.newest.iter() {
-                additions[places.get(series, at / MINUTE)].newest.add(Moment { at, seq: first_seq + seq });
-            }
+        let mut keys = IndexSet::<SeriesKey<'_>, RandomState>::default();
+        for BatchCount { series, minute, .. } in batch.minutes() {
+            let key = announced.settle(batch.key(series), minute);
+            places.set(series, minute, keys.insert_full(key).0);
         }
         let mut interner = SeriesInterner::new(view.sql, now);
-        let series =
-            additions.iter().map(|(&key, addition)| Ok((interner.add(key, addition)?, EventTable::of(&key))));
+        let series = keys.iter().map(|&key| Ok((interner.id(key)?, EventTable::of(&key))));
 
         let store = |names, text: Option<&'a str>| {
             text.map(|text| store_name(view.sql, names, text, now)).transpose()
@@ -155,17 +154,19 @@ impl<'a> Placed<'a> {
     /// The counts, in which a minute and series may come twice.
     pub(crate) fn minutes(&self) -> impl Iterator<Item = SeriesMinute<&'a Tally>> {
         let minutes = self.batch.minutes();
-        minutes.map(|(series, minute, tally)| SeriesMinute {
+        minutes.map(|BatchCount { series, minute, tally }| SeriesMinute {
             minute,
             series: self.series[self.places.get(series, minute)].0,
             tally,
         })
     }
 
-    /// The workers' counts as (minute, name, tally). The name is empty for events that name no worker.
-    pub(crate) fn worker_minutes(&self) -> impl Iterator<Item = (i64, &'a str, &'a WorkerTally)> {
-        let name = |worker: usize| self.workers[worker].map_or("", |name| name.text);
-        self.batch.worker_minutes.iter().map(move |(&(worker, minute), tally)| (minute, name(worker), tally))
+    pub(super) fn worker_minutes(&self) -> impl Iterator<Item = WorkerMinute<'a>> {
+        self.batch.worker_minutes.iter().map(|(&(worker, minute), tally)| WorkerMinute {
+            minute,
+            worker: self.workers[worker].map_or("", |name| name.text),
+            tally,
+        })
     }
 
     pub(crate) fn rows(&self, table: EventTable) -> impl Iterator<Item = PlacedRow<'a>> {
