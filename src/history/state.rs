@@ -87,9 +87,7 @@ impl<'a> States<'a> {
             // That it answered earlier says nothing while no worker runs.
             None if is_recent(latest.answer) && is_down() => SubjectState::Unknown,
             None if is_recent(latest.answer) => SubjectState::Ok,
-            None if is_recent(latest.error.map(|(at, _)| at).max(latest.unanswered)) => {
-                SubjectState::Unknown
-            }
+            None if is_recent(latest.error.map(|(at, _)| at).max(latest.unanswered)) => SubjectState::Unknown,
             None => SubjectState::Idle,
         }
     }

@@ -52,3 +52,45 @@ impl Totals {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::access::{Write, WriteAccess};
+    use super::super::counts::{CountWrite, merge};
+    use super::*;
+    use crate::clock::{Clock, DAY, HOUR, SECOND};
+
+    #[test]
+    fn every_count_is_in_the_totals_once_however_late_it_is_and_whatever_the_clock_does() {
+        let (mut random, mut now) = (fastrand::Rng::with_seed(29), 20_000 * DAY);
+        let folder = tempfile::tempdir().unwrap();
+        let mut store = WriteAccess::new(folder.path().join("health.db"), Clock::fixed(now));
+        let run = |store: &mut WriteAccess, statement| {
+            store.write(|write| Ok(write.sql.execute_batch(statement)?))
+        };
+        run(&mut store, "INSERT INTO _series (id, kind) VALUES (1, 0)").unwrap();
+        let mut whole = Tally::default();
+        for _ in 0..2000 {
+            now += random.choice([SECOND, 20 * SECOND, MINUTE, HOUR, -MINUTE, -50 * MINUTE]).unwrap();
+            let at = now - random.choice([0, 0, 0, 30 * SECOND, 2 * HOUR]).unwrap();
+            let mut tally = Tally::default();
+            tally.add(at, Some(random.u32(..9000)), None);
+            whole.merge(&tally);
+            let is_upkeep_due = random.bool();
+            let written = store.write(|Write { sql, .. }| {
+                let mut counts = CountWrite::new(sql)?;
+                counts.add(at / MINUTE, 1, &tally, false)?;
+                counts.finish(now)?;
+                while is_upkeep_due && merge(sql, now)? {}
+                Ok(())
+            });
+            written.unwrap();
+            let (series, measures) = store.view(|view| view.totals_in_use()).unwrap().remove(0);
+            whole.coarsen();
+            assert_eq!(
+                (series.total, measures.buckets(), measures.sums()),
+                (whole.n, whole.buckets(), whole.sums())
+            );
+        }
+    }
+}
