@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use serde::de::DeserializeOwned;
-
 use super::link::Link;
 use super::packed::PackedMinute;
 use super::postgres::{Connection, Row};
@@ -11,7 +9,7 @@ use super::upkeep::read_policy;
 use super::{FleetError, Result, events, schema, series};
 use crate::clock::{DAY, MINUTE, Micros, Span};
 use crate::event::{Kind, OwnedKey};
-use crate::store::{Policy, Record, SavedJudges, SingleEvent};
+use crate::store::{Policy, SavedJudges, ShippedRecord, SingleEvent};
 use crate::verdict::RULES_VERSION;
 
 /// One read takes about this many bytes of packed minutes.
@@ -172,7 +170,10 @@ impl FleetView<'_> {
             &[&self.gateway.id, &since, &RULES_VERSION],
         )?;
         let judges: Result<_> = judges.iter().map(|row| Ok((row.get("at")?, row.get("state")?))).collect();
-        let incidents: Result<_> = incidents.iter().map(|row| parse(row, "incident")).collect();
+        let parse = |row: &Row| {
+            serde_json::from_str(&row.get::<String>("incident")?).map_err(|_| FleetError::Malformed)
+        };
+        let incidents: Result<_> = incidents.iter().map(parse).collect();
         Ok(SavedJudges { start: span.start, judges: judges?, incidents: incidents? })
     }
 
@@ -250,12 +251,14 @@ impl FleetView<'_> {
         rows.iter().map(|row| of_host(events::from_row(kind, row)?, row)).collect()
     }
 
-    /// The records that matter for a span and that a mirror lacks, each with its host.
+    /// The records that matter for a span and that a mirror lacks.
     /// The mirror has the records from `from` on, as of the shipment `after`.
-    pub(super) fn records(&self, span: &Span, from: Micros, after: i64) -> Result<Vec<(Record, String)>> {
+    pub(super) fn records(&self, span: &Span, from: Micros, after: i64) -> Result<Vec<ShippedRecord>> {
         let is_wanted = self.is_wanted();
-        let select = format!("SELECT r.id::text AS key, kind, at_us, body::text, (SELECT name FROM gwhealth._hosts WHERE id = host)
-                      FROM gwhealth._records r WHERE {is_wanted}");
+        let select = format!(
+            "SELECT r.id::text AS key, kind, at_us, body::text, (body ->> 'routes')::bigint AS routes, name
+             FROM gwhealth._records r JOIN gwhealth._hosts h ON h.id = host WHERE {is_wanted}"
+        );
         let rows = if span.start == from && after >= self.gateway.merged {
             let changed = "SELECT unnest(records) FROM gwhealth._shipments WHERE gateway = $1 AND seq > $2 AND seq <= $3";
             self.connection.query_often(
@@ -275,13 +278,17 @@ impl FleetView<'_> {
             );
             self.connection.query(&query, &[&self.gateway.id, &span.start, &from, &after, &span.end])?
         };
-        let record = |row: &Row| {
-            let mut record =
-                Record { kind: row.get("kind")?, key: row.get("key")?, body: parse(row, "body")? };
-            record.body.insert("seen_us".into(), row.get::<Micros>("at_us")?.into());
-            Ok((record, row.get("name")?))
+        let record = |row: Row| {
+            Ok(ShippedRecord {
+                kind: row.get("kind")?,
+                key: row.get("key")?,
+                host: row.get("name")?,
+                at: row.get("at_us")?,
+                routes: row.get("routes")?,
+                body: row.get("body")?,
+            })
         };
-        rows.iter().map(record).collect()
+        rows.into_iter().map(record).collect()
     }
 
     pub(super) fn routes(&self, ids: Vec<i64>) -> Result<Vec<(i64, String)>> {
@@ -312,10 +319,6 @@ impl FleetView<'_> {
             &[&self.gateway.id, &ids],
         )
     }
-}
-
-fn parse<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
-    serde_json::from_str(&row.get::<String>(column)?).map_err(|_| FleetError::Malformed)
 }
 
 /// Makes an event's number and its worker's name unique in the fleet, since many hosts have a `pid-1`.

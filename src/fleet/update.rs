@@ -11,7 +11,7 @@ use super::packed::{HostTallies, PackedMinute, Tallies};
 use crate::clock::{HOUR, Micros, Span};
 use crate::event::OwnedKey;
 use crate::store::{
-    CAP, MinuteUpdate, MirrorState, MirrorWrite, Record, SHIPPED, SavedJudges, SingleEvent, StoreError,
+    CAP, MinuteUpdate, MirrorState, MirrorWrite, SHIPPED, SavedJudges, ShippedRecord, SingleEvent, StoreError,
 };
 
 /// At most this many unpacked minutes wait to be written.
@@ -29,7 +29,7 @@ pub(super) struct Update {
     minutes: BTreeMap<Micros, MinuteParts>,
     host_names: HashMap<i64, String>,
     events: Vec<SingleEvent>,
-    records: Vec<(Record, String)>,
+    records: Vec<ShippedRecord>,
     routes: Vec<(i64, String)>,
     /// These judges replace those of the store.
     pub judges: Option<SavedJudges>,
@@ -88,12 +88,11 @@ impl Update {
     fn with_records(
         self,
         fleet: &FleetView<'_>,
-        records: Vec<(Record, String)>,
+        records: Vec<ShippedRecord>,
         has_new_workers: bool,
     ) -> Result<Self> {
-        let announced = records.iter().filter(|(record, _)| record.kind == "announcement" || has_new_workers);
-        let ids: HashSet<_> =
-            announced.filter_map(|(record, _)| record.body.get("routes")?.as_i64()).collect();
+        let announced = records.iter().filter(|record| record.kind == "announcement" || has_new_workers);
+        let ids: HashSet<_> = announced.filter_map(|record| record.routes).collect();
         Ok(Self { routes: fleet.routes(ids.into_iter().collect())?, records, ..self })
     }
 
@@ -104,7 +103,7 @@ impl Update {
 
     pub(super) fn write(&self, write: &mut MirrorWrite<'_>) -> Result<(), StoreError> {
         self.routes.iter().try_for_each(|(id, routes)| write.add_routes(*id, routes))?;
-        self.records.iter().try_for_each(|(record, host)| write.add_record(record, host))?;
+        self.records.iter().try_for_each(|record| write.add_record(record))?;
         self.write_minutes(write)?;
         self.judges.iter().try_for_each(|judges| write.replace_judges(judges))?;
         write.add_events(&self.events)?;

@@ -19,7 +19,7 @@ pub use file::process::{pause, resume};
 pub(crate) use fleet::mirror::{MinuteUpdate, MirrorStep, MirrorWrite};
 pub(crate) use fleet::outbox::SHIPPED;
 pub(crate) use fleet::queries::{Gap, HostEvent};
-pub(crate) use fleet::rows::{MirrorState, Record, SavedJudges, SingleEvent};
+pub(crate) use fleet::rows::{MirrorState, Record, SavedJudges, ShippedRecord, SingleEvent};
 pub(crate) use fleet::shipping::{Lease, Piece, Shipped};
 pub(crate) use notify::{
     DeliveryError, LocalNotifyStore, MuteFile, NotifyFault, NotifyFaultSignal, NotifyStore, Polled,

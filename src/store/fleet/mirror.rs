@@ -7,11 +7,10 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::Value;
 
-use super::rows::{MirrorState, Record, SavedJudges, SingleEvent};
+use super::rows::{MirrorState, SavedJudges, ShippedRecord, SingleEvent};
 use crate::clock::{HOUR, MINUTE, Micros};
 use crate::counts::{Tally, WorkerTally};
 use crate::event::OwnedKey;
-use crate::store::Result;
 use crate::store::read::view::View;
 use crate::store::schema::counts::{Coverage, MINUTES_PER_HOUR, marks};
 use crate::store::schema::metadata::StoreMetadata;
@@ -23,11 +22,12 @@ use crate::store::write::interner::SeriesInterner;
 use crate::store::write::judge;
 use crate::store::write::names::reserve_name;
 use crate::store::write::writer::{Write, Writer};
+use crate::store::{Result, StoreError};
 
 /// A mirror's events are numbered by their hosts, below this.
 const FIRST_SEQ: i64 = 1 << 62;
 
-/// How a kind of record is saved. `:seq` and `:host` come from PostgreSQL, and the other parameters from its body.
+/// How a kind of record is saved. All parameters but `:seq`, `:host` and `:seen_us` come from its body.
 fn record_insert(kind: &str) -> Option<&'static str> {
     Some(match kind {
         "worker" => {
@@ -257,15 +257,18 @@ impl<'a> MirrorWrite<'a> {
             .map(drop)?)
     }
 
-    /// Adds or replaces a record, whose key is now its number in PostgreSQL. Its routes must be there already.
-    pub(crate) fn add_record(&mut self, Record { kind, key, body }: &Record, host: &str) -> Result<()> {
-        let time = |column: &str| body.get(column).and_then(Value::as_i64);
+    /// Adds or replaces a record. Its routes must be there already.
+    pub(crate) fn add_record(&mut self, record: &ShippedRecord) -> Result<()> {
+        let &ShippedRecord { ref kind, ref key, ref host, at, .. } = record;
+        let body: foldhash::HashMap<&str, Value> =
+            serde_json::from_str(&record.body).map_err(|_| StoreError::BadRow)?;
         let Some(insert) = record_insert(kind) else { return Ok(()) };
         let mut insert = self.sql.prepare_cached(insert)?;
         for index in 1..=insert.parameter_count() {
             let value = match insert.parameter_name(index).unwrap_or_default().trim_start_matches(':') {
                 "seq" => key.as_str().into(),
-                "host" => host.into(),
+                "host" => host.as_str().into(),
+                "seen_us" => ValueRef::Integer(at),
                 column => match body.get(column) {
                     Some(Value::String(text)) => text.as_str().into(),
                     other => other.and_then(Value::as_i64).map_or(ValueRef::Null, ValueRef::Integer),
@@ -275,7 +278,6 @@ impl<'a> MirrorWrite<'a> {
         }
         let is_saved = insert.raw_execute()? > 0;
 
-        let at = time("seen_us").or(time("at_us")).unwrap_or(0);
         self.metadata.active = self.metadata.active.max(at);
         if is_saved && matches!(kind.as_str(), "announcement" | "waiting") {
             // The first announcement also speaks for the time before it.
@@ -302,7 +304,7 @@ impl<'a> MirrorWrite<'a> {
     }
 
     fn add_series(&self, id: i64) -> Result<&'a OwnedKey> {
-        let key = self.keys.get(&id).ok_or(crate::store::StoreError::BadRow)?;
+        let key = self.keys.get(&id).ok_or(StoreError::BadRow)?;
         let insert = format!(
             "INSERT OR IGNORE INTO _series ({}, id) VALUES ({}, ?)",
             *KEY_COLUMNS,

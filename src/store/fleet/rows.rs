@@ -1,6 +1,5 @@
 //! What passes between a store and a fleet.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::clock::Micros;
@@ -21,12 +20,24 @@ pub(crate) struct SingleEvent {
 }
 
 /// A row of the `_records` view: a worker, an announcement, silent calls or a gap.
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
     pub kind: String,
     pub key: String,
     /// The row's values, keyed by column. The columns that end in `_us` are times.
     pub body: Map<String, Value>,
+}
+
+/// A [`Record`] as a fleet holds it.
+pub(crate) struct ShippedRecord {
+    pub kind: String,
+    /// Its number in PostgreSQL.
+    pub key: String,
+    pub host: String,
+    /// Its time, which for a worker is that of its last sign.
+    pub at: Micros,
+    pub routes: Option<i64>,
+    /// The body stays JSON until it is written, because a map takes several times the memory.
+    pub body: String,
 }
 
 /// Saved judges with their times, and the incidents that closed on the way to the last.
