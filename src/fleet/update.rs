@@ -112,7 +112,7 @@ impl Update {
         added.try_for_each(|(table, _)| write.keep_newest(table, CAP + 1))
     }
 
-    /// Unpacking takes a third of the time, so another thread does it meanwhile.
+    /// Another thread unpacks the next minutes while this one waits for SQLite.
     fn write_minutes(&self, write: &mut MirrorWrite<'_>) -> Result<(), StoreError> {
         let (keys, (sender, unpacked)) = (write.keys(), mpsc::sync_channel(UNPACKED_AHEAD));
         let mut minutes = self.minutes.iter().map(|(&start, parts)| self.unpack(start, parts, keys));
