@@ -56,7 +56,7 @@ impl Subjects {
     pub(super) fn alarms(&self, at: Micros, defaults: &Defaults) -> Vec<Alarm> {
         let (mut alarms, mut harmed) = (Vec::new(), Harmed::new());
         // Workers come before routes, and routes before models.
-        for &subject in &self.unsettled {
+        for &subject in &self.troubled {
             match subject {
                 Subject::Worker(index) => {
                     let trouble = self.peers.workers[index].trouble();
@@ -162,7 +162,7 @@ impl Subjects {
     }
 
     pub(super) fn failing_worker(&self) -> Option<usize> {
-        let mut workers = self.unsettled.iter().map_while(|subject| match subject {
+        let mut workers = self.troubled.iter().map_while(|subject| match subject {
             Subject::Worker(worker) => Some(*worker),
             _ => None,
         });

@@ -32,6 +32,7 @@ pub(crate) struct Judge {
     reviewed: Micros,
     deadline: Option<Micros>,
     last_minute: Micros,
+    steps_since_settling: usize,
 }
 
 /// What is wrong at one moment.
@@ -83,7 +84,7 @@ impl Judge {
                 Review { at: second[second.len() - 1].at, deadline: self.deadline, ..Review::default() };
             touched.sort_unstable();
             touched.dedup();
-            touched.drain(..).for_each(|subject| self.subjects.weigh(subject, defaults, &mut review));
+            touched.drain(..).for_each(|subject| self.subjects.weigh_events(subject, defaults, &mut review));
             self.deadline = review.deadline;
             if review.has_news || !review.recovered.is_empty() || was_wired != self.subjects.is_wired {
                 self.review(review, defaults, settled);
@@ -93,7 +94,12 @@ impl Judge {
             self.review(Review { at: last.at, ..Review::default() }, defaults, settled);
         }
         self.open.take_counts(&mut self.subjects);
-        self.subjects.settle();
+        // Settling visits all that is unsettled, so it waits for as many steps. The cost then grows with the events alone.
+        self.steps_since_settling += steps.len();
+        if self.steps_since_settling >= self.subjects.unsettled.len() {
+            self.subjects.settle();
+            self.steps_since_settling = 0;
+        }
     }
 
     /// Lets time pass up to and including `to`.

@@ -17,6 +17,7 @@ mod alarms;
 mod apply;
 mod blame;
 mod code;
+mod copy_on_write;
 mod defaults;
 mod detector;
 mod incident;

@@ -43,7 +43,7 @@ impl Review {
 }
 
 impl Subjects {
-    pub(super) fn weigh(&mut self, subject: Subject, defaults: &Defaults, review: &mut Review) {
+    fn weigh(&mut self, subject: Subject, defaults: &Defaults, review: &mut Review) {
         let at = review.at;
         if let Some(calls) = self.calls_mut(subject) {
             review.weigh(subject, &mut calls.most, |_| true);
@@ -101,11 +101,20 @@ impl Subjects {
         }
     }
 
-    /// Weighs all that is unsettled, and finds what is no longer observed.
+    /// Weighs a subject that has had events, and has it reviewed from now on if it is troubled.
+    pub(super) fn weigh_events(&mut self, subject: Subject, defaults: &Defaults, review: &mut Review) {
+        self.weigh(subject, defaults, review);
+        let whole = if let Subject::Deployment { model, .. } = subject { Subject::Model(model) } else { subject };
+        if !self.troubled.contains(&whole) && self.is_troubled(subject) {
+            self.troubled.insert(whole);
+        }
+    }
+
+    /// Weighs all that is troubled, and finds what is no longer observed.
     pub(super) fn review(&mut self, defaults: &Defaults, review: &mut Review) {
         self.is_wired |= defaults.wired.is_some_and(|wired| wired <= review.at);
         review.deadline = None;
-        for subject in self.unsettled.clone() {
+        for subject in self.troubled.clone() {
             self.weigh(subject, defaults, review);
             match subject {
                 Subject::Worker(index) => {
@@ -118,6 +127,9 @@ impl Subjects {
                     }
                     self.expire_model(model, defaults, review);
                 }
+            }
+            if !self.is_troubled(subject) {
+                self.troubled.remove(&subject);
             }
         }
     }

@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::copy_on_write::CopyOnWrite;
 use super::defaults::Defaults;
 use super::detector::{Detector, Trouble};
 use super::ledger::Ledger;
@@ -111,7 +112,8 @@ pub(super) struct Calls {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Deployment {
     pub calls: Calls,
-    pub usual: BTreeMap<Measure, Usual>,
+    /// They are boxed, since a map has room for more than twice as many as there are measures.
+    pub usual: BTreeMap<Measure, Box<Usual>>,
     /// The keys of the routes that call it.
     pub routes: BTreeSet<String>,
 }
@@ -120,7 +122,7 @@ pub(super) struct Deployment {
 pub(super) struct Model {
     pub calls: Calls,
     /// The calls that name no deployment are those of the one with no name.
-    pub deployments: Named<Deployment>,
+    pub deployments: CopyOnWrite<Named<Deployment>>,
     pub stuck: Stuck,
     /// Its last error while it answered nothing at all.
     pub outage_until: Micros,
@@ -139,6 +141,8 @@ pub(super) struct Subjects {
     pub peers: Peers,
     /// The routes, models and workers that have had a bad event which may still matter.
     pub unsettled: BTreeSet<Subject>,
+    /// Those of them whose findings may change with no event of their own. Only they are reviewed.
+    pub troubled: BTreeSet<Subject>,
     /// Errors alone cannot show a fault, since nothing tells their share or their end.
     pub is_wired: bool,
 }
@@ -150,6 +154,7 @@ impl Default for Subjects {
             models: Named::default(),
             peers: Peers::default(),
             unsettled: BTreeSet::new(),
+            troubled: BTreeSet::new(),
             is_wired: false,
         }
     }
@@ -229,6 +234,30 @@ impl Subjects {
         }
     }
 
+    pub(super) fn is_troubled(&self, subject: Subject) -> bool {
+        let has_trouble = |detector: &Detector| detector.trouble().is_some();
+        let are_failing = |calls: &Calls| has_trouble(&calls.most) || has_trouble(&calls.some);
+        let is_unwell = |deployment: &Deployment| {
+            are_failing(&deployment.calls) || deployment.usual.values().any(|usual| has_trouble(&usual.detector))
+        };
+        match subject {
+            // What the others do decides about a worker, and what is announced or refused about a route.
+            Subject::Worker(worker) => self.peers.workers[worker].detector.earliest().is_some(),
+            Subject::Route(route) => {
+                let route = &self.routes[route];
+                route.lost.streak.is_some()
+                    || route.rejected.earliest().is_some()
+                    || has_trouble(&route.lost)
+                    || route.drift().is_some()
+            }
+            Subject::Model(model) => {
+                let Model { calls, stuck, deployments, .. } = &self.models[model];
+                are_failing(calls) || stuck.trouble().is_some() || deployments.values().any(is_unwell)
+            }
+            Subject::Deployment { model, deployment } => is_unwell(&self.models[model].deployments[deployment]),
+        }
+    }
+
     fn is_unsettled(&self, subject: Subject) -> bool {
         let has_bad_calls = |calls: &Calls| calls.some.earliest().is_some();
         self.incident(subject).is_some()
@@ -246,7 +275,7 @@ impl Subjects {
             }
     }
 
-    /// Drops the counts that no incident can come to need, and stops reviewing what has nothing pending.
+    /// Drops the counts that no incident can come to need, and finds what has nothing pending any more.
     pub(super) fn settle(&mut self) {
         let mut needed_from = BTreeMap::<usize, Micros>::new();
         for &subject in &self.unsettled {
@@ -298,6 +327,7 @@ impl Subjects {
             (0..self.routes.len()).map(Subject::Route).chain((0..self.models.len()).map(Subject::Model));
         let all = all.chain((0..self.peers.workers.len()).map(Subject::Worker));
         self.unsettled = all.filter(|&subject| self.is_unsettled(subject)).collect();
+        self.troubled = self.unsettled.clone();
     }
 }
 
