@@ -50,10 +50,10 @@ pub fn ingest() {
     let served = store.serve(&[]);
     let (_rival, url) = rival("insert", store.file("plain.db").to_str().unwrap(), "/v1/events");
     let urls = [served.url("/v1/events"), url];
-    for (connections, target) in [(16, "1.3x"), (64, "2x")] {
+    for connections in [16, 64] {
         let [ours, theirs] = medians(5, || urls.each_ref().map(|url| wrk_with(connections, url, 2, &bodies)));
         let path = format!("POST /v1/events, single events on {connections} connections");
-        compare(&path, ours, ("axum, one INSERT a request", theirs), target);
+        compare(&path, ours, ("axum, one INSERT a request", theirs), "2x");
     }
 }
 
@@ -70,7 +70,7 @@ pub fn deep_under_load() {
         let ours = while_writing("recorder-paced", store.db.to_str().unwrap(), &served.url("/health/deep"));
         [ours, while_writing("redis-paced", &redis.socket, &url)]
     });
-    compare("/health/deep, 10,000 events/s written", ours, ("axum over Redis", theirs), "2x");
+    compare("/health/deep, 10,000 events/s written", ours, ("axum over Redis", theirs), "2.5x");
 }
 
 pub fn gateway() {

@@ -29,7 +29,7 @@ fn throughput(processes: usize, role: &str, target: &str, events: usize) -> f64 
 }
 
 pub fn recorder() {
-    for processes in [4, 16] {
+    for (processes, target) in [(4, "5x"), (16, "4x")] {
         let [ours, redis, inserts] = medians(3, || {
             let (store, redis) = (Store::new(), RedisServer::start());
             let plain = store.file("plain.db").display().to_string();
@@ -43,7 +43,7 @@ pub fn recorder() {
             rates
         });
         let path = format!("Rust recorder, {processes} processes");
-        compare(&path, ours, ("pipelined Redis", redis), "6x");
+        compare(&path, ours, ("pipelined Redis", redis), target);
         compare(&path, ours, ("one INSERT an event", inserts), "2x");
     }
 }

@@ -104,7 +104,8 @@ impl Subjects {
     /// Weighs a subject that has had events, and has it reviewed from now on if it is troubled.
     pub(super) fn weigh_events(&mut self, subject: Subject, defaults: &Defaults, review: &mut Review) {
         self.weigh(subject, defaults, review);
-        let whole = if let Subject::Deployment { model, .. } = subject { Subject::Model(model) } else { subject };
+        let whole =
+            if let Subject::Deployment { model, .. } = subject { Subject::Model(model) } else { subject };
         if !self.troubled.contains(&whole) && self.is_troubled(subject) {
             self.troubled.insert(whole);
         }

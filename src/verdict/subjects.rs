@@ -238,7 +238,8 @@ impl Subjects {
         let has_trouble = |detector: &Detector| detector.trouble().is_some();
         let are_failing = |calls: &Calls| has_trouble(&calls.most) || has_trouble(&calls.some);
         let is_unwell = |deployment: &Deployment| {
-            are_failing(&deployment.calls) || deployment.usual.values().any(|usual| has_trouble(&usual.detector))
+            are_failing(&deployment.calls)
+                || deployment.usual.values().any(|usual| has_trouble(&usual.detector))
         };
         match subject {
             // What the others do decides about a worker, and what is announced or refused about a route.
@@ -254,7 +255,9 @@ impl Subjects {
                 let Model { calls, stuck, deployments, .. } = &self.models[model];
                 are_failing(calls) || stuck.trouble().is_some() || deployments.values().any(is_unwell)
             }
-            Subject::Deployment { model, deployment } => is_unwell(&self.models[model].deployments[deployment]),
+            Subject::Deployment { model, deployment } => {
+                is_unwell(&self.models[model].deployments[deployment])
+            }
         }
     }
 
