@@ -17,13 +17,14 @@ const KINDS: [&str; 6] = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUC
 const STATUS_CODES: [&str; 3] = ["UNSET", "OK", "ERROR"];
 
 pub(super) fn decode(body: &[u8]) -> Result<Export, DecodeError> {
-    // Checking the text once is far quicker than checking each of its strings.
-    let body = str::from_utf8(content(body)).map_err(|_| DecodeError::Malformed)?;
+    // Checking the text once is far quicker than checking each string. A prompt that was cut within a character loses no span.
+    let body = content(body);
+    let body = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Cow::from);
     // Serde would also take a list for a struct.
     if !body.trim_ascii_start().starts_with('{') {
         return Err(DecodeError::Malformed);
     }
-    let request: Request = serde_json::from_str(body).map_err(|error| {
+    let request: Request = serde_json::from_str(&body).map_err(|error| {
         let text = error.to_string();
         let mut limits = [DecodeError::TooManySpans, DecodeError::TooDeep].into_iter();
         let is_too_deep = text.starts_with("recursion limit");
@@ -153,7 +154,10 @@ struct Scalar<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
 impl<'a> Scalar<'a> {
     fn text(self) -> Cow<'a, str> {
-        self.0.map(|raw| json_string(raw).unwrap_or(raw.get().into())).unwrap_or_default()
+        match self.0 {
+            Some(raw) if raw.get().starts_with('"') => json_string(raw).unwrap_or_default(),
+            other => other.map_or("", RawValue::get).into(),
+        }
     }
 
     fn integer(self) -> u64 {

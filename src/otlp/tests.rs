@@ -213,6 +213,19 @@ fn when_too_many_spans_wait_the_oldest_are_counted_and_none_is_lost() {
     assert_eq!(joined.stop().len(), 75_000);
 }
 
+#[test]
+fn text_that_is_cut_within_a_character_loses_no_span() {
+    let attributes = json!({ "gen_ai.operation.name": "chat", "gen_ai.input.messages": "CUT", "gen_ai.request.model": "CUT" });
+    let post =
+        json!({ "resourceSpans": [{ "scopeSpans": [{ "spans": [span(1, 0, (0, 1), attributes)] }] }] })
+            .to_string();
+    for (cut, model) in [(&b"caf\xc3"[..], Some("caf\u{fffd}")), (br"smile \ud83d", None)] {
+        let body = post.split("CUT").map(str::as_bytes).collect::<Vec<_>>().join(cut);
+        let spans = Encoding::Json.decode(&body).unwrap().spans;
+        assert_eq!(spans[0].call.as_ref().unwrap().model.as_deref(), model);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
