@@ -237,8 +237,7 @@ impl Piece {
             self.counts.iter().map(|count| count.series).chain(self.events.iter().map(|event| event.series))
         {
             if let Entry::Vacant(entry) = self.keys.entry(id) {
-                let query = format!("SELECT {} FROM _series WHERE id = ?", Series::columns());
-                let key = rows(sql, &query, id, Series::from_row)?.pop().map(|series| series.key);
+                let key = Series::key_of(sql, id)?;
                 entry.insert(key.unwrap_or_else(|| SeriesKey::default().nameless().into()));
             }
         }

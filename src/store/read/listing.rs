@@ -173,12 +173,10 @@ impl Cursor<'_> {
         // An id can pass to another name once its rows are pruned.
         self.keys.clear();
         self.workers.clear();
-        let mut series =
-            view.sql.prepare_cached(&format!("SELECT {} FROM _series WHERE id = ?", Series::columns()))?;
         let mut name = view.sql.prepare_cached("SELECT name FROM _worker_names WHERE id = ?")?;
         for &PageRow { series: series_id, worker: worker_id, .. } in &page {
             if let Entry::Vacant(entry) = self.keys.entry(series_id) {
-                let key = series.query_one([series_id], Series::from_row)?.key;
+                let key = Series::key_of(view.sql, series_id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
                 entry.insert(Some(key).filter(self.listing.wants_key));
             }
             if let Entry::Vacant(entry) = self.workers.entry(worker_id) {

@@ -90,12 +90,7 @@ impl View<'_> {
     pub(super) fn key<'a>(&self, series: i64, keys: &'a mut Keys) -> Result<Option<&'a OwnedKey>> {
         Ok(match keys.entry(series) {
             Entry::Occupied(known) => Some(known.into_mut()),
-            Entry::Vacant(place) => {
-                let query = format!("SELECT {} FROM _series WHERE id = ?", Series::columns());
-                let found =
-                    self.sql.prepare_cached(&query)?.query_row([series], Series::from_row).optional()?;
-                found.map(|series| &*place.insert(series.key))
-            }
+            Entry::Vacant(place) => Series::key_of(self.sql, series)?.map(|key| &*place.insert(key)),
         })
     }
 

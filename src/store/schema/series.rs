@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, OptionalExtension, Row};
 
 use crate::clock::{Micros, SKEW};
 use crate::counts::Tally;
@@ -101,6 +101,13 @@ impl Series {
     pub(crate) fn add(&mut self, start: Micros, tally: &Tally) {
         self.total += tally.n;
         self.newest.add(tally.last.unwrap_or(start));
+    }
+
+    /// The names of a series, unless it has been deleted.
+    pub(crate) fn key_of(sql: &Connection, id: i64) -> Result<Option<OwnedKey>> {
+        let mut query =
+            sql.prepare_cached(&format!("SELECT {} FROM _series WHERE id = ?", Self::columns()))?;
+        Ok(query.query_row([id], Self::from_row).optional()?.map(|series| series.key))
     }
 
     pub(crate) fn in_use(sql: &Connection) -> Result<Vec<Self>> {
