@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
@@ -225,11 +226,17 @@ def test_a_deployment_whose_budget_is_spent_says_until_when(gateway):
 
 
 def test_a_group_that_is_cooling_down_says_until_when(gateway):
-    assert gateway.ask_many(12, "cooling") == {429: 12}
+    # LiteLLM picks deployments at random and starts a cooldown in the background, so only the provider
+    # knows which requests reached it.
+    reasons = Counter()
+    while reasons["unavailable",] < 6 and reasons.total() < 100:
+        calls = gateway.failed("spent-cooling")
+        assert gateway.ask("cooling").status_code == 429
+        reasons["billing" if gateway.failed("spent-cooling") > calls else "unavailable",] += 1
+    assert reasons["unavailable",] == 6
     gateway.expect("errors", "retry_after_ms", "cooling", {(10_800_000,): gateway.failed("spent-cooling")})
-    assert wait_for(lambda: gateway.rows("unanswered", "reason", "cooling").total() == 12)
-    assert gateway.rows("unanswered", "reason", "cooling")["unavailable",] >= 6
-    assert re.search("12 requests .* resets at", gateway.expect_message("cooling", "outage"))
+    gateway.expect("unanswered", "reason", "cooling", reasons)
+    assert re.search(f"{reasons.total()} requests .* resets at", gateway.expect_message("cooling", "outage"))
     assert 2.9 < hours_until_reset(gateway, "cooling") <= 3.01
 
 
