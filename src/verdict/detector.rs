@@ -21,6 +21,8 @@ pub(super) struct Trouble {
     pub is_unobserved: bool,
     /// When it began, or was last seen again after it was unobserved.
     pub seen_since: Micros,
+    /// When it ends, if the events show that it is over and it only waits for its calm.
+    pub ends_at: Option<Micros>,
 }
 
 /// The parts of a [`Trouble`] whose change is news.
@@ -178,6 +180,7 @@ impl Detector {
             is_certain: fault.is_some(),
             is_unobserved: self.is_unobserved,
             seen_since: stretch.since.max(self.seen_again),
+            ends_at: self.share.ends_at().filter(|_| streak.is_none()),
         })
     }
 

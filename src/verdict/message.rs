@@ -81,6 +81,12 @@ pub(super) fn warning(alarm: &Alarm, subjects: &Subjects, now: Micros) -> Warnin
     } else if let Some(reset) = warning.resets_at {
         warning.message += &format!(" The limit resets at {}.", time(reset.timestamp_micros(), now));
     }
+    if let Some(end) = alarm.trouble.ends_at.filter(|_| !alarm.trouble.is_unobserved) {
+        warning.message += &format!(
+            " It seems to be over, but stays listed until {} in case it comes back.",
+            time(end, now)
+        );
+    }
     warning
 }
 

@@ -70,7 +70,13 @@ impl Stuck {
 
     pub(super) fn trouble(&self) -> Option<Trouble> {
         let (stretch, is_unobserved) = (*self.fault.as_deref()?, !self.is_observed);
-        Some(Trouble { stretch, is_total: false, is_certain: true, is_unobserved, seen_since: stretch.since })
+        Some(Trouble {
+            stretch,
+            is_certain: true,
+            is_unobserved,
+            seen_since: stretch.since,
+            ..Trouble::default()
+        })
     }
 
     pub(super) fn deployment(&self) -> Option<&str> {

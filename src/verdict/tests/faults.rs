@@ -168,6 +168,13 @@ fn each_relapse_needs_a_longer_calm() {
     let incidents = scene.judge(15.0 * HOURS).incidents;
     let calms = incidents.iter().map(|incident| (incident.closed_at.unwrap() - incident.end) / MINUTE);
     assert_eq!(Vec::from_iter(calms), [5, 20, 80, 120, 120]);
+
+    let [during, after] = [100.0, HOURS].map(|seconds| scene.messages(6.0 * HOURS + seconds).remove(0));
+    assert!(!during.contains("over"), "{during}");
+    assert!(
+        after.ends_with("It seems to be over, but stays listed until 07:21 UTC in case it comes back."),
+        "{after}"
+    );
 }
 
 #[test]

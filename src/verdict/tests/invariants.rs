@@ -88,21 +88,24 @@ fn incidents_hold_each_request_of_a_faulty_route_once_and_recover_only_on_an_ans
 
         let lost =
             Vec::from_iter(scene.events.iter().filter(|(_, event)| event.key.kind == Kind::Unanswered));
-        let is_during_a_fault = |(at, event): &&&(Micros, Event)| {
-            let losing = incidents.iter().filter(|incident| incident.codes[0] <= WarningCode::RequestsLost);
-            losing.into_iter().any(|incident| {
-                (incident.start..=incident.end).contains(at)
+        let (mut during_faults, mut least) = (0, 0);
+        for (at, event) in &lost {
+            let begun = incidents.iter().filter(|incident| {
+                incident.start <= *at
                     && incident.routes.iter().any(|route| Some(route) == event.key.route.as_ref())
-            })
-        };
-        let counted: i64 = incidents.iter().map(|incident| incident.counts.unanswered).sum();
-        let least = lost.iter().filter(is_during_a_fault).count();
-        assert!(
-            (least..=lost.len()).contains(&(counted as usize)),
-            "seed {seed}: {least} <= {counted} <= {}",
-            lost.len()
-        );
-        assert!(lost.len() - least <= 30 + lost.len() / 20, "seed {seed}: only {least} of {}", lost.len());
+            });
+            let covers =
+                |incident: &Incident| incident.codes[0] <= WarningCode::RequestsLost && *at <= incident.end;
+            during_faults += usize::from(begun.clone().any(covers));
+            // An incident still lists a route that a later one has taken over.
+            least += usize::from(begun.max_by_key(|incident| incident.start).is_some_and(covers));
+        }
+        let counted = incidents.iter().map(|incident| incident.counts.unanswered as usize).sum();
+        let all_lost = lost.len();
+        assert!((least..=all_lost).contains(&counted), "seed {seed}: {least} <= {counted} <= {all_lost}");
+        for held in [during_faults, counted] {
+            assert!(all_lost - held <= 30 + all_lost / 20, "seed {seed}: only {held} of {all_lost}");
+        }
 
         for (place, incident) in incidents.iter().enumerate() {
             let answers = scene.events.iter().filter(|(_, event)| event.key.kind == Kind::Decision);
