@@ -2,7 +2,9 @@
 
 use super::detector::Detector;
 use super::series::{Effect, Series};
-use super::subjects::{ANY_ROUTE, Calls, Fallback, MAX_ROUTES, Model, Subject, Subjects, index_of, name_of};
+use super::subjects::{
+    ANY_ROUTE, Calls, Fallback, MAX_ROUTES, Model, Owner, Subject, Subjects, index_of, name_of,
+};
 use super::thresholds::{
     FALLEN_BACK, LATELY, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, SOME_CALLS,
 };
@@ -86,8 +88,10 @@ impl<'a> Second<'a> {
                 route.lost.settle_tries(|_| 0);
                 route.lost.add_bad(&LOST, at, n);
                 // The gateway's own failure may be spread over routes too quiet to show it.
+                // A route in a model's incident is left out, since that incident counts its requests.
                 if is_of_the_gateway(series.word)
                     && route.lost.trouble().is_none()
+                    && !matches!(route.incident, Some(Owner::Model(_)))
                     && series.route != ANY_ROUTE
                 {
                     let any = &mut self.subjects.routes[ANY_ROUTE];

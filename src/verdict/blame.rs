@@ -57,6 +57,10 @@ impl Subjects {
         {
             alarms.push(self.lesser(Code::ModelDegraded, whole, trouble, harmed));
         }
+        // The blame can shift with no new error, and what a closed incident has told is no news.
+        for alarm in alarms.iter_mut().filter(|alarm| alarm.trouble.stretch.end < model.told_until) {
+            alarm.weight = Weight::Notice;
+        }
         alarms
     }
 

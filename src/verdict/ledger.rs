@@ -1,4 +1,4 @@
-//! A route's exact counts by the minute, kept until an incident takes them or none can need them.
+//! A route's or a model's exact counts by the minute, kept until an incident takes them or none can need them.
 
 use std::collections::BTreeMap;
 
@@ -42,6 +42,10 @@ impl Failures {
         add_counts(&mut self.by_status, &other.by_status);
     }
 
+    fn errors(&self) -> i64 {
+        self.errors_by_reason.values().sum()
+    }
+
     fn total(&self) -> i64 {
         self.by_word.values().sum()
     }
@@ -57,7 +61,7 @@ impl Failures {
             deployment: named(place.deployment),
             start: self.start,
             end: self.end,
-            errors: self.errors_by_reason.values().sum(),
+            errors: self.errors(),
             word: commonest(&self.by_word).cloned().unwrap_or_default(),
             status: commonest(&self.by_status).copied(),
             resets_at: self.resets_at,
@@ -81,6 +85,23 @@ impl Harm {
         for (place, failures) in &other.failures {
             self.failures.entry(place.clone()).or_default().merge(failures);
         }
+    }
+
+    /// Takes the failures of each place from `other`, where that knows of more errors.
+    pub(super) fn complete(&mut self, other: Self) {
+        for (place, failures) in other.failures {
+            if self.failures.get(&place).is_none_or(|known| known.errors() < failures.errors()) {
+                self.failures.insert(place, failures);
+            }
+        }
+    }
+
+    pub(super) fn has_gateway_failures(&self) -> bool {
+        self.counts.unanswered_by_reason.keys().any(|reason| is_of_the_gateway(reason))
+    }
+
+    pub(super) fn has_harmed_requests(&self) -> bool {
+        self.counts.unanswered > self.counts.rejected || self.counts.fallbacks > 0
     }
 
     /// Its counts with the errors of one model, or with all errors.
@@ -140,22 +161,16 @@ impl Ledger {
         &mut self.0[last].1
     }
 
-    /// Adds to `sum` the minutes from that of `start` through that of `end`.
-    pub(super) fn add_to(&self, sum: &mut Harm, start: Micros, end: Micros) {
+    /// The minutes from that of `start` through that of `end`.
+    pub(super) fn between(&self, start: Micros, end: Micros) -> impl Iterator<Item = &Harm> {
+        self.0.iter().filter(move |(minute, _)| lies_in(*minute, start, end)).map(|(_, harm)| harm)
+    }
+
+    /// Moves those minutes into `sum`.
+    pub(super) fn move_to(&mut self, sum: &mut Harm, start: Micros, end: Micros) {
         self.0
-            .iter()
-            .filter(|(minute, _)| lies_in(*minute, start, end))
-            .for_each(|(_, harm)| sum.merge(harm));
-    }
-
-    pub(super) fn has_gateway_failures(&self, start: Micros, end: Micros) -> bool {
-        let mut minutes = self.0.iter().filter(|(minute, _)| lies_in(*minute, start, end));
-        minutes
-            .any(|(_, harm)| harm.counts.unanswered_by_reason.keys().any(|reason| is_of_the_gateway(reason)))
-    }
-
-    pub(super) fn remove(&mut self, start: Micros, end: Micros) {
-        self.0.retain(|(minute, _)| !lies_in(*minute, start, end));
+            .extract_if(.., |(minute, _)| lies_in(*minute, start, end))
+            .for_each(|(_, harm)| sum.merge(&harm));
     }
 
     pub(super) fn keep_from(&mut self, start: Micros) {

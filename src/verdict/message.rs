@@ -8,6 +8,7 @@ use super::incident::DRIFT;
 use super::stretch::Stretch;
 use super::stuck::micros;
 use super::subjects::{Calls, MAX_ROUTES, Owner, Route, Subject, Subjects, name_of, route_name};
+use super::thresholds::CALM;
 use super::usual::{Measure, Usual, milliseconds};
 use super::warning::Warning;
 use super::why::{PINNED_REASON, Why, is_of_the_gateway, is_telling, is_vague};
@@ -81,9 +82,11 @@ pub(super) fn warning(alarm: &Alarm, subjects: &Subjects, now: Micros) -> Warnin
     } else if let Some(reset) = warning.resets_at {
         warning.message += &format!(" The limit resets at {}.", time(reset.timestamp_micros(), now));
     }
-    if let Some(end) = alarm.trouble.ends_at.filter(|_| !alarm.trouble.is_unobserved) {
+    // A relapse stays for up to two hours, and must not read as if it still failed.
+    let is_calm = now - alarm.trouble.stretch.end >= CALM[1] && !alarm.trouble.is_unobserved;
+    if let Some(end) = alarm.trouble.ends_at.filter(|_| is_calm) {
         warning.message += &format!(
-            " It seems to be over, but stays listed until {} in case it comes back.",
+            " It seems to be over, but stays until {} because it keeps coming back.",
             time(end, now)
         );
     }

@@ -29,6 +29,8 @@ struct OpenIncident {
     /// The keys of its routes, and the counts that it has taken from their ledgers.
     routes: BTreeSet<String>,
     harm: Harm,
+    /// What it has taken from the ledgers of the models that warnings have named.
+    models_harm: Harm,
     /// The models and deployments that warnings have named, and since when they failed.
     warned_of: BTreeMap<Place, Micros>,
     workers: BTreeMap<String, Cause>,
@@ -142,6 +144,7 @@ impl OpenIncidents {
             let own = self.open.entry(Owner::Gateway).or_insert(OpenIncident {
                 incident,
                 warned_of: BTreeMap::new(),
+                models_harm: Harm::default(),
                 ..open
             });
             own.harm.merge(&harm);
@@ -205,7 +208,11 @@ impl OpenIncidents {
         if open.is_certain {
             open.take_counts(owner, subjects);
             settled.push(Incident { settled_at: Some(at), ..self.incident(owner, &open, subjects) });
-            self.closed_at.insert(owner.clone(), open.incident.closed_at.unwrap_or(at));
+            let closed_at = open.incident.closed_at.unwrap_or(at);
+            self.closed_at.insert(owner.clone(), closed_at);
+            if let Some(model) = open.incident.model_id.and_then(|name| subjects.models.get_mut(&name)) {
+                model.told_until = closed_at;
+            }
         }
     }
 
@@ -224,8 +231,17 @@ impl OpenIncidents {
         let (mut incident, mut harm) = (open.incident.clone(), open.harm.clone());
         let routes = open.routes.iter().filter_map(|key| subjects.routes.get(key));
         for route in routes.filter(|route| route.incident.as_ref() == Some(owner)) {
-            route.ledger.add_to(&mut harm, open.counted_from, incident.end);
+            route.ledger.between(open.counted_from, incident.end).for_each(|minute| harm.merge(minute));
         }
+        let mut models_harm = open.models_harm.clone();
+        let models = open.models().into_iter().filter_map(|name| subjects.models.get(name));
+        for model in models.filter(|model| model.incident.as_ref() == Some(owner)) {
+            model
+                .ledger
+                .between(open.counted_from, incident.end)
+                .for_each(|minute| models_harm.merge(minute));
+        }
+        harm.complete(models_harm);
         incident.routes = open.routes.iter().filter_map(|key| route_name(key)).map(Into::into).collect();
         incident.counts = harm.counts(incident.model_id.as_deref());
         incident.causes = harm.causes(&open.warned_of, *owner != Owner::Gateway);
@@ -264,6 +280,10 @@ impl OpenIncident {
         }
     }
 
+    fn models(&self) -> BTreeSet<&str> {
+        self.warned_of.keys().map(|place| place.model.as_str()).collect()
+    }
+
     /// Lets the trouble with the latest bad event say how the incident ends.
     fn extend(&mut self, stretch: &Stretch, has_recovered: bool) {
         if stretch.end >= self.incident.end || self.incident.end == self.incident.start {
@@ -295,13 +315,15 @@ impl OpenIncident {
         }
     }
 
-    /// Takes in every route that has lost a request to the gateway itself, however quiet it is.
+    /// Takes in every route that the gateway itself or a failing worker has harmed, however quiet it is.
     fn take_in_routes(&mut self, Subjects { unsettled, routes, .. }: &mut Subjects) {
+        let is_hit =
+            if self.workers.is_empty() { Harm::has_gateway_failures } else { Harm::has_harmed_requests };
         for &subject in &*unsettled {
             let Subject::Route(index) = subject else { continue };
             let Some((key, route)) = routes.get_index_mut(index) else { continue };
             if route.incident.is_none()
-                && route.ledger.has_gateway_failures(self.counted_from, self.incident.end)
+                && route.ledger.between(self.counted_from, self.incident.end).any(is_hit)
             {
                 route.incident = Some(Owner::Gateway);
                 self.routes.insert(key.clone());
@@ -348,8 +370,14 @@ impl OpenIncident {
             if let Some(route) =
                 subjects.routes.get_mut(key).filter(|route| route.incident.as_ref() == Some(owner))
             {
-                route.ledger.add_to(&mut self.harm, self.counted_from, self.incident.end);
-                route.ledger.remove(self.counted_from, self.incident.end);
+                route.ledger.move_to(&mut self.harm, self.counted_from, self.incident.end);
+            }
+        }
+        for place in self.warned_of.keys() {
+            if let Some(model) =
+                subjects.models.get_mut(&place.model).filter(|model| model.incident.as_ref() == Some(owner))
+            {
+                model.ledger.move_to(&mut self.models_harm, self.counted_from, self.incident.end);
             }
         }
     }

@@ -131,6 +131,10 @@ pub(super) struct Model {
     /// The model in whose place it last failed.
     pub stands_in_for: Option<String>,
     pub was_first_choice: bool,
+    /// When its last incident closed.
+    pub told_until: Micros,
+    /// Its failed calls as a first choice, since its routes may be in the gateway's incident rather than its own.
+    pub ledger: Ledger,
     pub incident: Option<Owner>,
 }
 
@@ -283,18 +287,27 @@ impl Subjects {
         let mut needed_from = BTreeMap::<usize, Micros>::new();
         for &subject in &self.unsettled {
             let Subject::Model(model) = subject else { continue };
-            let Some(earliest) = self.models[model].earliest() else { continue };
+            let earliest = self.models[model].earliest();
+            if self.models[model].incident.is_none() {
+                self.models[model].ledger.keep_from(earliest.unwrap_or(Micros::MAX));
+            }
+            let Some(earliest) = earliest else { continue };
             for route in self.routes_through(subject).filter_map(|key| self.routes.get_index_of(key)) {
                 needed_from.entry(route).and_modify(|from| *from = earliest.min(*from)).or_insert(earliest);
             }
         }
-        let pooled = self.routes[ANY_ROUTE].lost.earliest();
+        let workers = self.peers.workers.values().filter_map(|worker| worker.detector.earliest());
+        let of_gateway = workers.chain(self.routes[ANY_ROUTE].lost.earliest()).min();
         for &subject in &self.unsettled {
             let Subject::Route(index) = subject else { continue };
             let route = &mut self.routes[index];
             if route.incident.is_none() {
-                let from =
-                    route.earliest().into_iter().chain(needed_from.get(&index).copied()).chain(pooled).min();
+                let from = route
+                    .earliest()
+                    .into_iter()
+                    .chain(needed_from.get(&index).copied())
+                    .chain(of_gateway)
+                    .min();
                 route.ledger.keep_from(from.unwrap_or(Micros::MAX));
             }
         }

@@ -164,6 +164,10 @@ impl<'a> Traffic<'a> {
             }
             series.count(subjects.routes[series.route].ledger.entry(start));
             subjects.unsettled.insert(Subject::Route(series.route));
+            let is_first_choice = series.key.model_id == Some(&subjects.routes[series.route].model);
+            if let Some((model, _)) = series.called.filter(|_| effect == Effect::Error && is_first_choice) {
+                series.count(subjects.models[model].ledger.entry(start));
+            }
         }
         if effect == Effect::Answered && series.samples().next().is_some() {
             self.steps.push(Step { at: last, action: Action::Measure { series: index } });

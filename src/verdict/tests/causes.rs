@@ -292,6 +292,52 @@ fn a_model_that_goes_down_while_a_worker_fails_has_an_incident_of_its_own() {
 }
 
 #[test]
+fn a_model_has_its_errors_while_its_route_is_in_the_gateways_incident() {
+    let request = |number: usize| {
+        let events = match number {
+            1020..1140 => vec![unanswered("gateway").meant(MAIN)],
+            _ if number.is_multiple_of(2) => vec![answer(MAIN).on("east")],
+            ..1200 => vec![answer(MAIN).on("west")],
+            _ => vec![error(MAIN, "server").on("west"), answer(MAIN).on("east")],
+        };
+        on_route("chat", events)
+    };
+    let incidents = Scene::new().every(1.0, 0.0, 1400.0, request).judge(1400.0).incidents;
+    let [of_gateway, of_model] = &incidents[..] else { panic!("{incidents:?}") };
+    assert_eq!((of_gateway.counts.unanswered, of_model.counts.errors), (120, 100));
+    let [cause] = &of_model.causes[..] else { panic!("{of_model:?}") };
+    assert_eq!((cause.deployment.as_deref(), cause.errors), (Some("west"), 100));
+}
+
+#[test]
+fn the_gateways_failure_on_routes_of_other_incidents_leaves_no_empty_one() {
+    let request = |number: usize| {
+        let (route, model) = [("chat", MAIN), ("claude", "c/big")][number % 2];
+        let events = match number {
+            0..600 => vec![answer(model)],
+            1200..1320 => vec![unanswered("gateway")],
+            _ => vec![error(model, "server"), fallback("server")],
+        };
+        events.into_iter().map(|event| event.route(route).meant(model)).collect()
+    };
+    let incidents = Scene::new().every(1.0, 0.0, 1500.0, request).judge(1500.0).incidents;
+    assert_eq!(Vec::from_iter(incidents.iter().map(|incident| incident.counts.unanswered)), [60, 60]);
+}
+
+#[test]
+fn a_failing_worker_has_its_lost_requests_though_no_route_shows_them() {
+    let request = |number: usize| {
+        let (worker, fails) = (number % 4, number % 4 == 1 && (2400..2520).contains(&number));
+        let events =
+            if fails { vec![error(MAIN, "server"), unanswered("server")] } else { vec![answer(MAIN)] };
+        on_route(&format!("r{}", number % 101), events.into_iter().map(|event| event.by(worker)))
+    };
+    let incidents = Scene::new().every(1.0, 0.0, HOURS, request).judge(HOURS).incidents;
+    let [Incident { codes, counts, routes, .. }] = &incidents[..] else { panic!("{incidents:?}") };
+    assert_eq!((&codes[..], counts.unanswered, routes.len()), (&[WarningCode::WorkerFailing][..], 30, 30));
+}
+
+#[test]
 fn an_earlier_limit_is_not_told_of_a_later_outage() {
     let limited = error(MAIN, "rate_limit").with(Field::RetryAfterMs, 10_000_000);
     let scene = Scene::new().healthy(5.0, -HOURS, 0.0).at(-2700.5, [limited]);

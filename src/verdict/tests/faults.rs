@@ -169,11 +169,11 @@ fn each_relapse_needs_a_longer_calm() {
     let calms = incidents.iter().map(|incident| (incident.closed_at.unwrap() - incident.end) / MINUTE);
     assert_eq!(Vec::from_iter(calms), [5, 20, 80, 120, 120]);
 
-    let [during, after] = [100.0, HOURS].map(|seconds| scene.messages(6.0 * HOURS + seconds).remove(0));
-    assert!(!during.contains("over"), "{during}");
+    let [soon, later] = [400.0, HOURS].map(|seconds| scene.messages(6.0 * HOURS + seconds).remove(0));
+    assert!(!soon.contains("over"), "{soon}");
     assert!(
-        after.ends_with("It seems to be over, but stays listed until 07:21 UTC in case it comes back."),
-        "{after}"
+        later.ends_with("It seems to be over, but stays until 07:21 UTC because it keeps coming back."),
+        "{later}"
     );
 }
 
