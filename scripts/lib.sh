@@ -34,6 +34,16 @@ python_env() {
     (($# == 0)) || pip install --quiet --disable-pip-version-check "$@"
 }
 
+# from_conda NAME PACKAGE  Installs a program of conda-forge in target/NAME.
+from_conda() {
+    if ! command -v micromamba >/dev/null; then
+        echo "Please put $2 on PATH, or install micromamba." >&2
+        return 1
+    fi
+    rm -rf "$root/target/$1"
+    micromamba create --quiet --yes --prefix "$root/target/$1" --override-channels --channel conda-forge "$2" >&2
+}
+
 # node_package  Builds the Node package, moves to it and installs its tools.
 node_package() {
     need node:nodejs npm:npm

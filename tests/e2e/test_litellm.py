@@ -11,7 +11,7 @@ import signal
 import subprocess
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
@@ -42,10 +42,14 @@ def running(gateway, request):
     selected = " ".join(item.name for item in request.session.items)
     runs = [run for run in SCENARIOS if f"[{run.__name__}]" in selected]
     runs += [a_stream_that_stays_frozen_is_stuck] * ("while_a_call_is_stuck" in selected)
+    cases = [case for case in CASES if f"[{case.name}]" in selected]
     with ThreadPoolExecutor(len(runs) + 1) as scenarios, ThreadPoolExecutor(8) as pool:
-        cases = [case for case in CASES if f"[{case.name}]" in selected]
-        futures = {run.__name__: scenarios.submit(run, gateway) for run in runs}
-        yield futures | {case.name: pool.submit(one_request, gateway, case) for case in cases}
+        # LiteLLM 1.100 nests all requests' recent failures, and a Gemini call that copies them can take minutes.
+        first = {case.name: pool.submit(one_request, gateway, case) for case in cases if case.api == "gemini"}
+        wait(first.values())
+        futures = first | {run.__name__: scenarios.submit(run, gateway) for run in runs}
+        rest = [case for case in cases if case.name not in first]
+        yield futures | {case.name: pool.submit(one_request, gateway, case) for case in rest}
 
 
 def test_the_report_is_wired_before_any_request(gateway):
