@@ -38,7 +38,7 @@ pub(super) struct Probe {
     pub url: Option<String>,
     #[command(flatten)]
     token: TokenOptions,
-    /// How long a server may take to answer, or a long history to be judged
+    /// How long a server may take to answer, or a long history to be fetched and judged
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
     timeout: Duration,
     /// Print the deep report instead of one line
@@ -57,7 +57,7 @@ impl Probe {
         let (mut report, mut outcome);
         let health = self.config.health(db).inspecting().build();
         if self.url.is_none() {
-            health.wait_for_fleet(FLEET_TIMEOUT);
+            health.wait_for_fleet(self.timeout.max(FLEET_TIMEOUT));
         }
         loop {
             report = self

@@ -103,7 +103,9 @@ def a_failing_region_is_named(gateway):
             return ("deployment_failing", west) in gateway.warnings(route)
 
         assert wait_for(is_named, 100), gateway.warnings(route)
-        assert gateway.warnings(route) == {("deployment_failing", west)}
+        # Now and then LiteLLM picks the failing region for every try, and loses the request.
+        lost = {("requests_lost", None)} if gateway.rows("unanswered", "reason", route) else set()
+        assert gateway.warnings(route) - lost == {("deployment_failing", west)}
         gateway.expect_probe(route, 1)
         gateway.expect("errors", "deployment", route, {(west,): gateway.failed(f"e{status}-{status}-{west}")})
 

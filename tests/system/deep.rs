@@ -238,9 +238,12 @@ fn a_lost_worker_is_a_warning_until_another_starts_or_three_are_lost() {
 fn heartbeats_keep_a_silent_worker_live_and_a_stopped_process_goes_missing() {
     let store = Store::new();
     let (_silent, frozen) = (store.worker("silent"), store.worker("frozen"));
-    // Not in the middle of a write, which would be a stall.
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    frozen.signal(Signal::SIGSTOP);
+    // A freeze in the middle of a write would be a stall.
+    eventually("a freeze between two writes", || {
+        frozen.signal(Signal::SIGCONT);
+        frozen.signal(Signal::SIGSTOP);
+        store.run(&["record", "--timeout", "2s", "decision", "--model", PRIMARY]).code == 0
+    });
     let states = || store.sql("SELECT group_concat(state) FROM (SELECT state FROM workers ORDER BY name)");
     eventually("the loss", || states() == "lost,live");
     assert_eq!(codes(&store.deep()), ["worker_lost"]);

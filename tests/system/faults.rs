@@ -73,7 +73,7 @@ fn a_probe_finds_a_stall_that_no_worker_reports() {
 fn record_waits_out_a_lock_and_sheds_nothing() {
     let store = Store::new();
     let (mut relay, lock) = (store.worker("w"), Shell::holding_write_lock(&store.db));
-    let gave_up = store.run(&["record", "error", "--timeout", "100ms"]);
+    let gave_up = store.run(&["record", "error", "--timeout", "3s"]);
     assert!(
         gave_up.code == 1 && gave_up.stderr.contains("not every event was committed: the store is locked"),
         "{gave_up:?}"
@@ -107,6 +107,7 @@ fn a_writer_frozen_in_a_commit_is_a_stall() {
 fn a_pinned_reader_cannot_grow_the_wal_past_its_budget() {
     let store = Store::new();
     let recorder = store.recorder().start();
+    recorder.flush(TIMEOUT).unwrap();
     let reader = Shell::pinning_wal(&store.db);
     let wal_bytes = || fs::metadata(store.file("health.db-wal")).unwrap().len();
     let mut recorded = 0;

@@ -78,6 +78,7 @@ fn a_storm_is_told_with_its_fallback_recovery_and_workers() {
     assert!(text.contains(story) && text.contains("2026-04-21 05:59 to 2026-04-22 06:00 UTC"), "{text}");
 
     // A worker that starts and stops months later does not hide it, and that none runs now gets a note.
+    store.run(&["retention", "--details", "36000d"]).ok();
     store.worker("w2").finish();
     assert_eq!(told(&store, &[]).len(), 1);
     assert!(notes(&store, &[]).contains("open_later"));

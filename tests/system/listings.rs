@@ -173,6 +173,7 @@ fn models_are_the_same_by_command_and_by_route() {
 #[test]
 fn workers_are_listed_by_life() {
     let store = staged(vec![started("w1", PRIMARY, T), started("w1", BACKUP, T + 60.0)]);
+    store.run(&["retention", "--details", "36000d"]).ok();
     let _worker = store.worker("w2");
     assert_eq!(column(&store, &["workers"], "state"), ["lost", "stopped", "live"]);
     assert_eq!(column(&store, &["workers", "--state", "lost"], "modelId"), [PRIMARY]);

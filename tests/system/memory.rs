@@ -29,6 +29,7 @@ fn a_stalled_worker_stays_under_64_mib() {
 fn stalled_worker() {
     let before = memory(std::process::id(), "VmRSS");
     let recorder = Recorder::builder().start();
+    recorder.flush(TIMEOUT).unwrap();
     let lock = Shell::holding_write_lock(recorder.path());
     let start = now() - 500_000.0;
     for number in 0..1_000_000 {

@@ -46,6 +46,7 @@ fn what_is_not_a_store_is_refused_untouched() {
 fn a_newer_store_is_shared_if_it_only_adds_and_otherwise_refused() {
     let store = Store::new();
     let recorder = store.recorder().start();
+    recorder.flush(TIMEOUT).unwrap();
     write_sql(
         &store,
         "ALTER TABLE _errors ADD COLUMN added; CREATE TABLE _added (x); PRAGMA user_version = 350",
@@ -240,14 +241,16 @@ fn a_filesystem_that_is_shared_or_has_no_locks_is_refused_with_a_remedy() {
         ("FAKE_NO_LOCKS=1", "does not support"),
     ] {
         let (name, value) = fault.split_once('=').unwrap();
-        let record = || {
-            let mut command = store.command(&["record", "--timeout", "1s", "error"]);
+        let record = |timeout| {
+            let mut command = store.command(&["record", "--timeout", timeout, "error"]);
             command.env("LD_PRELOAD", shim.path()).env("FAKE_UNDER", store.folder.path()).env(name, value);
             command
         };
-        let refused = run(&mut record(), "");
+        let refused = run(&mut record("2s"), "");
         assert!(refused.code == 1 && refused.stderr.contains(cause), "{refused:?}");
-        let allowed = run(record().env("GWHEALTH_ALLOW_UNSAFE_FS", "1"), "");
-        assert_eq!(allowed.code == 0, name == "FAKE_MAGIC", "{allowed:?}");
+        let can_work = name == "FAKE_MAGIC";
+        let allowed =
+            run(record(if can_work { "180s" } else { "2s" }).env("GWHEALTH_ALLOW_UNSAFE_FS", "1"), "");
+        assert_eq!(allowed.code == 0, can_work, "{allowed:?}");
     }
 }

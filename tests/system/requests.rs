@@ -180,6 +180,7 @@ fn sums_are_exact_in_any_order_and_from_minutes_or_hours() {
 fn endless_served_models_and_clients_push_out_no_other_name() {
     let store = Store::new();
     let recorder = store.recorder().start();
+    recorder.flush(TIMEOUT).unwrap();
     let lock = Shell::holding_write_lock(&store.db);
     for number in 0..30_000 {
         let name = format!("junk-{number}");

@@ -26,11 +26,17 @@ fn every_documented_query_gives_the_right_answer() {
     let minute = |n: u8| start + 60.0 * f64::from(n);
     let at =
         |n| chrono::DateTime::from_timestamp(minute(n) as i64, 0).unwrap().format("%F %T.000").to_string();
+    let midnight = (now() / 86_400.0).floor() * 86_400.0;
+    // Just after midnight, some of the last half hour's fallbacks are yesterday's too.
+    let before_midnight = match (2..=4).filter(|&n| minute(n) < midnight).count() {
+        0 => String::new(),
+        n => format!("\n|backup/small|{n}|0|"),
+    };
     let too_long = json!({ "error": { "code": "context_length_exceeded", "param": "messages" } });
     let events = [
         vec![error("long/ago", 500, start - 8.0 * 86_400.0), answer("long/ago", start - 2.0 * 86_400.0)],
         [json!(0.25), json!(1.5), json!(null)].map(|cost| json!({ "type": "decision", "route": "chat", "modelId": BACKUP,
-            "requestedModelId": PRIMARY, "costUsd": cost, "timestamp": (now() / 86_400.0).floor() * 86_400.0 - 86_400.0 })).into(),
+            "requestedModelId": PRIMARY, "costUsd": cost, "timestamp": midnight - 86_400.0 })).into(),
         vec![
             started("w1", PRIMARY, minute(0)),
             started("w2", PRIMARY, minute(0)),
@@ -70,7 +76,7 @@ fn every_documented_query_gives_the_right_answer() {
                 at(4)
             ),
         ),
-        ("What yesterday's fallbacks cost", "chat|backup/small|3|2|1.75".into()),
+        ("What yesterday's fallbacks cost", format!("chat|backup/small|3|2|1.75{before_midnight}")),
         ("Which models were really served", "acme/large|large-2026|5|1040|5000".into()),
         ("Who got no answer", "chat|server|search|1".into()),
         ("Each deployment's slowest first tokens", "acme/large|east|640.0".into()),
@@ -81,8 +87,7 @@ fn every_documented_query_gives_the_right_answer() {
     for db in [store.db.clone(), store.file("copy.db")] {
         let found = PAGE.split("\n### ").skip(1).map(|section| {
             let query = section.split("```sql").nth(1).unwrap().split("```").next().unwrap();
-            // Just after midnight, the last half hour's fallbacks with no route are yesterday's too.
-            (section.lines().next().unwrap(), shell(&db, query).replace("\n|backup/small|3|0|", ""))
+            (section.lines().next().unwrap(), shell(&db, query))
         });
         assert_eq!(found.collect::<Vec<_>>(), answers);
         assert_eq!(shell(&db, "PRAGMA integrity_check;"), "ok");

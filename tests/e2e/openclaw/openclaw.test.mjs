@@ -149,8 +149,8 @@ test("the slow scenarios begin", async () => {
   gateway.turn("stuck", { signal: stuckClient.signal }).catch(() => {});
   await eventually(async () => assert.equal(await failedCalls("hang"), 1));
   await gateway.behave({ worker: [...Array(6).fill("tools"), "e429"], "good-late": "good" });
-  limitedTurns = Promise.all(Array.from({ length: 5 }, () => gateway.turn("limited", { prompt: newTurn() })));
   assert.equal(await gateway.turn("late"), 200);
+  limitedTurns = Promise.all(Array.from({ length: 5 }, () => gateway.turn("limited", { prompt: newTurn() })));
   await gateway.behave({ "good-late": "hang" });
   lateTurn = client.chat("late");
 });

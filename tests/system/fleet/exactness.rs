@@ -34,7 +34,7 @@ fn counts_survive_lost_answers_a_crash_of_postgres_and_killed_workers() {
     // Its disk survives, so its successor ships what it left.
     workers[2] = hosts[2].worker();
     hosts[1].store.record(answers(7));
-    let refused = run(&mut hosts[1].command(&["record", "--timeout", "1s"]), lines(answers(1)));
+    let refused = run(&mut hosts[1].command(&["record", "--timeout", "5s"]), lines(answers(1)));
     assert!(refused.code == 1 && refused.stderr.contains("wait there to be shipped"), "{refused:?}");
     round(&mut workers);
     postgres.resume();

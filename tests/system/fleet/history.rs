@@ -118,7 +118,7 @@ fn six_hosts_whose_clocks_disagree_tell_what_one_would() {
     let until = chrono::DateTime::from_timestamp(end as i64 / 60 * 60 - 120, 0).unwrap().to_rfc3339();
     for _ in 0..2 {
         assert_same(
-            &["probe"],
+            &PATIENT_PROBE,
             &["recentErrorCount", "recentFallbackCount", "lastError", "lastRoutingDecision"],
         );
         assert_same(&["report", "--until", &until], &["incidents"]);
@@ -140,7 +140,7 @@ fn six_hosts_whose_clocks_disagree_tell_what_one_would() {
     };
     let (local, cold) = (of_west(whole.deep()), Host::new(&postgres.url(), "cold"));
     assert_eq!(local.len(), 1);
-    eventually("the start of an incident of two days", || of_west(cold.json(&["probe"])) == local);
+    eventually("the start of an incident of two days", || of_west(cold.json(&PATIENT_PROBE)) == local);
     assert_eq!(reader.run(&["workers", "--csv"]).ok().matches("/pid-1,host-").count(), 6);
 }
 
@@ -200,13 +200,13 @@ fn readers_start_from_the_judges_that_hosts_saved() {
     let recent = Host::new(&postgres.url(), "recent");
     let since = |report: Value| {
         let mut warnings = report["warnings"].as_array().unwrap().iter();
-        warnings.find(|warning| warning["modelId"] == "acme/gone").unwrap()["since"].clone()
+        warnings.find(|warning| warning["modelId"] == "acme/gone").map(|warning| warning["since"].clone())
     };
-    let (first_known, first_judged) = (since(recent.json(&["probe"])), judged());
+    let (first_known, first_judged) = (since(recent.json(&PATIENT_PROBE)).unwrap(), judged());
     record(outage(6).chain(refusals(30..400)).collect());
     assert_ne!(judged(), first_judged);
-    assert_ne!(since(whole.deep()), first_known);
-    eventually("the earlier start", || since(recent.json(&["probe"])) == since(whole.deep()));
+    assert_ne!(since(whole.deep()).unwrap(), first_known);
+    eventually("the earlier start", || since(recent.json(&PATIENT_PROBE)) == since(whole.deep()));
     assert_same(10, 4);
     judge();
     assert_same(7, 3);
@@ -245,7 +245,7 @@ fn a_verdict_that_lacks_earlier_history_says_so_until_hosts_have_judged_it() {
          DELETE FROM gwhealth._judges",
     );
     let reader = Host::new(&postgres.url(), "reader");
-    let is_incomplete = || codes(&reader.json(&["probe"])).contains(&"history_incomplete");
+    let is_incomplete = || codes(&reader.json(&PATIENT_PROBE)).contains(&"history_incomplete");
     assert!(is_incomplete());
     eventually("the hosts' judges", || {
         postgres.sql("UPDATE gwhealth._gateways SET merge_due = now()");
@@ -272,7 +272,7 @@ fn a_new_reader_needs_few_of_many_past_workers() {
     let shipped = "SELECT count(*), (SELECT count(*) FROM gwhealth.announcements) FROM gwhealth.workers";
     assert_eq!(postgres.sql(shipped), format!("{runs}|{runs}"));
     let cold = Host::new(&postgres.url(), "cold");
-    assert_eq!(codes(&cold.json(&["probe"])), codes(&host.store.deep()));
+    assert_eq!(codes(&cold.json(&PATIENT_PROBE)), codes(&host.store.deep()));
     let held: i32 = sql(&mirror_of(&cold), "SELECT count(*) FROM workers").parse().unwrap();
     assert!((1..runs / 3).contains(&held), "{held}");
 }

@@ -38,6 +38,8 @@ pub const PRIMARY: &str = "acme/large";
 pub const BACKUP: &str = "backup/small";
 /// Only a failing test ever waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(180);
+/// An unoptimised build needs longer than a probe's default to fetch and judge a long history.
+pub const PATIENT_PROBE: [&str; 3] = ["probe", "--timeout", "180s"];
 
 pub struct Store {
     pub folder: TempDir,

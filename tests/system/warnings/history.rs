@@ -42,7 +42,7 @@ fn neither_a_late_event_nor_lost_or_damaged_state_turns_an_outage_ok() {
         let sql = rusqlite::Connection::open(&store.db).unwrap();
         sql.busy_timeout(TIMEOUT).and_then(|()| sql.execute_batch(damage)).unwrap();
         never_ok(&store.health().build());
-        assert_eq!(store.run(&["probe"]).code, 2);
+        assert_eq!(store.run(&PATIENT_PROBE).code, 2);
     }
 }
 
