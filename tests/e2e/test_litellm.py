@@ -44,7 +44,7 @@ def running(gateway, request):
     runs += [a_stream_that_stays_frozen_is_stuck] * ("while_a_call_is_stuck" in selected)
     cases = [case for case in CASES if f"[{case.name}]" in selected]
     with ThreadPoolExecutor(len(runs) + 1) as scenarios, ThreadPoolExecutor(8) as pool:
-        # LiteLLM 1.100 nests all requests' recent failures, and a Gemini call that copies them can take minutes.
+        # LiteLLM 1.100 nests all recent failures, and a Gemini call that copies them can take minutes.
         first = {case.name: pool.submit(one_request, gateway, case) for case in cases if case.api == "gemini"}
         wait(first.values())
         futures = first | {run.__name__: scenarios.submit(run, gateway) for run in runs}
