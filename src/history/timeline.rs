@@ -191,7 +191,10 @@ impl Entry {
             (IncidentState::Unobserved, None) => {
                 let message = match incident.is_of_workers() {
                     true => "no worker took their place".into(),
-                    false => format!("{model} is no longer called, so nothing shows whether it recovered"),
+                    false => format!(
+                        "{}, so nothing shows whether it recovered",
+                        visible(&incident.what_is_not_called())
+                    ),
                 };
                 Some(entry(incident.closed_at.unwrap_or(incident.end), Kind::Unobserved, message))
             }

@@ -5,6 +5,7 @@
 //! the other processes. None of these has a thread or does I/O of its own, so the tests run them in a simulation.
 //! The `notifier` thread drives a member, and `sender`s deliver its messages.
 
+mod causes;
 mod change;
 #[cfg(feature = "notify")]
 mod client;

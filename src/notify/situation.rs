@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::SubsecRound;
 
+use super::causes;
 use super::change::Fault;
-use super::wording::remedy;
+use super::wording::{leading, remedy};
 use crate::clock::{HOUR, MINUTE, Micros, SECOND};
 use crate::health::{DeepReport, Mute, Warning, muted_until};
 use crate::verdict::{Incident, IncidentState, Topic, Verdict, WarningCode as Code};
@@ -114,10 +115,14 @@ impl OpenFault {
         self.warnings.iter().filter(|warning| is_critical(warning)).map(mark).collect()
     }
 
-    /// Gives a mark for each kind of cause that a person can mend.
+    /// Gives a mark for each kind of present cause that a person can mend.
     pub(super) fn cause_marks(&self) -> impl Iterator<Item = String> {
-        let words = self.incident.iter().flat_map(|incident| &incident.causes).map(|cause| &cause.word);
-        words.filter(|word| remedy(word).is_some()).map(|word| format!("cause {word}"))
+        let incident = self.incident.iter().filter(|_| !self.warnings.is_empty());
+        let causes =
+            incident.flat_map(|incident| causes::present(incident, leading(&Vec::from_iter(&self.warnings))));
+        causes
+            .filter(|(_, spell)| remedy(&spell.word).is_some())
+            .map(|(_, spell)| format!("cause {}", spell.word))
     }
 
     /// Whether the model answers few of its requests, or none.
@@ -149,13 +154,17 @@ impl OpenFault {
         }
     }
 
-    /// Whether its warnings are only those of a share, which take a while to end, with no bad event since a time.
+    /// The warnings that nothing shows to be over.
+    pub(super) fn lasting(&self) -> Vec<&Warning> {
+        self.warnings.iter().filter(|warning| !warning.seems_over).collect()
+    }
+
+    /// Whether its lasting warnings are only those of a share, with no bad event since a time.
     pub(super) fn only_lingers(&self, since: Micros) -> bool {
-        let is_share = |warning: &Warning| {
-            matches!(warning.code, Code::RequestsLost | Code::RoutingDrift | Code::ModelDegraded)
-        };
-        self.incident.as_ref().is_some_and(|incident| incident.end <= since)
-            && self.warnings.iter().all(is_share)
+        let is_calm = self.incident.as_ref().is_some_and(|incident| incident.end <= since);
+        self.lasting().iter().all(|warning| {
+            is_calm && matches!(warning.code, Code::RequestsLost | Code::RoutingDrift | Code::ModelDegraded)
+        })
     }
 }
 

@@ -1,10 +1,9 @@
 //! Says a change in the order that someone on call needs: what clients feel, how many and who, since when, the cause,
 //! and a next step.
 
-use std::cmp::Reverse;
-
 use indexmap::IndexSet;
 
+use super::causes::{self, Failure};
 use super::change::{Fault, Words};
 use super::entry::{CHRONIC_END_SETTLES, News, RELAPSE_SETTLES};
 use super::situation::{OpenFault, is_critical};
@@ -16,8 +15,6 @@ use crate::verdict::{
 };
 
 const MAX_CAUSES: usize = 3;
-/// A cause whose last failure is this much older than the incident's is no longer one.
-const PAST_CAUSE: Micros = 15 * MINUTE;
 /// What clients feel leads a message, in this order. The rest follow by their gravity.
 const FELT: [Code; 3] = [Code::WorkerFailing, Code::RequestsLost, Code::RoutingDrift];
 
@@ -28,15 +25,11 @@ pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> 
         let messages = warnings.iter().map(|warning| warning.message.clone());
         return Words { headline, details: messages.chain(next_step(first.code, "")).collect() };
     };
-    let mut causes: Vec<_> =
-        incident.causes.iter().filter(|cause| incident.end - cause.end < PAST_CAUSE).collect();
-    let is_named =
-        |cause: &Cause| (&cause.model_id, &cause.deployment) == (&first.model_id, &first.deployment);
-    causes.sort_by_key(|cause| (!is_named(cause), Reverse(cause.errors)));
-    let step = next_step(first.code, causes.first().map_or(incident.top_reason(), |cause| &cause.word));
+    let mut causes = causes::present(incident, first);
+    let step = next_step(first.code, causes.first().map_or(incident.top_reason(), |(_, spell)| &spell.word));
     // Where no call failed, the warning's own words say why.
-    causes.retain(|cause| cause.errors > 0);
-    let failed = causes.first().map(|cause| cause.errors);
+    let failed = causes.first().map(|(cause, _)| cause.errors).filter(|&errors| errors > 0);
+    causes.retain(|(cause, _)| cause.errors > 0);
     let summary =
         summary(first, incident, failed, now).unwrap_or_else(|| own_summary(first, incident, &headline, now));
     let details = [Some(summary), who(incident), cause_line(incident, &causes, Some(now)), step];
@@ -101,24 +94,27 @@ pub(super) fn remark(news: Option<News>, is_repeated: bool) -> Option<String> {
     })
 }
 
-/// Words the end of a critical warning at `at`, while its incident is open. If it `is_over`, nothing else is said.
-pub(super) fn eased(told: &Fault, open: &OpenFault, is_over: bool, at: Micros, now: Micros) -> Words {
-    let incident = open.incident.as_ref();
+/// Words the end of a critical warning at `at`, while its incident is open. Unless that `seems_over`, more will follow.
+pub(super) fn eased(told: &Fault, open: &OpenFault, seems_over: bool, at: Micros, now: Micros) -> Words {
+    let (incident, since) = (open.incident.as_ref(), told.since.timestamp_micros());
     let (start, end) = match incident {
-        Some(incident) if is_over => (incident.start, incident.end),
         Some(Incident { gaps, .. }) if let Some(gap) = gaps.last() => (gap.start, gap.end),
-        _ => (told.since.timestamp_micros(), at),
+        Some(incident) if seems_over => (since, incident.end.min(at).max(since)),
+        _ => (since, at),
     };
-    let down = format!("It was down for {}, {}.", lasted(end - start), period(start, end, now));
-    let harm = incident.filter(|_| is_over).and_then(|incident| harm(incident, ""));
+    let mut details = vec![format!("It was down for {}, {}.", lasted(end - start), period(start, end, now))];
+    if let Some(incident) = incident.filter(|_| seems_over) {
+        let began = time(incident.start, now);
+        let began = if began == time(start, now) { String::new() } else { format!(" since {began}") };
+        details.extend(harm(incident, "").map(|harm| format!("In all{began}, {harm}.")));
+        // A few answers in a row cannot show that no request is lost any more.
+        details.push("You will be told if requests keep failing.".into());
+    }
     let headline = match incident {
         Some(incident) if incident.is_of_workers() => "the gateway is running again".into(),
         _ => format!("{} gets answers again", name(told.route.as_deref(), told.model_id.as_deref())),
     };
-    Words {
-        headline,
-        details: [down].into_iter().chain(harm.map(|harm| format!("In all, {harm}."))).collect(),
-    }
+    Words { headline, details }
 }
 
 /// Words an incident that has closed. The target has known of the fault since `opened_at`.
@@ -135,13 +131,16 @@ pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: M
     };
     let (lasted, when) = (lasted(end - start), period(*start, *end, now));
     let (headline, mut details) = match incident.state {
-        IncidentState::Unobserved => (
-            format!(
-                "{whom} {} no longer called, so nothing shows whether the fault is over",
-                verb(&whom, "is", "are")
-            ),
-            vec![format!("It was seen for {lasted}, {when}.")],
-        ),
+        IncidentState::Unobserved => {
+            let quiet = match incident.model_id {
+                Some(_) => incident.what_is_not_called(),
+                None => format!("{whom} {} no longer called", verb(&whom, "is", "are")),
+            };
+            (
+                format!("{quiet}, so nothing shows whether the fault is over"),
+                vec![format!("It was seen for {lasted}, {when}.")],
+            )
+        }
         IncidentState::Recovered | IncidentState::Open => (
             format!("{whom} {} recovered", verb(&whom, "has", "have")),
             vec![format!("It lasted {lasted}, {when}.")],
@@ -153,9 +152,7 @@ pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: M
     if opened_at < *start {
         details.push(format!("That was its last time. It had come and gone since {}.", time(opened_at, now)));
     }
-    let mut causes: Vec<_> = incident.causes.iter().collect();
-    causes.sort_by_key(|cause| Reverse(cause.errors));
-    details.extend(who(incident).into_iter().chain(cause_line(incident, &causes, None)));
+    details.extend(who(incident).into_iter().chain(cause_line(incident, &causes::all(incident), None)));
     Words { headline, details }
 }
 
@@ -190,7 +187,7 @@ pub(super) fn lost_with_store(was: &str) -> Words {
     }
 }
 
-fn leading<'a>(warnings: &[&'a Warning]) -> &'a Warning {
+pub(super) fn leading<'a>(warnings: &[&'a Warning]) -> &'a Warning {
     let rank = |warning: &&Warning| {
         (!is_critical(warning), FELT.iter().position(|code| *code == warning.code).unwrap_or(FELT.len()))
     };
@@ -286,32 +283,25 @@ fn who(incident: &Incident) -> Option<String> {
 }
 
 /// Lists the causes in one sentence. `now` is given only while they last.
-fn cause_line(incident: &Incident, causes: &[&Cause], now: Option<Micros>) -> Option<String> {
+fn cause_line(incident: &Incident, causes: &[Failure<'_>], now: Option<Micros>) -> Option<String> {
     // An incident that an earlier release saved has only its errors.
     let whole =
         Cause { model_id: incident.model_id.clone(), word: incident.top_reason().into(), ..Cause::default() };
-    let causes = if incident.causes.is_empty() && incident.counts.errors > 0 { &[&whole] } else { causes };
-    // A model can be slow, or miss its cache, without failing.
-    let has_failed = |cause: &&Cause| !cause.word.is_empty();
-    // Beside a failing deployment, the stray errors of the model's others say nothing.
-    let is_stray = |cause: &Cause| {
-        let outweighs = |other: &&Cause| other.model_id == cause.model_id && other.errors > cause.errors;
-        cause.deployment.is_none() && cause.model_id.is_some() && causes.iter().any(outweighs)
-    };
-    let causes: Vec<_> = causes.iter().copied().filter(has_failed).filter(|cause| !is_stray(cause)).collect();
-    let clause = |cause: &&Cause| {
-        let Cause { model_id, deployment, worker, host, word, .. } = cause;
+    let of_whole = Vec::from_iter(whole.spells().into_iter().map(|spell| (&whole, spell)));
+    let causes = if incident.causes.is_empty() && incident.counts.errors > 0 { &of_whole } else { causes };
+    let clause = |(cause, spell): &Failure<'_>| {
+        let Cause { model_id, deployment, worker, host, .. } = cause;
         let at = deployment.as_ref().map(|deployment| format!(" at {deployment}")).unwrap_or_default();
         let who = machine(worker, host).or(model_id.clone()).unwrap_or("the gateway".into());
-        let what = match (word.as_str(), now) {
+        let what = match (spell.word.as_str(), now) {
             ("rate_limit", Some(_)) => "is rate limited".into(),
             ("rate_limit", None) => "was rate limited".into(),
             ("unavailable", None) => "had no deployment available".into(),
             (word, Some(_)) => format!("fails with {}", errors(word)),
             (word, None) => format!("failed with {}", errors(word)),
         };
-        let status = cause.status.map(|status| format!(" ({status})")).unwrap_or_default();
-        let reset = cause.resets_at.zip(now).filter(|(at, now)| at - now > MINUTE);
+        let status = spell.status().map(|status| format!(" ({status})")).unwrap_or_default();
+        let reset = spell.resets_at.zip(now).filter(|(at, now)| at - now > MINUTE);
         let until = reset.map(|(at, now)| format!(" until {}", time(at, now))).unwrap_or_default();
         format!("{who}{at} {what}{status}{until}")
     };

@@ -212,6 +212,9 @@ impl Story<'_> {
                     format!("none: it was still open at {}", self.zone.beside(self.judged_at, start, "%R"))
                 }
                 _ if self.incident.is_of_workers() => "none: no worker took their place".into(),
+                _ if self.report.knows_routing && self.incident.model_id.is_some() => {
+                    format!("unknown: {}", visible(&self.incident.what_is_not_called()))
+                }
                 _ if self.report.knows_routing => "unknown: it was no longer called".into(),
                 _ => "unknown".into(),
             });

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::code::{Verdict, WarningCode as Code};
+use super::code::{Topic, Verdict, WarningCode as Code};
 use super::thresholds::OVERWHELMING;
+use super::why::is_refusal;
 use crate::clock::{MINUTE, Micros, Span};
+use crate::text::words::listed;
 
 /// Stands for the reason of a fallback that gives none.
 pub(crate) const DRIFT: &str = "drift";
@@ -95,10 +97,65 @@ pub(crate) struct Cause {
     pub errors_by_reason: BTreeMap<String, i64>,
     /// The word that tells most, such as `timeout` rather than `server`.
     pub word: String,
-    /// The commonest HTTP status of its errors.
+    /// The commonest HTTP status of the errors with that word.
     pub status: Option<u16>,
     /// When the provider or the gateway's cooldown last said to try again.
     pub resets_at: Option<Micros>,
+    /// A worker has none of these, and nor has a cause that an earlier release saved.
+    #[serde(default)]
+    pub spells: Vec<Spell>,
+}
+
+/// The failures of one cause that have the same word.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spell {
+    pub word: String,
+    pub start: Micros,
+    pub end: Micros,
+    /// This also counts the requests that failed there without a call.
+    pub failures: i64,
+    /// Its failures, each halved for every minute that it came before `end`.
+    pub recent: i64,
+    pub by_status: BTreeMap<u16, i64>,
+    pub resets_at: Option<Micros>,
+}
+
+impl Cause {
+    /// Each way in which it failed. A model can be slow, or miss its cache, with none.
+    pub(crate) fn spells(&self) -> Vec<Spell> {
+        let Self { start, end, errors, resets_at, .. } = *self;
+        if !self.spells.is_empty() || self.word.is_empty() {
+            return self.spells.clone();
+        }
+        let (word, by_status) =
+            (self.word.clone(), self.status.map(|status| (status, errors)).into_iter().collect());
+        vec![Spell { word, start, end, failures: errors, recent: errors, by_status, resets_at }]
+    }
+}
+
+impl Spell {
+    pub(super) fn merge(&mut self, other: &Self) {
+        let end = self.end.max(other.end);
+        self.recent = self.weight(end) + other.weight(end);
+        (self.start, self.end) = (self.start.min(other.start), end);
+        self.failures += other.failures;
+        self.resets_at = self.resets_at.max(other.resets_at);
+        add_counts(&mut self.by_status, &other.by_status);
+    }
+
+    /// How much it has failed in the minutes up to `at`.
+    pub(crate) fn weight(&self, at: Micros) -> i64 {
+        self.recent >> (at / MINUTE - self.end / MINUTE).clamp(0, 63)
+    }
+
+    pub(crate) fn status(&self) -> Option<u16> {
+        commonest(&self.by_status).copied()
+    }
+
+    /// Whether it says nothing beside so many other failures. One refusal is enough to need a person.
+    pub(crate) fn is_stray_beside(&self, failures: i64) -> bool {
+        self.failures * OVERWHELMING < failures && !is_refusal(&self.word)
+    }
 }
 
 /// The requests of an incident's routes and the errors of its model, from the minute of its start through that of its end.
@@ -158,6 +215,27 @@ impl Incident {
                 self.counts.top_reason().unwrap_or("unrecognized")
             }
         }
+    }
+
+    /// Says what is no longer called, for a model's incident that is unobserved. Its routes may be as busy as ever.
+    pub(crate) fn what_is_not_called(&self) -> String {
+        let model = self.model_id.as_deref().unwrap_or("an unnamed model");
+        let names = |noun: &str, names: &[String]| {
+            let plural = if names.len() == 1 { "" } else { "s" };
+            format!("{noun}{plural} {}", listed(names.iter().map(String::as_str)))
+        };
+        let (what, is) = match self.deployments.len() {
+            n if n == 0 || self.codes.contains(&Code::ModelFailing) => (model.into(), "is"),
+            n => (
+                format!("{} of {model}", names("deployment", &self.deployments)),
+                if n == 1 { "is" } else { "are" },
+            ),
+        };
+        // If it is the routes that went quiet, others may still call the model.
+        let is_of_routes =
+            !self.routes.is_empty() && self.codes.iter().any(|code| code.topic() == Topic::Requests);
+        let routes = is_of_routes.then(|| format!(" on {}", names("route", &self.routes)));
+        format!("{what} {is} no longer called{}", routes.unwrap_or_default())
     }
 
     /// The other models that answered, busiest first.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::incident::{Cause, IncidentCounts, add_counts, commonest};
-use super::thresholds::OVERWHELMING;
+use super::incident::{Cause, IncidentCounts, Spell, add_counts};
+use super::thresholds::{OVERWHELMING, SHORTEST_STREAK};
 use super::why::is_of_the_gateway;
 use crate::clock::{MINUTE, Micros};
 use crate::event::UNAVAILABLE;
@@ -21,25 +21,29 @@ pub(super) struct Place {
     pub deployment: String,
 }
 
+impl Place {
+    fn whole(&self) -> Self {
+        Self { model: self.model.clone(), deployment: String::new() }
+    }
+}
+
 /// What failed in one place.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Failures {
-    pub start: Micros,
-    pub end: Micros,
     pub errors_by_reason: BTreeMap<String, i64>,
-    /// This also has the requests that failed there without a call.
-    pub by_word: BTreeMap<String, i64>,
-    pub by_status: BTreeMap<u16, i64>,
-    pub resets_at: Option<Micros>,
+    /// There is one for each word.
+    pub spells: Vec<Spell>,
 }
 
 impl Failures {
     pub(super) fn merge(&mut self, other: &Self) {
-        self.start = if self.by_word.is_empty() { other.start } else { self.start.min(other.start) };
-        (self.end, self.resets_at) = (self.end.max(other.end), self.resets_at.max(other.resets_at));
         add_counts(&mut self.errors_by_reason, &other.errors_by_reason);
-        add_counts(&mut self.by_word, &other.by_word);
-        add_counts(&mut self.by_status, &other.by_status);
+        for spell in &other.spells {
+            match self.spells.binary_search_by(|own| own.word.cmp(&spell.word)) {
+                Ok(index) => self.spells[index].merge(spell),
+                Err(index) => self.spells.insert(index, spell.clone()),
+            }
+        }
     }
 
     fn errors(&self) -> i64 {
@@ -47,25 +51,43 @@ impl Failures {
     }
 
     fn total(&self) -> i64 {
-        self.by_word.values().sum()
+        self.spells.iter().map(|spell| spell.failures).sum()
     }
 
-    fn into_cause(mut self, place: Place) -> Cause {
-        if self.by_word.len() > 1 {
-            // A cooldown follows from the failed calls, so their word says more.
-            self.by_word.remove(UNAVAILABLE);
+    fn commonest(&self) -> Option<&Spell> {
+        self.spells.iter().min_by_key(|spell| -spell.failures)
+    }
+
+    fn word(&self) -> Option<&str> {
+        self.commonest().map(|spell| spell.word.as_str())
+    }
+
+    /// A warning may say `since` when the place has been failing.
+    fn into_cause(mut self, place: Place, since: Option<Micros>) -> Cause {
+        let first = self.spells.iter().map(|spell| spell.start).min().unwrap_or(0);
+        let end = self.spells.iter().map(|spell| spell.end).max().unwrap_or(0);
+        let resets_at = self.spells.iter().filter_map(|spell| spell.resets_at).max();
+        if self.spells.len() > 1 {
+            // A cooldown follows from the failed calls, so their word says more. It goes to the last of them.
+            let cooldown = self.spells.extract_if(.., |spell| spell.word == UNAVAILABLE).last();
+            if let Some((cooldown, last)) = cooldown.zip(self.spells.iter_mut().max_by_key(|spell| spell.end))
+            {
+                (last.end, last.resets_at) = (end, last.resets_at.max(cooldown.resets_at));
+            }
         }
         let named = |name: String| Some(name).filter(|name| !name.is_empty());
         Cause {
             model_id: named(place.model),
             deployment: named(place.deployment),
-            start: self.start,
-            end: self.end,
+            // Stray errors before its fault began do not date it.
+            start: since.map_or(first, |since| since.clamp(first, end)),
+            end,
             errors: self.errors(),
-            word: commonest(&self.by_word).cloned().unwrap_or_default(),
-            status: commonest(&self.by_status).copied(),
-            resets_at: self.resets_at,
+            word: self.word().unwrap_or_default().into(),
+            status: self.commonest().and_then(Spell::status),
+            resets_at,
             errors_by_reason: self.errors_by_reason,
+            spells: self.spells,
             ..Cause::default()
         }
     }
@@ -115,30 +137,31 @@ impl Harm {
         IncidentCounts { errors: counts.errors_by_reason.values().sum(), ..counts }
     }
 
-    /// The places that were `warned` of, and with `blames_models` the others that had a tenth of the failures.
+    /// The places that were `warned` of, and others that failed enough. Those are models only with `blames_models`.
     pub(super) fn causes(&self, warned: &BTreeMap<Place, Micros>, blames_models: bool) -> Vec<Cause> {
-        let mut words = BTreeMap::<&str, BTreeMap<String, i64>>::new();
-        self.failures.iter().for_each(|(place, failures)| {
-            add_counts(words.entry(&place.model).or_default(), &failures.by_word)
-        });
+        let mut by_model = BTreeMap::<&str, Failures>::new();
+        self.failures
+            .iter()
+            .for_each(|(place, failures)| by_model.entry(&place.model).or_default().merge(failures));
         let mut by_place = BTreeMap::<Place, Failures>::new();
         for (place, failures) in &self.failures {
             // A deployment is a cause of its own if it fails in another way than the rest of its model.
-            let is_own = warned.contains_key(place)
-                || commonest(&failures.by_word) != commonest(&words[&*place.model]);
-            let deployment = if is_own { place.deployment.clone() } else { String::new() };
-            by_place.entry(Place { model: place.model.clone(), deployment }).or_default().merge(failures);
+            let is_own = warned.contains_key(place) || failures.word() != by_model[&*place.model].word();
+            by_place.entry(if is_own { place.clone() } else { place.whole() }).or_default().merge(failures);
         }
         let all: i64 = by_place.values().map(Failures::total).sum();
-        by_place.retain(|place, failures| {
-            // Stray errors before its fault began do not date it.
-            failures.start =
-                warned.get(place).map_or(failures.start, |&since| since.clamp(failures.start, failures.end));
-            warned.contains_key(place)
-                || (blames_models || place.model.is_empty()) && failures.total() * OVERWHELMING >= all
+        let lost = self.counts.unanswered - self.counts.rejected;
+        let causes = by_place.into_iter().filter_map(|(place, failures)| {
+            let [own, of_model] = [&place, &place.whole()].map(|place| warned.get(place).copied());
+            let n = failures.total();
+            let is_common = (blames_models || place.model.is_empty()) && n * OVERWHELMING >= all;
+            // The many errors of an older fault must not hide what fails a whole model, or costs clients their answers.
+            let explains_losses = lost >= SHORTEST_STREAK && n * OVERWHELMING >= lost;
+            let is_grave = n >= SHORTEST_STREAK
+                && (of_model.is_some() || place.model.is_empty() || blames_models && explains_losses);
+            (own.is_some() || is_common || is_grave).then(|| failures.into_cause(place, own.or(of_model)))
         });
-        let mut causes: Vec<_> =
-            by_place.into_iter().map(|(place, failures)| failures.into_cause(place)).collect();
+        let mut causes: Vec<_> = causes.collect();
         causes.sort_by_key(|cause| -cause.errors);
         causes.truncate(MAX_CAUSES);
         causes

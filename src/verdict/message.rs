@@ -76,6 +76,7 @@ pub(super) fn warning(alarm: &Alarm, subjects: &Subjects, now: Micros) -> Warnin
             of_model(alarm, model, Some(deployment), subjects, blank, now)
         }
     };
+    warning.seems_over = alarm.trouble.ends_at.is_some();
     warning.resets_at.take_if(|reset| *reset <= utc(now));
     if alarm.trouble.is_unobserved {
         warning.message += " It is no longer called.";

@@ -48,7 +48,7 @@ pub(crate) use code::Topic;
 pub use code::{Verdict, WarningCode};
 pub(crate) use defaults::{Announced, Defaults};
 pub(crate) use incident::{
-    Cause, DRIFT, Incident, IncidentCounts, IncidentKind, IncidentState, commonest_first,
+    Cause, DRIFT, Incident, IncidentCounts, IncidentKind, IncidentState, Spell, commonest_first,
 };
 pub(crate) use judge::{Findings, Judge, Judged, RULES_VERSION};
 pub(crate) use thresholds::ROLLOUT;

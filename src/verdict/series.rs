@@ -1,7 +1,7 @@
 //! Finds the route, model and deployment that a series concerns, and what its events mean for them.
 
 use super::defaults::Defaults;
-use super::incident::{DRIFT, count};
+use super::incident::{DRIFT, Spell, count};
 use super::ledger::{Failures, Harm, Place};
 use super::subjects::{ANY_ROUTE, MAX_ROUTES, Subject, Subjects, index_of, key_without_route};
 use super::thresholds::{FORGOTTEN, LATELY};
@@ -205,12 +205,16 @@ impl<'a> Series<'a> {
                 deployment: key.deployment.unwrap_or_default().into(),
             };
             failures.entry(place).or_default().merge(&Failures {
-                start: self.first,
-                end: self.last,
                 errors_by_reason: errors.iter().map(|&(reason, n)| (reason.into(), n)).collect(),
-                by_word: [(self.word.into(), tally.n)].into(),
-                by_status: tally.statuses.iter().collect(),
-                resets_at: tally.retry_at,
+                spells: vec![Spell {
+                    word: self.word.into(),
+                    start: self.first,
+                    end: self.last,
+                    failures: tally.n,
+                    recent: tally.n,
+                    by_status: tally.statuses.iter().collect(),
+                    resets_at: tally.retry_at,
+                }],
             });
         };
         match self.effect {

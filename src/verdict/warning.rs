@@ -44,6 +44,9 @@ pub struct Warning {
     /// For a muted warning, which is listed as a notice: when its mute ends.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "serialize_known")]
     pub muted_until: Option<DateTime<Utc>>,
+    /// Whether the events show that it is over, so that it only waits for its calm to pass.
+    #[serde(skip)]
+    pub(crate) seems_over: bool,
     /// One sentence for people.
     pub message: String,
 }
@@ -63,6 +66,7 @@ impl Warning {
             resets_at: None,
             muted_until: None,
             incident: None,
+            seems_over: false,
             message,
         }
     }

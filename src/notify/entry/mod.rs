@@ -62,8 +62,6 @@ pub(super) struct Entry {
     /// How often it was told as critical, and roughly when it last was so.
     times_critical: u32,
     critical_at: Micros,
-    /// Whether the target was told of a lesser warning of it, and so must hear of that one's end.
-    has_lesser: bool,
     /// Whether the target was told that the model fails, or misses, most of its requests.
     was_total: bool,
     /// Whether it opened twice within a day.

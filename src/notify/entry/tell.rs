@@ -40,14 +40,17 @@ impl Entry {
         changes
     }
 
-    /// Ends the critical fault, and opens a lesser one if clients are still harmed.
+    /// Ends the critical fault, and opens a lesser one unless the events show that all is over.
     fn tell_eased(&mut self, subject: &str, open: &OpenFault, since: Micros, now: Micros) -> Vec<Change> {
-        let is_over = !self.has_lesser && self.times_critical < FLAPPING && open.only_lingers(since);
-        let words = wording::eased(&self.fault, open, is_over, since, now);
+        let mut lasting = open.lasting();
+        if lasting.is_empty() && self.times_critical >= FLAPPING {
+            // Its next relapse may be told late, so the target must not take it to be over.
+            lasting.extend(&open.warnings);
+        }
+        let words = wording::eased(&self.fault, open, lasting.is_empty(), since, now);
         let mut changes = self.end(subject, ChangeKind::Recovered, &words);
-        if !is_over {
-            let words = wording::going_on(&Vec::from_iter(&open.warnings), open, now);
-            let fault = self.take_as_told(open, &open.warnings[0]);
+        if let Some(gravest) = lasting.first() {
+            let (words, fault) = (wording::going_on(&lasting, open, now), self.take_as_told(open, gravest));
             changes.push(Change { subject: subject.into(), kind: ChangeKind::Opened, fault, words });
         }
         changes
@@ -55,12 +58,16 @@ impl Entry {
 
     fn tell_open(&mut self, subject: &str, news: Option<News>, open: &OpenFault, now: Micros) -> Change {
         let (kind, warnings) = self.choose(news, open);
-        let is_critical = news == Some(News::Critical);
+        // An outage that spreads to a further route has not come back.
+        let is_critical = news == Some(News::Critical) && self.fault.severity < Verdict::Critical;
         self.times_critical += u32::from(is_critical);
         if kind == ChangeKind::Opened {
             self.reopen(open, now);
         }
-        let is_repeated = if is_critical { self.times_critical >= FLAPPING } else { self.is_chronic };
+        let is_repeated = match news {
+            Some(News::Critical) => is_critical && self.times_critical >= FLAPPING,
+            _ => self.is_chronic,
+        };
         let mut words = wording::going_on(&warnings, open, now);
         words.details.extend(wording::remark(news, is_repeated));
         Change { subject: subject.into(), kind, fault: self.take_as_told(open, warnings[0]), words }
@@ -111,7 +118,7 @@ impl Entry {
             self.marks.clear();
         }
         self.is_chronic = open.incident.is_some() && now - self.opened_at < DAY;
-        (self.has_lesser, self.was_total, self.opened_at) = (false, false, now);
+        (self.was_total, self.opened_at) = (false, now);
         let mut fault = Fault::new(&open.warnings[0], open.incident.as_ref());
         if open.incident.is_none() && self.fault.incident.starts_with(&fault.incident) {
             fault.incident += &format!("-{}", self.last_message);
@@ -133,7 +140,6 @@ impl Entry {
             self.fault = shown_by(&open.warnings[0]);
             self.headline = wording::headline(&Vec::from_iter(&open.warnings));
         }
-        self.has_lesser |= self.critical.is_empty();
         shown_by(warning)
     }
 

@@ -35,7 +35,7 @@ fn a_fault_opens_escalates_is_reminded_of_once_a_day_and_ends_under_one_id() {
 fn an_outage_that_just_ends_is_two_messages_and_one_that_a_fallback_takes_over_is_three() {
     let mut gateway = Gateway::default();
     gateway.fail(MODEL, Code::Outage);
-    gateway.fail(MODEL, Code::RequestsLost);
+    gateway.fail(MODEL, Code::RequestsLost).seems_over = true;
     assert_eq!(gateway.told(MINUTE), "opened outage");
     gateway.truth.lower(MODEL, Code::Outage);
     assert_eq!(gateway.told(SOON), "recovered outage");
@@ -57,12 +57,27 @@ fn an_outage_that_just_ends_is_two_messages_and_one_that_a_fallback_takes_over_i
 fn losses_that_go_on_after_an_outage_are_told() {
     let mut gateway = Gateway::default();
     gateway.fail(MODEL, Code::Outage);
-    gateway.fail(MODEL, Code::RequestsLost);
+    gateway.fail(MODEL, Code::RequestsLost).seems_over = true;
     gateway.run(MINUTE);
     gateway.truth.lower(MODEL, Code::Outage);
-    assert_eq!(gateway.told(MINUTE), "recovered outage");
-    gateway.truth.incidents[0].end = gateway.now();
+    assert!(
+        gateway.one(MINUTE).changes[0].sentences().ends_with("You will be told if requests keep failing.")
+    );
+    (gateway.truth.incidents[0].end, gateway.truth.warnings[0].seems_over) = (gateway.now(), false);
     assert_eq!(gateway.told(SOON), "opened requests_lost");
+}
+
+#[test]
+fn the_end_of_an_outage_is_told_with_each_warning_that_nothing_shows_to_be_over() {
+    for (seems_over, lasting) in [(false, "requests_lost"), (true, "deployment_failing")] {
+        let mut gateway = Gateway::default();
+        gateway.fail(MODEL, Code::Outage);
+        gateway.fail(MODEL, Code::RequestsLost).seems_over = seems_over;
+        gateway.fail(MODEL, Code::DeploymentFailing).seems_over = !seems_over;
+        gateway.run(MINUTE);
+        gateway.truth.lower(MODEL, Code::Outage);
+        assert_eq!(gateway.told(HOUR), format!("recovered outage, opened {lasting}"));
+    }
 }
 
 #[test]
