@@ -46,6 +46,8 @@ pub(super) enum Cell<'a> {
     Text(Option<&'a str>),
     Styled(Option<&'a str>, Style),
     Number(Option<i64>),
+    /// A count that is 0 as a rule, so that a table shows it only where it is not.
+    Rare(i64),
     Millis(Option<i64>),
     /// A share, from 0 to 1.
     Share(Option<f64>),
@@ -77,6 +79,7 @@ impl Serialize for Cell<'_> {
         match self {
             Self::Text(text) | Self::Styled(text, _) => text.serialize(to),
             Self::Number(number) | Self::Millis(number) => number.serialize(to),
+            Self::Rare(number) => number.serialize(to),
             Self::Share(number) | Self::Rate(number) => number.serialize(to),
             Self::Tokens(tokens) => tokens.map(|tokens| tokens.total).serialize(to),
             Self::Cost(cost) => cost.map(|cost| usd(cost.total)).serialize(to),
@@ -93,6 +96,7 @@ impl Cell<'_> {
             Self::Styled(text, style) if colours => format!("{style}{}{style:#}", visible(text?)).into(),
             Self::Text(text) | Self::Styled(text, _) => visible(text?),
             Self::Number(n) => n?.to_string().into(),
+            Self::Rare(n) => (n > 0).then_some(n)?.to_string().into(),
             Self::Millis(ms) => latency(ms? as f64).into(),
             Self::Share(part) => share(part?).into(),
             Self::Tokens(tokens) => tokens?.spelled(|n| n.to_string()).into(),
@@ -109,6 +113,7 @@ impl Cell<'_> {
         let text = match *self {
             Self::Text(text) | Self::Styled(text, _) => text?.into(),
             Self::Number(n) | Self::Millis(n) => return Some(n?.to_string()),
+            Self::Rare(n) => n.to_string(),
             Self::Share(number) | Self::Rate(number) => number?.to_string(),
             Self::Tokens(tokens) => tokens?.total.to_string(),
             Self::Cost(cost) => usd(cost?.total).to_string(),

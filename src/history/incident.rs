@@ -138,6 +138,7 @@ impl Incident {
             hosts: &self.hosts,
             clients: ranking(&self.clients),
             causes: self.causes.iter().map(CauseJson::from).collect(),
+            fallback_steps: counts.fallback_steps(),
             fallback_cost_usd: counts.fallback_cost.map(usd),
             downtime_seconds: self.downtime() / SECOND,
         }
@@ -189,6 +190,7 @@ struct Json<'a> {
     hosts: &'a [String],
     clients: Ranking<'a>,
     causes: Vec<CauseJson<'a>>,
+    fallback_steps: i64,
     fallback_cost_usd: Option<f64>,
     downtime_seconds: i64,
 }

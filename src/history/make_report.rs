@@ -49,12 +49,15 @@ impl Report {
                 None => active.push(start..start + step),
             }
         })?;
+        let steps = table.sources.iter().filter(|source| source.key.is_step && source.is_fallback());
+        let steps = Vec::from_iter(steps.map(|source| source.index));
         let report = reader.view(|view| {
             let workers_since = view.start_of_newest_runs(span.end, MAX_RUNS)?.unwrap_or(0).max(span.start);
             let mut report = Self {
                 incidents,
                 incidents_left_out,
                 totals: table.totals(Subject::Gateway, &Vec::from_iter(0..table.sources.len())),
+                fallback_steps: table.usage(Subject::Gateway, &steps),
                 notes: Vec::new(),
                 zone: Zone::at(span.end),
                 present,

@@ -64,6 +64,8 @@ pub(crate) struct Figures {
     pub errors: i64,
     /// Requests for it that a fallback answered.
     pub fallbacks: i64,
+    /// Calls for it that a fallback answered without ending their requests.
+    pub fallback_steps: i64,
     #[serde(serialize_with = "time::serialize")]
     pub last_success_at: Option<Micros>,
     #[serde(serialize_with = "time::serialize")]
@@ -178,6 +180,7 @@ impl<'a> Rows<'a> {
             answers: totals.answers,
             errors: totals.errors,
             fallbacks: totals.fallbacks,
+            fallback_steps: totals.fallback_steps,
             last_success_at: answer,
             last_error_at: error.map(|(at, _)| at),
             last_error_reason: error.and_then(|(_, reason)| reason).map(Into::into),

@@ -3,6 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::totals::Totals;
+use super::usage::Usage;
 use super::workers::Workers;
 use crate::clock::{Micros, SECOND, Span};
 use crate::text::time::{Zone, rfc3339};
@@ -15,6 +16,8 @@ pub(crate) struct Report {
     pub incidents_left_out: usize,
     pub span: Span,
     pub totals: Totals,
+    /// What the tool steps used that fallbacks answered.
+    pub fallback_steps: Usage,
     pub notes: Vec<Note>,
     pub zone: Zone,
     pub present: Micros,
@@ -50,17 +53,30 @@ impl Serialize for Report {
             answers: i64,
             errors: i64,
             fallbacks: i64,
+            #[serde(rename = "fallbackSteps")]
+            steps: i64,
             unanswered: i64,
             #[serde(rename = "downtimeSeconds")]
             downtime: i64,
             notes: &'a [Note],
         }
-        let Totals { answers, errors, fallbacks, unanswered, .. } = self.totals;
+        let Totals { answers, errors, fallbacks, fallback_steps: steps, unanswered, .. } = self.totals;
         let incidents =
             self.incidents.iter().map(|it| it.json(self.workers.within(&it.surroundings()))).collect();
         let [since, until] = [self.span.start, self.span.end].map(rfc3339);
         let downtime = self.downtime() / SECOND;
-        Json { incidents, since, until, answers, errors, fallbacks, unanswered, downtime, notes: &self.notes }
-            .serialize(serializer)
+        Json {
+            incidents,
+            since,
+            until,
+            answers,
+            errors,
+            fallbacks,
+            steps,
+            unanswered,
+            downtime,
+            notes: &self.notes,
+        }
+        .serialize(serializer)
     }
 }

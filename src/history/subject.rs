@@ -46,7 +46,7 @@ impl<'a> Subject<'a> {
         self.answered_calls(source) && !(source.key.is_step && self.is_of_requests())
     }
 
-    /// Whether such a source stands for its requests that a fallback answered.
+    /// Whether such a source stands for calls that a fallback answered in its place.
     pub(crate) fn fell_back(self, source: &Source<'_>) -> bool {
         let is_own = match self {
             Self::Gateway | Self::Route(_) => true,
@@ -54,6 +54,6 @@ impl<'a> Subject<'a> {
             // No event says which deployment a request was meant for.
             Self::Deployment(..) => false,
         };
-        is_own && source.key.ends_request() && source.is_fallback()
+        is_own && source.is_fallback()
     }
 }

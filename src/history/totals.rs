@@ -23,6 +23,8 @@ pub(crate) struct Totals {
     pub errors: i64,
     /// Requests for it that a fallback answered.
     pub fallbacks: i64,
+    /// Calls for it that a fallback answered without ending their requests.
+    pub fallback_steps: i64,
     /// Requests for it that nothing answered.
     pub unanswered: i64,
 }
@@ -71,6 +73,7 @@ struct Sums {
 struct Setbacks {
     errors: i64,
     fallbacks: i64,
+    fallback_steps: i64,
     unanswered: i64,
 }
 
@@ -128,8 +131,9 @@ impl<'a> Table<'a> {
                 match source.key.kind {
                     Kind::Error => setbacks.errors += n,
                     Kind::Unanswered => setbacks.unanswered += n,
-                    Kind::Decision if subject.fell_back(source) => setbacks.fallbacks += n,
-                    Kind::Decision => {}
+                    Kind::Decision if !subject.fell_back(source) => {}
+                    Kind::Decision if source.key.is_step => setbacks.fallback_steps += n,
+                    Kind::Decision => setbacks.fallbacks += n,
                 }
             }
         }
@@ -140,13 +144,14 @@ impl<'a> Table<'a> {
             (true, true) => setbacks.unanswered,
             (true, false) => (setbacks.errors - setbacks.fallbacks).max(0),
         };
-        let Setbacks { errors, fallbacks, unanswered } = all;
+        let Setbacks { errors, fallbacks, fallback_steps, unanswered } = all;
         Totals {
             tried: answers + failed(&all),
             answers,
             failures: failed(&blamed),
             errors,
             fallbacks,
+            fallback_steps,
             unanswered,
         }
     }

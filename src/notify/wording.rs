@@ -63,7 +63,7 @@ fn own_summary(warning: &Warning, incident: &Incident, headline: &str, now: Micr
     let rest = warning.message.split_once(": ").filter(|(start, _)| start.eq_ignore_ascii_case(headline));
     let IncidentCounts { fallbacks, unanswered, fallback_cost, .. } = incident.counts;
     let more = match warning.code {
-        Code::Outage | Code::RequestsLost if fallbacks == 0 => None,
+        Code::Outage | Code::RequestsLost if fallbacks + incident.counts.fallback_steps() == 0 => None,
         Code::RoutingDrift if unanswered == 0 => {
             fallback_cost.map(|cost| format!(" They have cost {} so far.", dollars(cost)))
         }
@@ -256,20 +256,24 @@ fn harm(Incident { counts, model_id, .. }: &Incident, so_far: &str) -> Option<St
         requests => requests,
     };
     let cost = counts.fallback_cost.map(|cost| format!(" ({}{so_far})", dollars(cost))).unwrap_or_default();
-    let models = commonest_first(&counts.fallbacks_by_model).into_iter().map(|other| {
-        match model_id.as_deref() == Some(other) {
+    let steps = counts.fallback_steps();
+    // Tool steps are told where no request ended on a fallback, since the cost is then theirs alone.
+    let by_model = if fallbacks > 0 { &counts.fallbacks_by_model } else { &counts.fallback_steps_by_model };
+    let models =
+        commonest_first(by_model).into_iter().map(|other| match model_id.as_deref() == Some(other) {
             true => format!("another deployment of {other}"),
             false => other.into(),
-        }
-    });
-    let models = listed(models);
+        });
+    let went = format!("went to {}{cost}", listed(models));
     let were = if lost == 1 { "was" } else { "were" };
-    match (lost, fallbacks) {
-        (..=0, 0) => None,
-        (..=0, _) => Some(format!("{} went to {models}{cost}, and none was lost", size(fallbacks))),
-        (_, 0) => Some(format!("{} {were} lost", size(lost))),
-        _ => Some(format!("{} {were} lost, and {} went to {models}{cost}", size(lost), number(fallbacks))),
-    }
+    Some(match (lost, fallbacks, steps) {
+        (..=0, 0, 0) => return None,
+        (..=0, 0, _) => format!("{} {went}, and no request was lost", counted(steps, "tool step")),
+        (..=0, ..) => format!("{} {went}, and none was lost", size(fallbacks)),
+        (_, 0, 0) => format!("{} {were} lost", size(lost)),
+        (_, 0, _) => format!("{} {were} lost, and {} {went}", size(lost), counted(steps, "tool step")),
+        _ => format!("{} {were} lost, and {} {went}", size(lost), number(fallbacks)),
+    })
 }
 
 fn who(incident: &Incident) -> Option<String> {

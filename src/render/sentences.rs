@@ -2,7 +2,7 @@
 
 use crate::history::Report;
 use crate::history::workers::count_lost;
-use crate::text::words::{counted, length, number};
+use crate::text::words::{counted, dollars, length, number};
 use crate::verdict::IncidentState;
 
 impl Report {
@@ -35,6 +35,16 @@ impl Report {
         let lost = lost.map(|lost| format!("{} lost", counted(lost, "worker")));
         let down = (self.downtime() > 0).then(|| format!("no worker for {}", length(self.downtime())));
         let bad: Vec<_> = [Some(errors), unanswered, lost, down].into_iter().flatten().collect();
-        format!("{answers}, {} of them by a fallback; {}", number(totals.fallbacks), bad.join(", "))
+        let (fallbacks, steps) = (number(totals.fallbacks), &self.fallback_steps);
+        let cost = steps.amount(steps.cost).map(|cost| format!(" ({})", cost.spelled(dollars)));
+        let fallbacks = match steps.calls {
+            0 => format!("{fallbacks} of them by a fallback"),
+            n => format!(
+                "{fallbacks} of them finished by a fallback; {} by a fallback{}",
+                counted(n, "tool step"),
+                cost.unwrap_or_default()
+            ),
+        };
+        format!("{answers}, {fallbacks}; {}", bad.join(", "))
     }
 }

@@ -129,13 +129,19 @@ impl Story<'_> {
             let reasons = reasons(&counts.unanswered_by_reason);
             lines.push(format!("{} ({reasons})", counted(unanswered, "unanswered request")));
         }
+        let sent = |by_model, noun| {
+            let to = |(model, n)| format!("{} to {}", counted(n, noun), visible(model));
+            listed(ranking(by_model).into_iter().map(to))
+        };
         if fallbacks > 0 {
-            let sent = |(model, n)| format!("{} to {}", counted(n, "request"), visible(model));
-            let sent = listed(ranking(&counts.fallbacks_by_model).into_iter().map(sent));
-            lines.push(format!("{sent} ({})", reasons(&counts.fallbacks_by_reason)));
-        } else if !self.report.knows_routing {
+            let reasons = reasons(&counts.fallbacks_by_reason);
+            lines.push(format!("{} ({reasons})", sent(&counts.fallbacks_by_model, "request")));
+        }
+        if counts.fallback_steps() > 0 {
+            lines.push(sent(&counts.fallback_steps_by_model, "tool step"));
+        } else if fallbacks == 0 && !self.report.knows_routing {
             return if lines.is_empty() { vec!["unknown".into()] } else { lines };
-        } else if errors > 0 && (unanswered > 0 || answers < errors) {
+        } else if fallbacks == 0 && errors > 0 && (unanswered > 0 || answers < errors) {
             lines.push("no fallback answered".into());
         }
         // The first and last minutes hold answers from before and after, so a few say nothing.

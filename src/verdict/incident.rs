@@ -176,6 +176,8 @@ pub(crate) struct IncidentCounts {
     /// `drift` stands for no reason.
     pub fallbacks_by_reason: BTreeMap<String, i64>,
     pub unanswered_by_reason: BTreeMap<String, i64>,
+    /// The calls that a fallback answered without ending their requests. `fallback_cost` includes them.
+    pub fallback_steps_by_model: BTreeMap<String, i64>,
 }
 
 impl Incident {
@@ -254,6 +256,11 @@ impl IncidentCounts {
         add_counts(&mut self.fallbacks_by_model, &other.fallbacks_by_model);
         add_counts(&mut self.fallbacks_by_reason, &other.fallbacks_by_reason);
         add_counts(&mut self.unanswered_by_reason, &other.unanswered_by_reason);
+        add_counts(&mut self.fallback_steps_by_model, &other.fallback_steps_by_model);
+    }
+
+    pub(crate) fn fallback_steps(&self) -> i64 {
+        self.fallback_steps_by_model.values().sum()
     }
 
     pub(super) fn add_cost(&mut self, cost: Option<i64>) {

@@ -235,6 +235,8 @@ impl<'a> Series<'a> {
                     counts.fallbacks += requests;
                     count(&mut counts.fallbacks_by_model, key.model_id.unwrap_or_default(), requests);
                     count(&mut counts.fallbacks_by_reason, reason, requests);
+                } else {
+                    count(&mut counts.fallback_steps_by_model, key.model_id.unwrap_or_default(), tally.n);
                 }
             }
             Effect::Redirected => {}

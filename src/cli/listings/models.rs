@@ -61,7 +61,7 @@ struct OverviewOptions {
 }
 
 /// The columns that follow a row's names.
-const FIGURES: [Column; 23] = [
+const FIGURES: [Column; 24] = [
     ("state", "STATE"),
     ("answers", "ANSWERS"),
     ("errors", "ERRORS"),
@@ -85,6 +85,7 @@ const FIGURES: [Column; 23] = [
     ("cacheShare", "?CACHED"),
     ("outputTokensPerSecond", "?TOKENS/S"),
     ("servedModels", "?SERVED AS"),
+    ("fallbackSteps", "?FALLBACK STEPS"),
 ];
 
 impl Models {
@@ -189,6 +190,7 @@ fn cells(figures: &Figures) -> impl Iterator<Item = Cell<'_>> {
         Cell::Share(usage.cache_share()),
         Cell::Rate(usage.tokens_per_second()),
         Cell::List(ranking(&usage.served).into_keys().collect()),
+        Cell::Rare(figures.fallback_steps),
     ];
     counts.into_iter().chain(times.map(Cell::Millis)).chain(used)
 }

@@ -9,7 +9,7 @@ use crate::clock::MINUTE;
 use crate::history::dashboard::{Curve, Figures};
 use crate::history::subject::Subject;
 use crate::history::totals::{Percentiles, Totals};
-use crate::text::words::{latency, length, number, percent, visible};
+use crate::text::words::{counted, latency, length, number, percent, visible};
 
 /// Models beyond these are drawn as one.
 const MAX_MODELS: usize = 8;
@@ -24,10 +24,13 @@ pub(super) fn figures(page: Page<'_>) -> Markup {
     let is_of_requests = page.data.focus.is_of_requests();
     let top_reason = page.data.errors_by_reason.first();
     let top_reason = top_reason.map(|top| format!("{} {}", percent(top.total, totals.errors), top.name));
-    let (lost, fallbacks) = match is_of_requests {
+    let (lost, mut fallbacks) = match is_of_requests {
         true => ("lost", format!("{} of requests", percent(totals.fallbacks, totals.tried))),
         false => ("failed", "requests meant for it".into()),
     };
+    if totals.fallback_steps > 0 {
+        fallbacks += &format!(", and {}", counted(totals.fallback_steps, "tool step"));
+    }
     let mut figures = vec![
         (unit(page.data.focus), number(totals.tried), format!("{} answered", number(totals.answers))),
         ("Availability", availability(totals), format!("{} {lost}", number(totals.failures))),
