@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::report::Report;
 use crate::clock::{DAY, Micros, Span};
-use crate::verdict::{Incident, IncidentState};
+use crate::verdict::{Incident, IncidentState, WarningCode};
 
 /// A period that is longer, or that has more incidents, is told worst first.
 const SHORT_PERIOD: Micros = 2 * DAY;
@@ -16,6 +16,11 @@ impl Incident {
     /// The requests that got no answer through no fault of their own.
     pub(crate) fn lost(&self) -> i64 {
         self.counts.unanswered - self.counts.rejected
+    }
+
+    /// Whether it was warned of for losing requests.
+    pub(crate) fn is_of_losses(&self) -> bool {
+        self.codes.iter().any(|code| matches!(code, WarningCode::Outage | WarningCode::RequestsLost))
     }
 
     /// How long no worker ran.

@@ -49,6 +49,7 @@ impl Report {
                 None => active.push(start..start + step),
             }
         })?;
+        incidents.iter().for_each(|incident| table.add_incident(incident, &span));
         let steps = table.sources.iter().filter(|source| source.key.is_step && source.is_fallback());
         let steps = Vec::from_iter(steps.map(|source| source.index));
         let report = reader.view(|view| {

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::Result;
+use super::period::Question;
 use super::scan::Scan;
 use super::state::{Latest, States, SubjectState};
 use super::subject::Subject;
@@ -71,7 +72,7 @@ pub(crate) struct Figures {
     #[serde(serialize_with = "time::serialize")]
     pub last_error_at: Option<Micros>,
     pub last_error_reason: Option<String>,
-    pub unanswered: i64,
+    pub unanswered: Option<i64>,
     pub availability: Option<f64>,
     pub duration_ms: Option<Percentiles>,
     pub first_token_ms: Option<Percentiles>,
@@ -87,6 +88,10 @@ pub(crate) fn overview(reader: &Reader, answer: &Answer, asked: Asked) -> Result
     let scan = Scan::new(reader, &span, answer.routing.as_deref())?;
     let mut table = Table::new(&scan);
     scan.totals(&span, HOUR, |_, source, tally| table.add(source, tally))?;
+    if table.needs_incidents() {
+        let question = Question { asked, present: now, configured: answer.routing.as_deref(), is_live: true };
+        question.incidents(reader, span.start, |incident| table.add_incident(&incident, &span))?;
+    }
     let states = States::new(&scan, report, span.start.min(now - HOUR), now);
     let rows = Rows { sources: table.subjects(|_| true), table, states, reading };
     Ok(Overview {
@@ -184,7 +189,7 @@ impl<'a> Rows<'a> {
             last_success_at: answer,
             last_error_at: error.map(|(at, _)| at),
             last_error_reason: error.and_then(|(_, reason)| reason).map(Into::into),
-            unanswered: totals.unanswered,
+            unanswered: (!totals.has_uncounted_losses).then_some(totals.unanswered),
             availability: totals.availability(),
             duration_ms: latencies.duration.percentiles(),
             first_token_ms: latencies.first_token.percentiles(),

@@ -9,8 +9,10 @@ use serde::Serialize;
 use super::scan::{Scan, Source};
 use super::subject::Subject;
 use super::usage::Usage;
+use crate::clock::Span;
 use crate::counts::{Counts, Tally, latency};
 use crate::event::Kind;
+use crate::verdict::Incident;
 
 /// `tried`, `answers` and `failures` are requests for the gateway or a route, and calls for a model or a deployment.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,6 +29,10 @@ pub(crate) struct Totals {
     pub fallback_steps: i64,
     /// Requests for it that nothing answered.
     pub unanswered: i64,
+    /// Whether it has lost requests that the gateway did not report, so that `unanswered` is too low.
+    pub has_uncounted_losses: bool,
+    /// Whether `failures` is too low for the same reason.
+    pub lacks_failures: bool,
 }
 
 /// The percentiles of a time, in milliseconds.
@@ -54,9 +60,11 @@ pub(crate) struct Table<'a> {
     /// The place of a source is its [`Source::index`].
     pub sources: Vec<Source<'a>>,
     sums: Vec<Sums>,
-    /// Whether the gateway is known to report the requests that it left unanswered.
+    /// Whether the gateway has shown that it reports how requests end.
     knows_unanswered: bool,
     names_routes: bool,
+    /// The incidents that show lost requests, of a gateway that has reported none.
+    uncounted: Vec<Incident>,
 }
 
 /// One source's whole period.
@@ -81,16 +89,16 @@ impl Totals {
     /// The share that it answered, from 0 to 1.
     pub(crate) fn availability(&self) -> Option<f64> {
         let judged = self.answers + self.failures;
-        (judged > 0).then(|| self.answers as f64 / judged as f64)
+        (judged > 0 && !self.lacks_failures).then(|| self.answers as f64 / judged as f64)
     }
 }
 
 impl<'a> Table<'a> {
     pub(crate) fn new(scan: &Scan<'_>) -> Self {
         let mut keys = scan.series.values().map(|series| &series.key);
-        let knows_unanswered = keys.clone().any(|key| key.kind == Kind::Unanswered);
+        let knows_unanswered = keys.clone().any(|key| key.kind == Kind::Unanswered || key.is_step);
         let names_routes = keys.any(|key| key.route.is_some());
-        Self { sources: Vec::new(), sums: Vec::new(), knows_unanswered, names_routes }
+        Self { sources: Vec::new(), sums: Vec::new(), knows_unanswered, names_routes, uncounted: Vec::new() }
     }
 
     /// It must be given all the tallies of one pass.
@@ -104,6 +112,21 @@ impl<'a> Table<'a> {
         calls.duration.add(tally.duration.iter());
         calls.first_token.add(tally.first_token.iter());
         waits.add(tally.request.iter());
+        self.knows_unanswered |= !tally.request.is_empty();
+    }
+
+    /// Whether only its incidents can tell errors that retries hid from errors that cost clients their answers.
+    pub(super) fn needs_incidents(&self) -> bool {
+        let has_errors = self.sources.iter().any(|source| source.key.kind == Kind::Error);
+        self.names_routes && !self.knows_unanswered && has_errors
+    }
+
+    /// Takes note of an incident, once all the tallies of `span` are added.
+    pub(super) fn add_incident(&mut self, incident: &Incident, span: &Span) {
+        let is_within = incident.start < span.end && incident.end >= span.start;
+        if is_within && incident.is_of_losses() && self.needs_incidents() {
+            self.uncounted.push(incident.clone());
+        }
     }
 
     /// Each subject with the indexes of its sources, of those that `wants` accepts.
@@ -116,7 +139,10 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn totals(&self, subject: Subject<'_>, sources: &[usize]) -> Totals {
-        self.sum(subject, sources.iter().map(|&index| (index, self.sums[index].usage.calls)))
+        let totals = self.sum(subject, sources.iter().map(|&index| (index, self.sums[index].usage.calls)));
+        let has_uncounted_losses = self.uncounted.iter().any(|incident| incident.concerns(subject));
+        let lacks_failures = has_uncounted_losses && subject.is_of_requests() && totals.answers > 0;
+        Totals { has_uncounted_losses, lacks_failures, ..totals }
     }
 
     /// The totals of some other counts of its sources, such as those of one hour.
@@ -137,7 +163,7 @@ impl<'a> Table<'a> {
                 }
             }
         }
-        // A gateway that names routes also reports what it left unanswered, even if that was nothing so far.
+        // A gateway that names routes may have had nothing to report yet, unless an incident shows otherwise.
         let knows_unanswered = self.knows_unanswered || self.names_routes && answers > 0;
         let failed = |setbacks: &Setbacks| match (subject.is_of_requests(), knows_unanswered) {
             (false, _) => setbacks.errors,
@@ -153,6 +179,7 @@ impl<'a> Table<'a> {
             fallbacks,
             fallback_steps,
             unanswered,
+            ..Totals::default()
         }
     }
 

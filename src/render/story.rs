@@ -10,7 +10,7 @@ use crate::history::incident::ranking;
 use crate::history::workers::{WorkerEvent, WorkerEventKind};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent, visible};
-use crate::verdict::{Cause, DRIFT, Incident, IncidentCounts, IncidentKind, IncidentState, WarningCode};
+use crate::verdict::{Cause, DRIFT, Incident, IncidentCounts, IncidentKind, IncidentState};
 
 /// More workers' events than this around an incident are summed up.
 const MAX_EVENTS: usize = 6;
@@ -50,9 +50,7 @@ impl Incident {
             routes => counted(routes.len() as i64, "route"),
         };
         let lost = counted(self.lost(), "request");
-        let is_warned =
-            self.codes.iter().any(|code| matches!(code, WarningCode::Outage | WarningCode::RequestsLost));
-        let is_loss = self.lost() > 0 && (is_warned || self.lost() >= self.counts.fallbacks);
+        let is_loss = self.lost() > 0 && (self.is_of_losses() || self.lost() >= self.counts.fallbacks);
         match (is_loss, self.causes.len()) {
             (false, ..=1) => self.title(),
             (false, causes) => {

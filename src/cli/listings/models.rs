@@ -174,7 +174,7 @@ fn cells(figures: &Figures) -> impl Iterator<Item = Cell<'_>> {
         Cell::Time(figures.last_success_at),
         Cell::Time(figures.last_error_at),
         (&figures.last_error_reason).into(),
-        Cell::Number(Some(figures.unanswered)),
+        Cell::Number(figures.unanswered),
         Cell::Share(figures.availability),
     ];
     let times = [figures.duration_ms, figures.first_token_ms].into_iter().flat_map(|times| {

@@ -31,9 +31,13 @@ pub(super) fn figures(page: Page<'_>) -> Markup {
     if totals.fallback_steps > 0 {
         fallbacks += &format!(", and {}", counted(totals.fallback_steps, "tool step"));
     }
+    let lost = match totals.lacks_failures {
+        true => "losses are not reported".into(),
+        false => format!("{} {lost}", number(totals.failures)),
+    };
     let mut figures = vec![
         (unit(page.data.focus), number(totals.tried), format!("{} answered", number(totals.answers))),
-        ("Availability", availability(totals), format!("{} {lost}", number(totals.failures))),
+        ("Availability", availability(totals), lost),
         ("Fallbacks", number(totals.fallbacks), fallbacks),
         ("Failed calls", number(totals.errors), top_reason.unwrap_or_else(|| "none recorded".into())),
     ];
@@ -66,7 +70,10 @@ pub(super) fn unit(subject: Subject<'_>) -> &'static str {
 
 /// Rounded down, so that it never flatters.
 pub(super) fn availability(totals: &Totals) -> String {
-    match (10_000 * totals.answers).checked_div(totals.answers + totals.failures) {
+    match (10_000 * totals.answers)
+        .checked_div(totals.answers + totals.failures)
+        .filter(|_| !totals.lacks_failures)
+    {
         None => "–".into(),
         Some(whole @ (0 | 10_000)) => format!("{}%", whole / 100),
         Some(nines @ 9990..) => format!("99.{}%", nines % 100),
