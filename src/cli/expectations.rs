@@ -4,10 +4,12 @@ use std::fmt;
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
+use indexmap::IndexSet;
 use serde::Deserialize;
 use strum::IntoEnumIterator;
 
 use crate::health::{Status, Verdict, WarningCode};
+use crate::text::words::listed;
 
 /// More would not fit a monitor's line.
 const MAX_FINDINGS: usize = 4;
@@ -79,9 +81,11 @@ struct Workers {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Warning {
     code: String,
     message: String,
+    muted_until: Option<String>,
 }
 
 pub(crate) struct ProbeResult {
@@ -105,7 +109,7 @@ impl Expectations {
             .notices
             .iter()
             .filter(|notice| expects_chain && notice.code.parse() == Ok(WarningCode::ConfigDrift));
-        for Warning { code, message } in report.warnings.iter().chain(rollout) {
+        for Warning { code, message, .. } in report.warnings.iter().chain(rollout) {
             let known = code.parse::<WarningCode>().ok();
             explained = explained.max(known.map_or(Status::Ok, Status::after));
             let is_broken = known == Some(WarningCode::ConfigDrift) && expects_chain;
@@ -128,6 +132,7 @@ impl Expectations {
         let more = findings.len().saturating_sub(MAX_FINDINGS);
         let mut parts: Vec<_> = findings.into_iter().take(MAX_FINDINGS).map(|finding| finding.1).collect();
         parts.extend((more > 0).then(|| format!("and {more} more")));
+        parts.extend(report.muted());
         parts.push(report.summary());
         ProbeResult { level, text: parts.join("; "), performance: self.performance(report) }
     }
@@ -198,6 +203,13 @@ impl Report {
 
     fn errors(&self) -> String {
         format!("{}{}", if self.recent_error_count_capped { "over " } else { "" }, self.recent_error_count)
+    }
+
+    /// Names the warnings that would count if they were not muted.
+    fn muted(&self) -> Option<String> {
+        let muted = self.notices.iter().filter(|notice| notice.muted_until.is_some());
+        let codes: IndexSet<_> = muted.map(|notice| notice.code.as_str()).collect();
+        (!codes.is_empty()).then(|| format!("muted: {}", listed(codes.into_iter())))
     }
 
     fn summary(&self) -> String {

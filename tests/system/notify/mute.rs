@@ -34,6 +34,7 @@ fn a_muted_route_sets_no_verdict_and_is_told_once_its_mute_ends() {
     eventually("the muted outage", || muted_until(&store.deep(), "outage") == Some("9999-12-31T23:59:59Z"));
     let report = store.deep();
     assert_eq!((&report["verdict"], codes(&report), store.run(&["probe"]).code), (&json!("ok"), vec![], 0));
+    assert!(store.run(&["probe"]).stdout.starts_with("GWHEALTH OK - muted: outage, model_failing; model "));
     let recorded: Value = serde_json::from_str(&store.run(&["report", "--json"]).stdout).unwrap();
     assert_eq!(recorded["incidents"][0]["routes"], json!(["lab"]));
 
