@@ -87,6 +87,15 @@ fn a_fallback_to_the_same_model_names_the_deployment_that_took_over() {
 }
 
 #[test]
+fn an_outage_that_spreads_is_not_said_to_come_back() {
+    let mut gateway = Gateway::default();
+    for route in ["a", "b", "c"] {
+        gateway.fail("acme/large", Code::Outage).route = Some(route.into());
+        assert!(!gateway.one(MINUTE).changes[0].sentences().contains("coming back"));
+    }
+}
+
+#[test]
 fn a_name_becomes_no_mention_no_link_and_no_markup() {
     let mut gateway = Gateway::default();
     let name = "<!channel> <@U1> @here #all a&b <https://x.test|y> www.x.test [a](b) \u{202e} `c` ||d||\n> e gpt-4.1";

@@ -2,6 +2,7 @@
 
 mod fleet_chaos;
 mod mute;
+mod words;
 
 use std::collections::BTreeMap;
 use std::fs;
