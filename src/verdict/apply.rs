@@ -6,7 +6,7 @@ use super::subjects::{
     ANY_ROUTE, Calls, Fallback, MAX_ROUTES, Model, Owner, Subject, Subjects, index_of, name_of,
 };
 use super::thresholds::{
-    FALLEN_BACK, LATELY, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, SOME_CALLS,
+    FALLEN_BACK, LATELY, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, SOME_CALLS, TRIES,
 };
 use super::traffic::{Action, SilentCalls, Step, Traffic};
 use super::usual::{Measure, milliseconds};
@@ -34,11 +34,12 @@ impl<'a> Second<'a> {
         // A model that answers no worker at all has errors of its own, whichever worker fails.
         let has_worker = matches!(subjects.unsettled.first(), Some(Subject::Worker(_)));
         let errors = if has_worker { -errors_of_down_models(traffic, steps, subjects) } else { 0 };
+        let repeated = if has_worker { repeated_failures(traffic, steps, subjects) } else { 0 };
         let mut second = Self { subjects, touched, errors, excused: 0 };
         for &Step { at, action } in steps {
             match action {
-                Action::WorkerFailed { worker, requests, errors } => {
-                    second.worker_failed(worker, at, requests, errors)
+                Action::WorkerFailed { worker, errors, lost } => {
+                    second.worker_failed(worker, at, errors, lost, repeated)
                 }
                 Action::WorkerAnswered { worker, n } => {
                     second.subjects.peers.add_good(worker, at, n);
@@ -51,10 +52,12 @@ impl<'a> Second<'a> {
         }
     }
 
-    fn worker_failed(&mut self, worker: usize, at: Micros, requests: i64, errors: i64) {
-        self.subjects.peers.add_bad(worker, at, requests, errors);
+    fn worker_failed(&mut self, worker: usize, at: Micros, errors: i64, lost: i64, repeated: i64) {
+        let peers = &mut self.subjects.peers;
+        let is_own = errors + lost > repeated || peers.workers[worker].trouble().is_some();
+        peers.add_bad(worker, at, lost.max((errors + TRIES - 1) / TRIES), errors, is_own);
         self.errors += errors;
-        if self.subjects.peers.workers[worker].trouble().is_some() {
+        if peers.workers[worker].trouble().is_some() {
             self.excused += errors;
         }
         self.touched.push(Subject::Worker(worker));
@@ -73,7 +76,8 @@ impl<'a> Second<'a> {
         match series.effect {
             Effect::Error => {
                 explain(&mut route.why_errors, &route.lost, series, n);
-                if series.is_asked_for && !told(route.told_outcome) && !is_told_elsewhere {
+                let is_told = told(route.told_outcome) || is_told_elsewhere;
+                if series.is_asked_for && !is_told && !route.expects_fallback(series.key, at) {
                     route.lost.add_tries(&LOST, at, n);
                 }
                 self.calls_failed(series, at, n);
@@ -174,6 +178,9 @@ impl<'a> Second<'a> {
         for index in series.routes() {
             let route = &mut self.subjects.routes[index];
             route.answers += n;
+            if series.effect == Effect::FallenBack {
+                route.lost.excuse_tries(at, series.longest);
+            }
             route.lost.give_up_tries(&LOST, at);
             route.lost.add_good(&LOST, at, n, series.longest);
             route.rejected.add_good(&REJECTED, at, n, 0);
@@ -206,7 +213,7 @@ impl<'a> Second<'a> {
         let Some((model, deployment)) = series.called else { return };
         for (measure, sample) in series.samples() {
             let usual = self.subjects.models[model].deployments[deployment].usual.entry(measure).or_default();
-            usual.add(sample, series.first, series.last);
+            usual.add(series.key.route.unwrap_or_default(), sample, series.first, series.last);
             if usual.detector.earliest().is_some() {
                 self.subjects.unsettled.insert(Subject::Model(model));
             }
@@ -242,6 +249,22 @@ fn errors_of_down_models(traffic: &Traffic<'_>, steps: &[Step], subjects: &Subje
     errors.sum()
 }
 
+/// Counts the errors and lost requests of models that have answered no worker since their last error.
+/// They say nothing against a worker, which may be the only one to call that model.
+fn repeated_failures(traffic: &Traffic<'_>, steps: &[Step], subjects: &Subjects) -> i64 {
+    let failures = steps.iter().filter_map(|step| {
+        let Action::Events { series, n } = step.action else { return None };
+        let Series { effect, called, route, word, .. } = traffic.series[series];
+        let model = match effect {
+            Effect::Error => &subjects.models[called?.0],
+            Effect::Lost if !is_of_the_gateway(word) => subjects.models.get(&subjects.routes[route].model)?,
+            _ => return None,
+        };
+        model.calls.most.streak.is_some().then_some(n)
+    });
+    failures.sum()
+}
+
 /// Notes the reason of bad events. It starts anew if the detector has forgotten the earlier ones.
 fn explain(why: &mut Why, detector: &Detector, series: &Series<'_>, n: i64) {
     if detector.earliest().is_none() {
@@ -257,5 +280,6 @@ fn usual_silence(model: &Model) -> Micros {
         .filter(|(measure, _)| matches!(measure, Measure::FirstToken | Measure::Duration | Measure::Pace));
     let is_streamed = waits.clone().any(|(measure, _)| *measure == Measure::FirstToken);
     let waits = waits.filter(|(measure, _)| !is_streamed || **measure != Measure::Pace);
-    waits.map(|(_, usual)| milliseconds(usual.usual.high()) as Micros * 1000).max().unwrap_or(0)
+    let waits = waits.flat_map(|(_, usual)| usual.averages());
+    waits.map(|usual| milliseconds(usual.high()) as Micros * 1000).max().unwrap_or(0)
 }

@@ -48,12 +48,12 @@ pub(super) struct Detector {
 
 impl Detector {
     pub(super) fn add_bad(&mut self, rule: &Rule, at: Micros, n: i64) {
-        self.share.add_bad(rule, at, n);
         match rule.streak {
             StreakOf::Nothing => self.recent.add(at, n, 0),
             StreakOf::Requests => self.lengthen_streak(rule, at, n).requests += n,
             StreakOf::Calls | StreakOf::DeploymentCalls => self.lengthen_streak(rule, at, n).tries += n,
         }
+        self.share.add_bad(rule, at, n);
         self.observe(at);
     }
 
@@ -65,7 +65,7 @@ impl Detector {
 
     fn lengthen_streak(&mut self, rule: &Rule, at: Micros, n: i64) -> &mut Streak {
         self.recent.pass(at);
-        let streak = self.streak.get_or_insert_with(|| Box::new(Streak::new(rule, at)));
+        let streak = self.streak.get_or_insert_with(|| Box::new(Streak::new(rule, at, self.share.partial())));
         streak.add_bad(at, n);
         streak
     }
@@ -81,6 +81,13 @@ impl Detector {
         if let Some(streak) = &mut self.streak {
             let tries = std::mem::take(&mut streak.tries);
             streak.requests += requests(tries).min(tries);
+        }
+    }
+
+    /// Forgets the errors that [`add_tries`](Self::add_tries) took, if a fallback has now answered their requests.
+    pub(super) fn excuse_tries(&mut self, at: Micros, longest: Micros) {
+        if self.streak.as_ref().is_some_and(|streak| streak.stretch.bad == 0) {
+            self.forget_since(at - longest - LASTING);
         }
     }
 

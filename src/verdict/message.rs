@@ -234,9 +234,9 @@ fn of_model(
 }
 
 fn unusual(who: &str, measure: Measure, usual: &Usual, stretch: &Stretch, now: Micros) -> String {
+    let average = usual.averages().next().unwrap_or_default();
     let slow = |what: &str| {
-        let [present, usual] =
-            [usual.present, usual.usual].map(|average| latency(milliseconds(average.mean)));
+        let [present, usual] = [usual.present, average].map(|average| latency(milliseconds(average.mean)));
         format!(
             "{who} is slow: {what} now takes {present}, where {usual} is usual. {} were slow.",
             size(stretch, "call", now)
@@ -248,7 +248,7 @@ fn unusual(who: &str, measure: Measure, usual: &Usual, stretch: &Stretch, now: M
         (Measure::Duration, _) => slow("an answer"),
         (Measure::Cache, _) => {
             let (prompts, usual) =
-                (size(stretch, "long prompt", now), percent((usual.usual.mean * 1000.0) as i64, 1000));
+                (size(stretch, "long prompt", now), percent((average.mean * 1000.0) as i64, 1000));
             format!("{who} misses the provider's cache: {prompts} missed it, where {usual} usually do.")
         }
         (Measure::Served, Some(newcomer)) => {

@@ -390,12 +390,21 @@ fn choose_owner(at: Micros, alarm: &Alarm, subjects: &mut Subjects) -> Owner {
         Subject::Route(index) => {
             let (route, owner) = (&subjects.routes[index], subjects.owner_of(index, alarm.code));
             let kept = route.incident.clone().filter(|_| route.was_warned_of);
-            // A model that goes down is a fault of its own, also while a worker fails.
+            // A model that goes down is a fault of its own, also while a worker fails or just after a change of model.
+            let is_left = |kept: &Owner| match kept {
+                Owner::Gateway => true,
+                Owner::Model(name) => subjects
+                    .models
+                    .get(name)
+                    .and_then(|model| model.calls.most.trouble())
+                    .is_none_or(|trouble| trouble.is_unobserved),
+            };
+            let can_move = kept.as_ref().is_some_and(|kept| *kept != owner && is_left(kept));
             let down = subjects
                 .models
                 .get(&route.model)
                 .and_then(|model| model.calls.most.outage().filter(|_| model.is_down()));
-            match down.filter(|_| kept == Some(Owner::Gateway) && owner != Owner::Gateway) {
+            match down.filter(|_| can_move && owner != Owner::Gateway) {
                 Some(outage) => {
                     subjects.routes[index].moved_at = outage.since;
                     owner

@@ -65,7 +65,8 @@ impl Worker {
 }
 
 impl Peers {
-    pub(super) fn add_bad(&mut self, index: usize, at: Micros, requests: i64, errors: i64) {
+    /// Failures that may not be its own are no evidence by themselves, but they still count in each comparison.
+    pub(super) fn add_bad(&mut self, index: usize, at: Micros, requests: i64, errors: i64, is_own: bool) {
         let worker = &mut self.workers[index];
         worker.catch_up(self.all);
         if worker.detector.earliest().is_none() {
@@ -76,7 +77,9 @@ impl Peers {
             counts.bad += requests as f64;
         }
         worker.errors += errors;
-        worker.detector.add_bad(&MOST_REQUESTS, at, requests);
+        if is_own {
+            worker.detector.add_bad(&MOST_REQUESTS, at, requests);
+        }
     }
 
     pub(super) fn add_good(&mut self, index: usize, at: Micros, n: i64) {

@@ -50,7 +50,7 @@ impl Recent {
 
     /// The number of bad events in a row that chance does not explain, if at least this share are bad.
     pub(super) fn unlikely_streak(&self, least_share: f32) -> i64 {
-        let share = self.share().clamp(least_share, HIGHEST_STREAK_SHARE);
+        let share = self.share().max(least_share).min(HIGHEST_STREAK_SHARE);
         let chances = (self.events * 24.0 * STREAK_DAYS).max(1.0);
         ((chances.ln() / -share.ln()).ceil() as i64).max(SHORTEST_STREAK)
     }

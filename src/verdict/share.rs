@@ -92,6 +92,12 @@ impl Share {
         self.strongest().filter(|suspicion| suspicion.score >= SUSPICIOUS).map(|suspicion| suspicion.stretch)
     }
 
+    /// The share of bad events, if a fault or a strong suspicion has had good ones among them. Otherwise it is 0.
+    pub(super) fn partial(&self) -> f32 {
+        let stretch = self.fault().or_else(|| self.suspicious()).filter(|stretch| !stretch.is_total());
+        stretch.map_or(0.0, |stretch| stretch.bad as f32 / (stretch.events() + IMAGINED_GOOD) as f32)
+    }
+
     fn strongest(&self) -> Option<&Suspicion> {
         self.suspicions.iter().max_by(|one, other| one.score.total_cmp(&other.score))
     }

@@ -25,12 +25,14 @@ pub(super) struct Streak {
     credit: i64,
     /// The answers that may have begun before it did.
     late_answers: i64,
+    /// The share that was failing when it began, which makes a streak likelier.
+    share: f32,
     of: StreakOf,
 }
 
 impl Streak {
-    pub(super) fn new(rule: &Rule, at: Micros) -> Self {
-        Self { stretch: Stretch::at(at), of: rule.streak, ..Self::default() }
+    pub(super) fn new(rule: &Rule, at: Micros, share: f32) -> Self {
+        Self { stretch: Stretch::at(at), share, of: rule.streak, ..Self::default() }
     }
 
     pub(super) fn add_bad(&mut self, at: Micros, n: i64) {
@@ -72,9 +74,9 @@ impl Streak {
         let is_most = 2 * self.late_answers <= requests
             || requests >= PACE_REQUESTS
                 && requests as f32 >= PACE_SHARE * recent.expected(self.stretch.length().max(HICCUP)) as f32;
+        let share = self.share.max(if may_be_flaky { DEPLOYMENT_STREAK_SHARE } else { STREAK_SHARE });
         is_most
-            && requests
-                >= recent.unlikely_streak(if may_be_flaky { DEPLOYMENT_STREAK_SHARE } else { STREAK_SHARE })
+            && requests >= recent.unlikely_streak(share)
             && (self.stretch.length() >= HICCUP || requests >= recent.expected(HICCUP))
     }
 

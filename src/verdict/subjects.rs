@@ -12,10 +12,11 @@ use super::detector::{Detector, Trouble};
 use super::ledger::Ledger;
 use super::peers::Peers;
 use super::stuck::Stuck;
-use super::thresholds::FORGOTTEN;
+use super::thresholds::{FORGOTTEN, LASTING};
 use super::usual::{Measure, Usual};
 use super::why::Why;
 use crate::clock::Micros;
+use crate::event::SeriesKey;
 
 /// The route of the requests that name neither a route nor a model. Every answer counts for it.
 pub(super) const ANY_ROUTE: usize = 0;
@@ -89,7 +90,7 @@ pub(super) struct Route {
     pub incident: Option<Owner>,
     /// Whether a warning of its own put it in the incident, rather than one of its model.
     pub was_warned_of: bool,
-    /// When a fault of its model took it out of a failing worker's incident.
+    /// When a fault of its model took it out of another incident.
     pub moved_at: Micros,
 }
 
@@ -171,6 +172,18 @@ impl Route {
 
     pub(super) fn drift(&self) -> Option<Trouble> {
         self.fallen_back.trouble().or_else(|| self.pinned.trouble())
+    }
+
+    /// Whether a fallback will likely answer after this error. It has been answering, and has not failed since.
+    pub(super) fn expects_fallback(&self, error: SeriesKey<'_>, at: Micros) -> bool {
+        let is_working = |fallback: &Fallback| {
+            at - fallback.at < LASTING
+                && (Some(&*fallback.model), fallback.deployment.as_deref())
+                    != (error.model_id, error.deployment)
+        };
+        self.lost.streak.is_none()
+            && self.drift().is_some()
+            && self.last_fallback.as_deref().is_some_and(is_working)
     }
 
     /// The first bad event that may still matter.

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use super::defaults::Defaults;
 use super::series::{Effect, Series, has_times};
 use super::subjects::{Subject, Subjects, index_of};
-use super::thresholds::TRIES;
 use crate::clock::{MINUTE, Micros, SECOND};
 use crate::counts::{Tally, WorkerTally};
 use crate::event::{Kind, SeriesKey, Waiting};
@@ -34,8 +33,8 @@ pub(crate) struct SilentCalls {
 pub(super) enum Action {
     WorkerFailed {
         worker: usize,
-        requests: i64,
         errors: i64,
+        lost: i64,
     },
     WorkerAnswered {
         worker: usize,
@@ -139,8 +138,7 @@ impl<'a> Traffic<'a> {
             bad.merge(lost);
             for (second, n) in bad.iter() {
                 let errors = failed.iter().find(|&(at, _)| at == second).map_or(0, |(_, errors)| errors);
-                let requests = (n - errors).max((errors + TRIES - 1) / TRIES);
-                add(second, Action::WorkerFailed { worker, requests, errors });
+                add(second, Action::WorkerFailed { worker, errors, lost: n - errors });
                 subjects.unsettled.insert(Subject::Worker(worker));
             }
             answered.iter().for_each(|(second, n)| add(second, Action::WorkerAnswered { worker, n }));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::code::WarningCode as Code;
 use super::detector::Detector;
+use super::subjects::MAX_ROUTES;
 use super::thresholds::{
     HISTORY, HUGE_PROMPT_TOKENS, MIN_SLOW_MS, NEW_USUAL, PRESENT_ANSWERS, TIMES_SLOWER, UNUSUAL,
     USUAL_ANSWERS, USUAL_MISSES,
@@ -78,8 +79,9 @@ pub(super) fn milliseconds(bucket: f32) -> f64 {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Usual {
     pub detector: Detector,
-    /// The latency bucket, or for the cache the share of misses.
-    pub usual: Average,
+    /// For each route, the latency bucket or the share of misses, since a batch job's prompts are not those of a chat.
+    /// The first is the route that a message tells of.
+    routes: Vec<(String, Average)>,
     pub present: Average,
     /// How many of the usual answers each served model gave.
     pub served: BTreeMap<String, f32>,
@@ -106,13 +108,30 @@ pub(super) enum Sample<'a> {
 impl Usual {
     /// Whether it has enough history to judge by.
     pub(super) fn is_judged(&self) -> bool {
-        self.usual.is_known()
+        self.averages().any(|usual| usual.is_known())
     }
 
-    /// Takes answers that came from `first` to `last`.
-    pub(super) fn add(&mut self, sample: Sample<'_>, first: Micros, last: Micros) {
-        let (bad, all) = self.count(sample);
-        if self.is_judged() {
+    pub(super) fn averages(&self) -> impl Iterator<Item = Average> {
+        self.routes.iter().map(|(_, usual)| *usual)
+    }
+
+    /// Finds a route's place, or makes one in that of the last.
+    fn place_of(&mut self, route: &str) -> usize {
+        self.routes.iter().position(|(name, _)| name == route).unwrap_or_else(|| {
+            self.routes.truncate(MAX_ROUTES - 1);
+            self.routes.reserve_exact(1);
+            self.routes.push((route.into(), Average::default()));
+            self.routes.len() - 1
+        })
+    }
+
+    /// Takes a route's answers that came from `first` to `last`.
+    pub(super) fn add(&mut self, route: &str, sample: Sample<'_>, first: Micros, last: Micros) {
+        // A provider serves the same model whichever route asks.
+        let place = self.place_of(if matches!(sample, Sample::Served { .. }) { "" } else { route });
+        let usual = self.routes[place].1;
+        let (bad, all) = self.count(usual, sample);
+        if usual.is_known() {
             // Their order is not known, so the minute ends as most of its answers were.
             let last_bad = i64::from(2 * bad > all && bad > 1);
             if bad > 0 {
@@ -127,30 +146,36 @@ impl Usual {
         }
         // A fault must not become the usual.
         let mut is_usual = self.detector.is_well();
+        let is_told_of = usual.is_known() && (bad > 0 || is_usual);
         match sample {
-            Sample::Times { times, .. } => self.present.add(times.iter(), PRESENT_ANSWERS),
-            Sample::Cache { .. } => {}
+            Sample::Times { times, .. } if is_told_of || place == 0 => {
+                self.present.add(times.iter(), PRESENT_ANSWERS);
+            }
+            Sample::Times { .. } | Sample::Cache { .. } => {}
             Sample::Served { name, .. } => {
                 self.note_newcomer(name, bad > 0, first);
                 is_usual &= bad == 0 || !self.is_judged();
             }
         }
         if is_usual {
-            self.learn(sample);
+            self.learn(place, sample);
+        }
+        if is_told_of {
+            self.routes[..=place].rotate_right(1);
         }
     }
 
     /// How many of a sample's answers are unusual, and how many it has.
-    fn count(&self, sample: Sample<'_>) -> (i64, i64) {
+    fn count(&self, usual: Average, sample: Sample<'_>) -> (i64, i64) {
         match sample {
             Sample::Times { times, prompt_tokens } => {
                 let times_slower = TIMES_SLOWER * (prompt_tokens as f32 / HUGE_PROMPT_TOKENS).max(1.0);
-                let slower = self.usual.mean + times_slower.log2() * f32::from(latency::PER_DOUBLING);
-                let limit = (slower.max(self.usual.high()) as u16).max(latency::bucket(MIN_SLOW_MS));
+                let slower = usual.mean + times_slower.log2() * f32::from(latency::PER_DOUBLING);
+                let limit = (slower.max(usual.high()) as u16).max(latency::bucket(MIN_SLOW_MS));
                 (times.iter().filter(|&(bucket, _)| bucket > limit).map(|(_, n)| n).sum(), times.total())
             }
             Sample::Cache { hits, misses } => {
-                (if self.usual.mean < USUAL_MISSES { misses } else { 0 }, hits + misses)
+                (if usual.mean < USUAL_MISSES { misses } else { 0 }, hits + misses)
             }
             Sample::Served { name, called, n } => {
                 let is_usual = |usual: &str| is_same_model(usual, name);
@@ -159,14 +184,15 @@ impl Usual {
         }
     }
 
-    fn learn(&mut self, sample: Sample<'_>) {
+    fn learn(&mut self, place: usize, sample: Sample<'_>) {
+        let usual = &mut self.routes[place].1;
         match sample {
-            Sample::Times { times, .. } => self.usual.add(times.iter(), USUAL_ANSWERS),
+            Sample::Times { times, .. } => usual.add(times.iter(), USUAL_ANSWERS),
             Sample::Cache { hits, misses } => {
-                self.usual.add([(0, hits), (1, misses)].into_iter().filter(|&(_, n)| n > 0), USUAL_ANSWERS);
+                usual.add([(0, hits), (1, misses)].into_iter().filter(|&(_, n)| n > 0), USUAL_ANSWERS);
             }
             Sample::Served { name, n, .. } => {
-                self.usual.add([(0, n)].into_iter(), USUAL_ANSWERS);
+                usual.add([(0, n)].into_iter(), USUAL_ANSWERS);
                 let (weight, has_room) = ((n as f32).min(HISTORY), self.served.len() < MAX_SERVED);
                 match self.served.get_mut(name) {
                     Some(sum) => *sum += weight,

@@ -383,3 +383,43 @@ fn many_failing_deployments_are_one_warning() {
         "outage acme/large, model_failing acme/large"
     );
 }
+
+#[test]
+fn a_worker_is_not_blamed_for_a_model_that_only_it_calls() {
+    for (share, seed) in [1.0, 0.8].into_iter().flat_map(|share| (0..5).map(move |seed| (share, seed))) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let chat = |number: usize| {
+            let retried = (random.f64() < 0.02).then(|| error(MAIN, "server"));
+            retried.into_iter().chain([answer(MAIN)]).map(|event| event.by(number % 2)).collect()
+        };
+        let scene = Scene::new().every(1.0, -600.0, HOURS, chat);
+        let batch = |number| {
+            let fails = number >= 200 && random.f64() < share;
+            let events = if fails { claude_fails() } else { on_route("claude", [answer("c/big")]) };
+            events.into_iter().map(|event| event.by("batch")).collect()
+        };
+        let incidents = scene.every(3.0, -600.0, HOURS, batch).judge(HOURS).incidents;
+        let [Incident { model_id: Some(model), codes, .. }] = &incidents[..] else { panic!("{incidents:?}") };
+        assert_eq!(
+            (&**model, codes.contains(&WarningCode::WorkerFailing)),
+            ("c/big", false),
+            "{share} {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_worker_that_fails_while_another_model_is_down_is_named() {
+    let mut random = fastrand::Rng::with_seed(8);
+    let request = |number| {
+        let worker = random.usize(..8);
+        let events = match worker {
+            _ if random.f64() < 0.15 => claude_fails(),
+            1 if number > 1200 => vec![error(MAIN, "transport"), unanswered("transport")],
+            _ => vec![answer(MAIN)],
+        };
+        events.into_iter().map(|event| event.by(worker)).collect()
+    };
+    let warned = Scene::new().every(0.25, 0.0, 420.0, request).warned(420.0);
+    assert!(warned.contains("worker_failing 1") && warned.contains("model_failing c/big"), "{warned}");
+}

@@ -449,3 +449,55 @@ fn a_route_that_is_seldom_idle_gets_a_notice_when_it_is() {
     assert_eq!([600.0, HOURS].map(|at| spell(&scene.judge(at).notices)), ["", "no_traffic acme/large"]);
     assert!(Scene::new().healthy(HOURS, -200.0 * HOURS, 0.0).judge(HOURS).notices.is_empty());
 }
+
+#[test]
+fn a_slow_fallback_that_answers_every_request_leaves_no_outage_and_no_loss() {
+    for seed in 0..10 {
+        let (mut random, mut at) = (fastrand::Rng::with_seed(seed), 0.0);
+        let mut scene = Scene::new().healthy(3.0, -HOURS, 0.0);
+        while at < 600.0 {
+            scene =
+                scene.at(at, vec![error(MAIN, "server"); 3]).at(at + 25.0, [fallback("server").took(22_000)]);
+            at -= 3.0 * random.f64().ln();
+        }
+        scene.steady(60.0, 600.0, FALLING_BACK);
+    }
+}
+
+#[test]
+fn errors_stand_for_lost_requests_again_once_the_fallback_fails_too() {
+    let both_fail = |_| vec![error(MAIN, "server"), error(SPARE, "server")];
+    let scene = Scene::new().every(5.0, -600.0, 0.0, |_| falls_back(1)).every(5.0, 0.0, 60.0, both_fail);
+    assert!(scene.warned(45.0).starts_with("outage acme/large"), "{}", scene.warned(45.0));
+}
+
+#[test]
+fn a_steady_partial_loss_is_not_taken_for_an_outage_again_and_again() {
+    for (share, seed) in [0.5, 0.75].into_iter().flat_map(|share| (0..10).map(move |seed| (share, seed))) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let request = |_| vec![if random.f64() < share { unanswered("server") } else { answer(MAIN) }];
+        let scene = Scene::new().healthy(3.0, -HOURS, 0.0).every(3.0, 0.0, HOURS, request);
+        let times = Vec::from_iter((0..1200).map(|request| micros(3.0 * f64::from(request) + 1.0)));
+        let is_outage =
+            Vec::from_iter(scene.watch(&times).iter().map(|now| spell(&now.warnings).contains("outage")));
+        assert!(is_outage.windows(2).filter(|pair| *pair == [false, true]).count() <= 1, "{share} {seed}");
+    }
+}
+
+#[test]
+fn a_model_that_fails_just_after_it_replaced_a_dead_one_has_the_route_in_its_incident() {
+    let request =
+        |model, reason| move |_| on_route("claude", [error(model, reason), unanswered(reason).meant(model)]);
+    let well = |model| move |_| on_route("claude", [answer(model).meant(model)]);
+    let scene = Scene::new()
+        .announce(600.0, HOURS, Routing::from(chain(&[MAIN])).with_route("claude", chain(&["c/new"])))
+        .every(3.0, -600.0, 0.0, well("c/big"))
+        .every(3.0, 0.0, 600.0, request("c/big", "billing"))
+        .every(3.0, 600.0, 840.0, well("c/new"))
+        .every(3.0, 840.0, 1200.0, request("c/new", "server"))
+        .every(3.0, 1200.0, HOURS, well("c/new"));
+    let incidents = scene.judge(HOURS).incidents;
+    assert_eq!(scene.told(HOURS), ["errors c/big 0..597 unobserved", "errors c/new 840..1197 recovered"]);
+    let counts = incidents.iter().map(|incident| (incident.counts.unanswered, incident.counts.errors));
+    assert_eq!(Vec::from_iter(counts), [(200, 200), (120, 120)]);
+}

@@ -106,3 +106,20 @@ fn another_served_model_is_a_warning_and_a_new_build_a_notice() {
         assert!(message.contains(served) && message.contains("large-2026-01-01"), "{message}");
     }
 }
+
+#[test]
+fn each_route_is_compared_with_its_own_usual() {
+    let call = |route: &str, first_token_ms, cached| {
+        let timed = answer(MAIN).route(route).with(Field::FirstTokenMs, first_token_ms);
+        vec![timed.with(Field::InputTokens, 20_000).with(Field::CachedTokens, cached)]
+    };
+    let mut scene = Scene::new().every(60.0, -HOURS, 50.0 * HOURS, |_| call("chat", 500, 19_000));
+    for night in [0.0, 24.0, 48.0].map(|hours| hours * HOURS) {
+        scene = scene.every(10.0, night, night + 1200.0, |_| call("digest", 4000, 0));
+    }
+    assert_eq!(scene.told(50.0 * HOURS), NONE);
+
+    let scene = scene.every(10.0, 50.0 * HOURS, 51.0 * HOURS, |_| call("chat", 4000, 19_000));
+    let [message] = &scene.messages(51.0 * HOURS)[..] else { panic!("{}", scene.warned(51.0 * HOURS)) };
+    assert!(message.contains("now takes 4.3s, where 538ms is usual"), "{message}");
+}
