@@ -52,6 +52,7 @@ impl Tracker {
 
     pub(super) fn look(&mut self, situation: &Situation, now: Micros) {
         let since = *self.since.get_or_insert(now);
+        self.follow_routes(situation);
         for subject in situation.open.keys().chain(situation.closed.keys()) {
             self.entries.entry(subject.clone()).or_default();
         }
@@ -59,6 +60,18 @@ impl Tracker {
             entry.look(subject, situation, since, now);
             entry.is_kept(now)
         });
+    }
+
+    /// A route's fault can move to another incident, as when a worker turns out to be its cause. That is no end.
+    fn follow_routes(&mut self, situation: &Situation) {
+        let gone = self.entries.iter_mut().filter(|(subject, _)| !situation.open.contains_key(*subject));
+        let moved = gone.filter_map(|(_, entry)| {
+            let (subject, _) = situation.open.iter().find(|(_, open)| entry.goes_on_in(open))?;
+            Some((subject, entry.hand_over()))
+        });
+        for (subject, told) in Vec::from_iter(moved) {
+            self.entries.entry(subject.clone()).or_default().take_over(told);
+        }
     }
 
     /// Once any news is due, all that has settled goes out with it. Call [`look`](Self::look) first.

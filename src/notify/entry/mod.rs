@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::change::Fault;
 use super::situation::{OpenFault, Situation, mark};
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
-use crate::verdict::{Incident, Verdict, Warning, WarningCode as Code};
+use crate::verdict::{Incident, Topic, Verdict, Warning, WarningCode as Code};
 
 /// An end must hold this long before it is told.
 const END_SETTLES: Micros = 5 * SECOND;
@@ -52,7 +52,7 @@ pub(super) struct Entry {
     /// When the target took the last word. It is the greatest time there is while that word is on its way.
     pub heard_at: Micros,
     pub last_message: String,
-    /// The ids under which other hosts told it while they were cut off. Each needs an end too.
+    /// Other ids under which it was told, as by hosts that were cut off. Each needs an end too.
     pub other_ids: BTreeSet<String>,
     /// The news, and when it was first seen.
     pub pending: Option<(News, Micros)>,
@@ -88,6 +88,32 @@ impl Entry {
         // No process may be left that reads the config, and then nothing can end such a fault.
         let is_live = self.is_open() && (self.needs_no_config || is_recent(2 * DAY));
         is_live || self.is_muted || self.pending.is_some() || is_recent(DAY)
+    }
+
+    /// Whether what was told of it is now part of this other fault.
+    pub(super) fn goes_on_in(&self, open: &OpenFault) -> bool {
+        let was_told = |warning: &Warning| {
+            warning.incident.as_ref() == Some(&self.fault.incident)
+                || warning.route.is_some()
+                    && warning.code.topic() == Topic::Requests
+                    && self.marks.contains(&mark(warning))
+        };
+        self.is_open() && open.all().any(was_told)
+    }
+
+    /// Returns what was told, and leaves this subject with nothing to end.
+    pub(super) fn hand_over(&mut self) -> Self {
+        std::mem::replace(self, Self { told_at: self.told_at, heard_at: self.heard_at, ..Self::default() })
+    }
+
+    pub(super) fn take_over(&mut self, mut told: Self) {
+        if told.fault.severity > self.fault.severity {
+            std::mem::swap(self, &mut told);
+        }
+        self.other_ids.extend(told.is_open().then_some(told.fault.incident));
+        self.other_ids.extend(told.other_ids);
+        self.marks.extend(told.marks);
+        self.critical.extend(told.critical);
     }
 
     /// Notes the news, if there is any. The target has been listening since `listening`.

@@ -361,3 +361,29 @@ fn a_heartbeat_goes_out_each_minute_while_the_gateway_is_up_and_not_critical() {
     assert_eq!(beats(|gateway| (gateway.warn(Code::Outage), gateway.mute(json!({}))).1), 10);
     assert_eq!(beats(|gateway| (gateway.warn(Code::GatewayDown), gateway.mute(json!({}))).1), 0);
 }
+
+#[test]
+fn a_routes_fault_that_moves_to_another_incident_has_not_ended() {
+    for is_pager in [false, true] {
+        let mut gateway = Gateway { is_pager, ..Gateway::default() };
+        for (model, route) in [("a", "chat"), ("b", "code")] {
+            gateway.fail(model, Code::Outage).route = Some(route.into());
+        }
+        let opened = gateway.one(MINUTE);
+
+        let Truth { warnings, incidents, .. } = &mut gateway.truth;
+        incidents.truncate(1);
+        incidents[0].model_id = None;
+        warnings.iter_mut().for_each(|warning| warning.incident = Some(incidents[0].id.clone()));
+        assert_eq!(gateway.told(10 * MINUTE), "");
+
+        gateway.truth.incidents[0].state = IncidentState::Recovered;
+        gateway.truth.warnings.clear();
+        let ended = gateway.one(MINUTE);
+        let ids = |message: &Message| {
+            Vec::from_iter(message.changes.iter().map(|change| change.fault.incident.clone()))
+        };
+        assert!(ended.changes.iter().all(|change| change.kind == ChangeKind::Recovered));
+        assert_eq!(ids(&ended), ids(&opened));
+    }
+}
