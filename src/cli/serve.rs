@@ -69,7 +69,7 @@ impl Serve {
             health.wait_for_fleet(Duration::ZERO);
             let _notifier = notify::start_for(notifications, &health);
             tracing::info!(%address, "listening");
-            server.serve(listener, stop).await;
+            server.serve(listener, stop).await.context("the last spans were not stored")?;
             Ok(0)
         });
         // A read that hangs must not hold up the exit.

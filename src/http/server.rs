@@ -76,7 +76,12 @@ impl Server {
     }
 
     /// Serves until `stop` is ready, then gives requests under way three seconds to finish.
-    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+    /// It fails as [`close`](Self::close) does.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), StoreError> {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
         let (stopping, stopped) = watch::channel(());
         let accept = async {
@@ -96,13 +101,18 @@ impl Server {
         }
         drop((listener, stopping));
         let _ = timeout(SHUTDOWN_TIMEOUT, permits.acquire_many(MAX_CONNECTIONS)).await;
-        self.close().await;
+        self.close().await
     }
 
     /// Counts the spans that still wait, and ships what the fleet lacks. Each may take a few seconds.
-    pub async fn close(self) {
+    /// It fails if the store has not taken those spans by then.
+    pub async fn close(self) -> Result<(), StoreError> {
         #[cfg(feature = "otlp")]
-        let _ = timeout(2 * SHUTDOWN_TIMEOUT, self.service.traces.stop()).await;
+        let counted = timeout(2 * SHUTDOWN_TIMEOUT, self.service.traces.stop())
+            .await
+            .unwrap_or(Err(StoreError::Timeout));
+        #[cfg(not(feature = "otlp"))]
+        let counted = Ok(());
         // The intake's thread ends with the service, unless a stuck client or a router still holds that.
         if Arc::into_inner(self.service).is_some() {
             let finished = async {
@@ -115,6 +125,7 @@ impl Server {
         if let Some(shipper) = self.shipper {
             let _ = tokio::task::spawn_blocking(move || shipper.close(SHUTDOWN_TIMEOUT)).await;
         }
+        counted
     }
 }
 

@@ -16,6 +16,7 @@ use super::response::{response, retry_after};
 use super::upload::{Budget, Failure, MAX_INLINE_BYTES, STOPPING, Upload, has_type};
 use crate::health::Health;
 use crate::otlp::{DecodeError, Encoding, Export, Receiver};
+use crate::store::StoreError;
 
 /// A small post can unpack to a large one, so only a few are decoded at once.
 const MAX_DECODING: usize = 2;
@@ -36,8 +37,8 @@ impl Traces {
         })
     }
 
-    pub(super) async fn stop(&self) {
-        self.receiver.stop().await;
+    pub(super) async fn stop(&self) -> Result<(), StoreError> {
+        self.receiver.stop().await
     }
 
     pub(super) async fn respond(&self, request: Request, budget: &Budget) -> Response {

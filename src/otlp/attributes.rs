@@ -36,6 +36,10 @@ pub(super) enum Fact {
     /// This sender reports its own refusals like failed calls. Only a real call has `ReachedProvider`.
     ReportsRefusals,
     ReachedProvider,
+    /// This sender reports no error for a cancelled call, but its span shows whatever came of the reply.
+    HidesCancelling,
+    /// This sender gives the status OK to any stream that it has followed, however that ended.
+    HidesBrokenStream,
     SampledShare,
 }
 
@@ -108,6 +112,8 @@ const KEYS: &[(Fact, &str)] = &[
     (Fact::ReachedProvider, "server.address"),
     (Fact::ReachedProvider, "error.llm_provider"),                      // LiteLLM
     (Fact::ReachedProvider, "litellm.provider.error.llm_provider"),
+    (Fact::HidesCancelling, "pydantic_ai.active_capabilities"),
+    (Fact::HidesBrokenStream, "gen_ai.is_streaming"),                   // OpenLLMetry
     (Fact::SampledShare, "sampling.probability"),
 ];
 

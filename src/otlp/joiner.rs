@@ -1,22 +1,17 @@
 //! Holds spans until their requests can be told, within bounded time and memory. It has no clock and does no I/O.
 
-use std::hash::BuildHasher;
-use std::mem;
-
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::memory::Memory;
 use super::names::KnownNames;
-use super::request::Record;
+use super::request::{Record, Request};
 use super::span::{Role, Span};
 use super::trace::{Patience, SETTLE, Trace};
 use crate::clock::{Micros, SECOND};
 
 /// Past this many waiting spans, the oldest traces are counted as they stand.
 const MAX_WAITING: usize = 100_000;
-/// At least this many of the latest spans are known again when an exporter repeats them.
-const REMEMBERED: usize = 200_000;
 /// How often a trace that is still open is looked at.
 const RECHECK: Micros = 2 * SECOND;
 
@@ -30,24 +25,33 @@ pub(super) struct Joiner {
     /// In the order of their first spans.
     traces: IndexMap<u128, Waiting, RandomState>,
     spans: usize,
-    seen: SeenSpans,
+    memory: Memory,
+    /// When this process began to take spans, in the spans' own time.
+    began: Micros,
     pub names: KnownNames,
-    /// Whether a waiting call has failed under a name that is not known yet.
+    /// Whether a waiting call shows no reply, and has a name that is not known yet.
     pub lacks_names: bool,
 }
 
 impl Joiner {
-    pub(super) fn add(&mut self, span: Span, now: Micros) {
+    pub(super) fn new(began: Micros) -> Self {
+        Self { began, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, mut span: Span, now: Micros) {
+        if !self.memory.arrived.insert(span.trace_id, span.id) {
+            return;
+        }
         if let Some(call) = &span.call {
-            if !self.seen.insert(&span) {
-                return;
-            }
-            if call.failure.is_some() {
+            if call.failure.is_some() || !call.shows_reply() {
                 let names = [&call.model, &call.route, &call.agent].map(Option::as_deref);
                 self.lacks_names |= names.into_iter().any(|name| name.is_some() && !self.names.knows(name));
-            } else if span.role == Role::Call && call.shows_reply() {
+            } else if span.role == Role::Call {
                 self.names.learn_from(call, call.agent.as_deref());
             }
+        }
+        if span.role == Role::Agent && span.start < self.began {
+            span.blame_unseen_call();
         }
         let new = || Waiting { trace: Trace::default(), due: now + SETTLE };
         self.traces.entry(span.trace_id).or_insert_with(new).trace.add(span, now);
@@ -85,30 +89,12 @@ impl Joiner {
         self.traces.retain(|_, waiting| {
             let Some(patience) = choose(waiting, self.spans) else { return true };
             self.spans -= waiting.trace.len();
-            waiting.trace.settle(now, patience, &mut |request| request.count(&mut self.names, record));
+            let mut count = |request: &Request<'_>| request.count(&mut self.names, record);
+            waiting.trace.settle(now, patience, &mut self.memory, &mut count);
             waiting.due = now + RECHECK;
             let left = if patience == Patience::Wait { waiting.trace.len() } else { 0 };
             self.spans += left;
             left > 0
         });
-    }
-}
-
-/// The hashes of recent spans' ids, in two generations.
-#[derive(Default)]
-struct SeenSpans {
-    newer: HashSet<u64>,
-    older: HashSet<u64>,
-    hasher: foldhash::quality::RandomState,
-}
-
-impl SeenSpans {
-    /// Says whether the span is new.
-    fn insert(&mut self, span: &Span) -> bool {
-        if self.newer.len() >= REMEMBERED {
-            self.older = mem::take(&mut self.newer);
-        }
-        let hash = self.hasher.hash_one((span.trace_id, span.id));
-        !self.older.contains(&hash) && self.newer.insert(hash)
     }
 }

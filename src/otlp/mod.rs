@@ -7,6 +7,7 @@ mod attributes;
 mod export;
 mod joiner;
 mod json;
+mod memory;
 mod names;
 mod protobuf;
 mod receiver;
@@ -15,6 +16,7 @@ mod span;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod unfinished;
 
 pub(crate) use export::{DecodeError, Encoding, Export};
 pub(crate) use receiver::Receiver;

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender, TrySendError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -29,24 +29,24 @@ const READ_NAMES_EVERY: Duration = Duration::from_secs(5);
 /// The receipts of further posts are not kept, and only a restart would miss them.
 const MAX_RECEIPTS: usize = 10_000;
 
+type Reply = oneshot::Sender<Result<(), StoreError>>;
+
 enum Message {
-    Post(Export, oneshot::Sender<Result<(), StoreError>>),
-    Stop,
+    Post(Export, Reply),
+    Stop(Reply),
 }
 
 /// Takes posts' spans. Stopping or dropping it makes its thread count all that still wait.
 pub(crate) struct Receiver {
     queue: SyncSender<Message>,
-    thread: JoinHandle<()>,
 }
 
 impl Receiver {
     pub(crate) fn start(health: &Health) -> io::Result<Self> {
         let (queue, messages) = mpsc::sync_channel(MAX_QUEUED);
         let recording = Recording::new(health.host().clone());
-        let thread =
-            thread::Builder::new().name("gwhealth-otlp".into()).spawn(move || recording.run(&messages))?;
-        Ok(Self { queue, thread })
+        thread::Builder::new().name("gwhealth-otlp".into()).spawn(move || recording.run(&messages))?;
+        Ok(Self { queue })
     }
 
     /// Answers once the spans wait in memory. After an error they should be sent again, and then count once.
@@ -57,12 +57,15 @@ impl Receiver {
         answer.unwrap_or(Err(StoreError::Closed))
     }
 
-    /// Ends once every waiting span has been counted, or the store has refused them.
-    pub(crate) async fn stop(&self) {
-        while !self.thread.is_finished() {
-            let _ = self.queue.try_send(Message::Stop);
+    /// Ends once every waiting span has been counted. A locked store is tried for as long as this is awaited.
+    pub(crate) async fn stop(&self) -> Result<(), StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let mut message = Message::Stop(reply);
+        while let Err(TrySendError::Full(unsent)) = self.queue.try_send(message) {
+            message = unsent;
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
+        answer.await.unwrap_or(Err(StoreError::Closed))
     }
 }
 
@@ -86,7 +89,7 @@ impl Recording {
         let clock = health.clock().clone();
         Self {
             writer: Writer::new(health.path().into(), clock.clone(), Origin::Remote),
-            joiner: Joiner::default(),
+            joiner: Joiner::new(clock.now()),
             batch: Batch::default(),
             receipts: VecDeque::new(),
             fault: None,
@@ -99,11 +102,12 @@ impl Recording {
 
     fn run(mut self, messages: &mpsc::Receiver<Message>) {
         let mut last_tick = Instant::now();
-        loop {
+        let reply = loop {
             match messages.recv_timeout(TICK.saturating_sub(last_tick.elapsed())) {
                 Ok(Message::Post(export, reply)) => _ = reply.send(self.add(export)),
                 Err(RecvTimeoutError::Timeout) => {}
-                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => break,
+                Ok(Message::Stop(reply)) => break Some(reply),
+                Err(RecvTimeoutError::Disconnected) => break None,
             }
             if last_tick.elapsed() >= TICK || self.fault.is_none() && !self.batch.has_room() {
                 self.count(Joiner::settle);
@@ -111,17 +115,31 @@ impl Recording {
                 last_tick = Instant::now();
                 while last_tick.elapsed() < UPKEEP_PER_TICK && self.writer.maintain() == Ok(true) {}
             }
-        }
+        };
+        self.finish(reply);
+    }
+
+    fn finish(mut self, reply: Option<Reply>) {
         self.names_read = None;
         self.count(Joiner::finish);
-        self.commit(Micros::MAX);
-        if let Some(error) = self.fault {
+        let is_awaited = || reply.as_ref().is_some_and(|reply| !reply.is_closed());
+        let loss = loop {
+            self.commit(Micros::MAX);
+            match self.fault.clone().filter(|_| !self.batch.is_empty()) {
+                Some(error) if error.is_transient() && is_awaited() => {}
+                loss => break loss,
+            }
+        };
+        if let Some(error) = loss.clone() {
             let events = self.batch.len();
             log::defer(
                 move || tracing::error!(target: "gwhealth", %error, events, "events from traces were lost"),
             );
         }
         self.writer.close(Duration::ZERO);
+        if let Some(reply) = reply {
+            let _ = reply.send(loss.map_or(Ok(()), Err));
+        }
     }
 
     fn uptime(&self) -> Micros {

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::names::KnownNames;
 use super::span::{Blame, Call, Failure};
+use super::unfinished::{Ending, Streak};
 use crate::clock::{Micros, Span, duration};
 use crate::diagnostic::Reason;
 use crate::event::name::OTHER;
@@ -30,26 +31,58 @@ pub(super) struct Request<'a> {
     pub has_ended: bool,
     /// An agent can fail although its last call was answered.
     pub failure_after_answer: Option<Failure>,
+    /// Whether the span of the whole request has come and shows no failure.
+    pub has_ended_well: bool,
 }
 
 impl Request<'_> {
+    /// Tells how the last call ended, and learns its names if a provider has answered under them.
+    fn judge(&self, call: &Call, route: Option<&str>, names: &mut KnownNames) -> Ending {
+        if let Some(failure) = call.failure {
+            return Ending::Failed(failure);
+        }
+        let is_unfinished = call.hides_failure && !call.shows_content;
+        if call.shows_reply() || self.has_ended_well && !is_unfinished {
+            names.learn_from(call, self.agent);
+        }
+        let mut unknown = Streak::default();
+        let streak = names.streak(route).unwrap_or(&mut unknown);
+        if call.shows_content {
+            streak.end();
+        }
+        match if is_unfinished { streak.add(call) } else { Ending::Answered } {
+            // A client that has seen only failures has lost its request.
+            Ending::Left if self.attempts.len() > 1 && call.served_model.is_none() => {
+                Ending::Failed(Failure::by_caller())
+            }
+            ending => ending,
+        }
+    }
+
     pub(super) fn count(&self, names: &mut KnownNames, record: Record<'_>) {
         let (Some(first), Some(last)) = (self.attempts.first(), self.attempts.last()) else { return };
-        if last.call.failure.is_none() {
-            names.learn_from(last.call, self.agent);
-        }
-        let route = names.fit(self.agent.or(first.call.route.as_deref()));
+        let route = self.agent.or(first.call.route.as_deref());
+        let ending = self.judge(last.call, route, names);
+        let last_failure = if let Ending::Failed(failure) = ending { Some(failure) } else { None };
+        let route = names.fit(route);
         let requested_model_id = names.fit(first.call.model.as_deref());
         let client = last.call.client.as_deref();
-        let mut causes = Vec::new();
+        let (mut first_cause, mut last_cause) = (None, None);
         for Attempt { call, time, is_counted } in &self.attempts {
-            let Some(Failure { blame: Blame::Provider, mut diagnostic }) = call.failure else { continue };
+            let failure = call.failure.or(last_failure);
+            let Some(Failure { blame: blame @ (Blame::Provider | Blame::EarlierCall), mut diagnostic }) =
+                failure
+            else {
+                continue;
+            };
+            // A fallback keeps the provider's own reason, or a retired first choice would pass as the clients' fault.
+            first_cause = first_cause.or(Some(diagnostic.reason));
             // A model that has never answered is more likely a client's typo than a loss of access.
             if diagnostic.reason == Reason::ModelAccess && !names.knows(call.model.as_deref()) {
                 diagnostic.reason = Reason::InvalidRequest;
             }
-            causes.push(diagnostic.reason);
-            if !is_counted {
+            last_cause = Some(diagnostic.reason);
+            if !is_counted && blame == Blame::Provider {
                 record(Event::from(ErrorEvent {
                     model_id: names.fit(call.model.as_deref()),
                     provider: call.provider.as_deref().filter(|&provider| names.knows(Some(provider))),
@@ -63,30 +96,33 @@ impl Request<'_> {
                 }));
             }
         }
-        let failure = last.call.failure.or(self.failure_after_answer.filter(|_| self.has_ended));
-        if let Attempt { call: call @ Call { failure: None, .. }, time, .. } = last {
+        let failure = last_failure.or(self.failure_after_answer.filter(|_| self.has_ended));
+        if matches!(ending, Ending::Answered) {
+            let Attempt { call, time, .. } = last;
+            // A sender may copy the requested name into the reply's.
+            let is_known = names.knows(call.model.as_deref());
             let is_fallback = (&call.model, &call.provider) != (&first.call.model, &first.call.provider);
             let is_final = self.has_ended && failure.is_none();
             record(Event::from(Decision {
                 model_id: names.fit(call.model.as_deref()).unwrap_or(OTHER),
-                provider: call.provider.as_deref(),
+                provider: call.provider.as_deref().filter(|&provider| names.knows(Some(provider))),
                 requested_model_id,
                 fallback_reason: is_fallback
-                    .then(|| causes.first().map_or(UNAVAILABLE, |reason| reason.as_str())),
+                    .then(|| first_cause.map_or(UNAVAILABLE, |reason| reason.as_str())),
                 timestamp: Some(timestamp(time.end)),
                 route,
                 deployment: call.deployment.as_deref(),
                 duration: length(time),
                 first_token: call.first_token,
                 is_step: !is_final,
-                served_model_id: call.served_model.as_deref(),
+                served_model_id: call.served_model.as_deref().filter(|_| is_known),
                 usage: call.usage,
                 request_duration: length(&self.time).filter(|_| is_final),
                 client,
             }));
         }
         let Some(failure) = failure.filter(|_| self.has_ended) else { return };
-        let cause = causes.last().copied().filter(|_| last.call.failure.is_some());
+        let cause = last_cause.filter(|_| last_failure.is_some());
         let Some(unanswered) = unanswered(failure, cause) else { return };
         let (timestamp, request_duration) = (Some(timestamp(self.time.end)), length(&self.time));
         record(
@@ -110,7 +146,9 @@ fn unanswered(failure: Failure, cause: Option<Reason>) -> Option<Unanswered<'sta
         (Blame::Gateway, _, Some(429 | 503)) => by_call(None),
         (Blame::Gateway, _, Some(403)) => by_gateway(GatewayReason::Refused),
         (Blame::Gateway, _, Some(400..500)) => by_call(Some(Reason::InvalidRequest)),
-        (Blame::Gateway | Blame::Agent | Blame::Provider, ..) => by_gateway(GatewayReason::Gateway),
+        (Blame::Gateway | Blame::Agent | Blame::EarlierCall | Blame::Provider, ..) => {
+            by_gateway(GatewayReason::Gateway)
+        }
     })
 }
 

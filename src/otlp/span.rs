@@ -8,26 +8,32 @@ use serde::Deserialize;
 use super::attributes::{Attributes, Fact};
 use super::export::WireSpan;
 use crate::clock::Micros;
-use crate::diagnostic::{Diagnostic, Evidence, Reason, stated_status};
+use crate::diagnostic::{Diagnostic, ErrorCode, Evidence, Reason, stated_status};
 use crate::event::Usage;
 use crate::event::name::{MAX_NAME_BYTES, OTHER};
 
 const SERVER: u64 = 2;
 const CLIENT: u64 = 3;
 const CONSUMER: u64 = 5;
+const STATUS_OK: u64 = 1;
 const STATUS_ERROR: u64 = 2;
 /// The flags that say that the parent is known to be in another process.
 const REMOTE_PARENT: u64 = 0x300;
 /// The diagnostic skips a longer message, but SDKs put the cause first and a stack trace after it.
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// A caller that leaves a silent call sooner than this has probably just changed its mind.
+const MIN_SILENT_NANOS: u64 = 2_000_000_000;
 
-/// The operations that are not calls. Any other is one, since every gateway has names of its own for calls.
+/// The operations that are not calls. Any other is one if it names a model, since gateways have their own words for calls.
 #[rustfmt::skip]
 const OPERATIONS: &[(Role, &[&str])] = &[
     (Role::Agent, &["invoke_agent", "AGENT"]),
-    (Role::Tool, &["execute_tool", "retrieval", "TOOL", "RETRIEVER", "GUARDRAIL", "EVALUATOR"]),
-    (Role::Other, &["agent_step", "create_agent", "invoke_workflow", "CHAIN", "PROMPT", "UNKNOWN"]),
+    (Role::Tool, &["execute_tool", "retrieval", "TOOL", "RETRIEVER", "RERANKER", "GUARDRAIL", "EVALUATOR"]),
+    (Role::Step, &["agent_step"]),
+    (Role::Other, &["create_agent", "invoke_workflow", "CHAIN", "PROMPT", "UNKNOWN"]),
 ];
+/// These operations are calls even if the span hides the model's name.
+const CALLS: [&str; 6] = ["chat", "text_completion", "generate_content", "embeddings", "LLM", "EMBEDDING"];
 
 /// The error types of a call that its own caller gave up on.
 const CANCELLED: [&str; 4] = ["CancelledError", "GeneratorExit", "AbortError", "ClientDisconnect"];
@@ -40,6 +46,8 @@ pub(super) enum Role {
     Agent,
     /// A part of a turn whose own calls are requests of their own.
     Tool,
+    /// A step of the Vercel AI SDK, which reports no error for a stream that is aborted.
+    Step,
     /// A gateway's span for a request that names a model.
     Request,
     /// An HTTP request that was throttled or failed at its server. Below a call, it is an attempt.
@@ -71,10 +79,15 @@ pub(super) struct Call {
     pub served_model: Option<Box<str>>,
     pub deployment: Option<Box<str>>,
     pub client: Option<Box<str>>,
-    pub is_embedding: bool,
+    /// Whether it embeds or reranks, so that a chat is no fallback for it.
+    pub is_for_search: bool,
     pub usage: Usage,
     pub first_token: Option<Duration>,
     pub asks_for_tool: bool,
+    /// Whether it shows a finish reason, tokens or the time of its first token, which a hanging call never does.
+    pub shows_content: bool,
+    /// Whether its sender may end a call with no error, although it was cancelled or its stream broke.
+    pub hides_failure: bool,
     pub failure: Option<Failure>,
 }
 
@@ -92,11 +105,17 @@ pub(super) enum Blame {
     Gateway,
     /// An agent's own code or tool failed.
     Agent,
+    /// An agent failed with an error that is probably that of a call which was counted before a restart.
+    EarlierCall,
     /// The caller gave up.
     Caller,
 }
 
 impl Failure {
+    pub(super) fn by_caller() -> Self {
+        Self { blame: Blame::Caller, diagnostic: Evidence::new().diagnose() }
+    }
+
     pub(super) fn is_unexplained(self) -> bool {
         self.diagnostic.reason == Reason::Unrecognized
     }
@@ -108,8 +127,12 @@ impl Span {
             || matches!(wire.kind, SERVER | CONSUMER)
             || wire.flags & REMOTE_PARENT == REMOTE_PARENT;
         let role = wire.role(is_entry);
-        // A failed entry shows that its call failed, for a sender whose calls do not say so.
-        let says_nothing = matches!(role, Role::Other | Role::Tool) && !(is_entry && wire.has_failed());
+        let says_something = match role {
+            Role::Call | Role::Agent | Role::Request | Role::FailedHttp => true,
+            // A failed entry or tool can show what the spans of its call or its agent do not.
+            Role::Tool => wire.has_failed(),
+            Role::Step | Role::Other => is_entry && wire.has_failed(),
+        };
         let micros = |nanos| (nanos / 1000) as Micros;
         Self {
             trace_id: wire.trace_id,
@@ -119,12 +142,22 @@ impl Span {
             is_entry,
             start: micros(wire.start_nanos),
             end: micros(wire.end_nanos),
-            call: (!says_nothing).then(|| Box::new(Call::new(wire, role))),
+            call: says_something.then(|| Box::new(Call::new(wire, role))),
         }
     }
 
     pub(super) fn failure(&self) -> Option<Failure> {
         self.call.as_ref()?.failure
+    }
+
+    /// An agent repeats the error of its call, whose span may have been counted before a restart.
+    pub(super) fn blame_unseen_call(&mut self) {
+        if let Some(Call { failure: Some(failure), .. }) = self.call.as_deref_mut()
+            && failure.blame == Blame::Agent
+            && !failure.is_unexplained()
+        {
+            failure.blame = Blame::EarlierCall;
+        }
     }
 }
 
@@ -141,7 +174,9 @@ impl WireSpan<'_> {
         }
         let has_model = has(Fact::Model) || has(Fact::ServedModel);
         let shows_call = has(Fact::Provider) || has(Fact::ServedModel) || has(Fact::InputTokens);
-        if operation.is_some() || has(Fact::AttemptNumber) || has_model && (shows_call || self.kind == CLIENT)
+        if operation.is_some_and(|name| CALLS.contains(&name))
+            || has(Fact::AttemptNumber)
+            || has_model && (operation.is_some() || shows_call || self.kind == CLIENT)
         {
             Role::Call
         } else if has_model && is_entry {
@@ -187,7 +222,7 @@ impl WireSpan<'_> {
             Role::Agent => Blame::Agent,
             Role::Request => Blame::Gateway,
             Role::Call if is_refusal => Blame::Gateway,
-            Role::Call | Role::FailedHttp | Role::Tool | Role::Other => Blame::Provider,
+            Role::Call | Role::FailedHttp | Role::Tool | Role::Step | Role::Other => Blame::Provider,
         };
         Failure { blame, diagnostic: evidence.diagnose() }
     }
@@ -225,7 +260,9 @@ impl Call {
             let text = attributes.text(fact).unwrap_or_default().as_bytes();
             text.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
         };
-        Self {
+        let hides_failure = attributes.has(Fact::HidesCancelling)
+            || attributes.number(Fact::HidesBrokenStream) == Some(1.0) && wire.status_code == STATUS_OK;
+        let mut call = Self {
             agent,
             route: route.map(bounded),
             model: model_id.as_deref().map(bounded),
@@ -233,23 +270,40 @@ impl Call {
             served_model: served_model.filter(|served| !is_route(served)).map(bounded),
             deployment: attributes.text(Fact::Deployment).map(bounded),
             client: attributes.text(Fact::Client).map(bounded),
-            is_embedding: mentions(Fact::Operation, "embed"),
+            is_for_search: mentions(Fact::Operation, "embed") || mentions(Fact::Operation, "rerank"),
             usage: usage(attributes),
             first_token: (time(Fact::FirstTokenSeconds, 1.0))
                 .or_else(|| time(Fact::FirstTokenMillis, 1e-3))
                 .or_else(|| time(Fact::FirstTokenNanos, 1e-9)),
             asks_for_tool: mentions(Fact::FinishReason, "tool"),
+            shows_content: false,
+            hides_failure,
             failure: wire.has_failed().then(|| wire.failure(role, model_id.as_deref().unwrap_or_default())),
+        };
+        call.shows_content = attributes.has(Fact::FinishReason)
+            || call.usage != Usage::default()
+            || call.first_token.is_some();
+        if role == Role::Call {
+            let is_silent = hides_failure && !call.shows_content && served_model.is_none();
+            call.failure = match call.failure {
+                // A caller that leaves in mid-answer was being answered.
+                Some(Failure { blame: Blame::Caller, .. }) if call.has_begun() => None,
+                None if is_silent && wire.end_nanos.saturating_sub(wire.start_nanos) >= MIN_SILENT_NANOS => {
+                    Some(call.failure_with(ErrorCode::Timeout))
+                }
+                failure => failure,
+            };
         }
+        call
     }
 
     /// Takes from the span that wraps this call what this one does not say.
     pub(super) fn inherit_names(&mut self, whole: &Self) {
         if self.model.is_none() {
             (self.model, self.provider) = (whole.model.clone(), whole.provider.clone());
-            (self.route, self.is_embedding) = (whole.route.clone(), whole.is_embedding);
+            (self.route, self.is_for_search) = (whole.route.clone(), whole.is_for_search);
         }
-        self.is_embedding |= whole.is_embedding;
+        self.is_for_search |= whole.is_for_search;
         self.agent = self.agent.take().or_else(|| whole.agent.clone());
         self.client = self.client.take().or_else(|| whole.client.clone());
     }
@@ -262,11 +316,25 @@ impl Call {
         }
         self.usage.cost_usd = self.usage.cost_usd.or(whole.usage.cost_usd);
         self.first_token = self.first_token.or(whole.first_token);
+        self.shows_content |= whole.shows_content;
+    }
+
+    pub(super) fn failure_with(&self, code: ErrorCode) -> Failure {
+        let evidence = Evidence::new().model(self.model.as_deref().unwrap_or_default()).error_code(code);
+        Failure { blame: Blame::Provider, diagnostic: evidence.diagnose() }
+    }
+
+    /// Whether a reply has surely begun. Some senders copy the requested model's name before any has.
+    fn has_begun(&self) -> bool {
+        let names = self.served_model.as_deref().zip(self.model.as_deref());
+        self.first_token.is_some() || names.is_some_and(|(served, model)| !model.ends_with(served))
     }
 
     /// Whether the span holds something that only a provider's reply gives.
     pub(super) fn shows_reply(&self) -> bool {
-        self.served_model.is_some() || self.usage != Usage::default()
+        self.usage != Usage::default()
+            || self.has_begun()
+            || self.served_model.is_some() && (self.shows_content || !self.hides_failure)
     }
 }
 

@@ -3,10 +3,12 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::Encoding;
 use super::joiner::Joiner;
-use crate::clock::{Micros, SECOND};
+use super::{Encoding, Receiver};
+use crate::clock::{Clock, Micros, SECOND};
 use crate::event::{Event, Field, Kind, What};
+use crate::health::Health;
+use crate::store::{Origin, Writer};
 
 const INTERNAL: u8 = 1;
 const SERVER: u8 = 2;
@@ -39,12 +41,20 @@ fn failed(mut span: Value) -> Value {
     span
 }
 
+fn finished(span: Value) -> Value {
+    with(span, "gen_ai.response.finish_reasons", "stop")
+}
+
+fn pydantic(span: Value) -> Value {
+    with(with(span, "pydantic_ai.active_capabilities", "instrumentation"), "gen_ai.agent.name", "bot")
+}
+
 fn entry(id: u64) -> Value {
     span(id, 99, (0, 9), json!({}))
 }
 
 fn agent(id: u64) -> Value {
-    span(id, 99, (0, 9), json!({ "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "bot" }))
+    span(id, 9999, (0, 9), json!({ "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "bot" }))
 }
 
 /// A joiner that knows the names `a`, `b` and `bot`, and the events that it has given.
@@ -70,7 +80,11 @@ fn describe(event: &Event<'_>) -> String {
 
 impl Joined {
     fn new() -> Self {
-        let mut joiner = Joiner::default();
+        Self::since(0)
+    }
+
+    fn since(began: Micros) -> Self {
+        let mut joiner = Joiner::new(began);
         ["a", "b", "bot"].into_iter().for_each(|name| joiner.names.learn(name));
         Self { joiner, now: 0, events: Vec::new() }
     }
@@ -91,6 +105,14 @@ impl Joined {
             self.joiner.settle(self.now, &mut |event| self.events.push(describe(&event)));
         }
         std::mem::take(&mut self.events)
+    }
+
+    /// The events of one turn of the Vercel AI SDK, whose spans take the ids from `3 * number + 1`.
+    fn vercel_turn(&mut self, number: u64, is_finished: bool) -> Vec<String> {
+        let [turn, step, id] = [1, 2, 3].map(|id| 3 * number + id);
+        let call = call(id, step, (0, 1), "a", 0);
+        let step = span(step, turn, (0, 1), json!({ "gen_ai.operation.name": "agent_step" }));
+        self.post(&[if is_finished { finished(call) } else { call }, step, agent(turn)]).after(10)
     }
 
     fn stop(&mut self) -> Vec<String> {
@@ -183,6 +205,148 @@ fn a_caller_that_gives_up_blames_no_model() {
 }
 
 #[test]
+fn a_cancelled_call_with_no_error_is_no_answer_unless_content_came() {
+    let hung = pydantic(call(2, 1, (0, 9), "a", 0));
+    assert_eq!(events(&[agent(1), hung.clone()]), ["error bot a server", "unanswered bot server 9s"]);
+    assert_eq!(events(&[agent(1), pydantic(call(2, 1, (0, 1), "a", 0))]), NONE);
+    for end in [1, 9] {
+        let hung_fallback = pydantic(call(2, 1, (0, end), "fallback:a,b", 0));
+        assert_eq!(
+            events(&[agent(1), hung_fallback, call(3, 2, (0, 1), "a", 429)]),
+            ["error bot a rate_limit", "unanswered bot rate_limit 9s"]
+        );
+    }
+    let flowing = with(hung, "gen_ai.response.time_to_first_chunk", "0.1");
+    assert_eq!(events(&[agent(1), flowing.clone()]), ["answer bot a 9s"]);
+    assert_eq!(
+        events(&[agent(1), with(failed(flowing), "error.type", "CancelledError")]),
+        ["answer bot a 9s"]
+    );
+}
+
+#[test]
+fn unfinished_calls_are_failures_only_when_many_come_in_a_row() {
+    let mut joined = Joined::new();
+    for outage in [0, 100] {
+        (outage..outage + 40)
+            .for_each(|turn| assert_eq!(joined.vercel_turn(turn, true), ["answer bot a 9s"]));
+        (outage + 40..outage + 45).for_each(|turn| assert_eq!(joined.vercel_turn(turn, false), NONE));
+        for turn in outage + 45..outage + 100 {
+            assert_eq!(joined.vercel_turn(turn, false), ["error bot a server", "unanswered bot server 9s"]);
+        }
+    }
+}
+
+#[test]
+fn where_clients_often_leave_a_longer_row_is_no_failure() {
+    let mut joined = Joined::new();
+    for turn in 0..60 {
+        let is_finished = turn < 48 && turn % 4 == 3;
+        assert_eq!(joined.vercel_turn(turn, is_finished).len(), usize::from(is_finished), "{turn}");
+    }
+}
+
+#[test]
+fn a_cut_stream_is_no_answer_where_answers_show_their_end() {
+    let stream = |id| with(call(id, 0, (0, 1), "a", 0), "gen_ai.is_streaming", "true");
+    let cut = |id| {
+        let mut span = with(stream(id), "gen_ai.response.model", "a-1");
+        span["status"] = json!({ "code": 1 });
+        span
+    };
+    let mut joined = Joined::new();
+    (1..10).for_each(|id| assert_eq!(joined.post(&[cut(id)]).after(10), ["answer a a 1s"]));
+    assert_eq!(joined.post(&[finished(cut(10))]).after(10), ["answer a a 1s"]);
+    (11..16).for_each(|id| assert_eq!(joined.post(&[cut(id)]).after(10), NONE));
+    assert_eq!(joined.post(&[cut(16)]).after(10), ["error a a server", "unanswered a server 1s"]);
+    // The sender did not follow this stream, and the other span is of a sender that reports its failures.
+    for span in [stream(17), with(call(18, 0, (0, 1), "a", 0), "gen_ai.response.model", "a-1")] {
+        assert_eq!(joined.post(&[span]).after(10), ["answer a a 1s"]);
+    }
+}
+
+#[test]
+fn a_turn_that_is_cancelled_in_a_tool_is_abandoned() {
+    let step = with(pydantic(call(2, 1, (0, 1), "a", 0)), "gen_ai.response.finish_reasons", "tool_call");
+    let attributes = json!({ "gen_ai.operation.name": "execute_tool", "error.type": "CancelledError" });
+    let (tool, lost) = (failed(span(3, 1, (1, 4), attributes)), "unanswered bot abandoned 9s");
+    assert_eq!(events(&[agent(1), step.clone(), tool.clone()]), ["step bot a", lost]);
+    let mut joined = Joined::new();
+    assert_eq!(joined.post(std::slice::from_ref(&step)).after(30), ["step bot a"]);
+    assert_eq!(joined.post(&[agent(1), tool.clone()]).after(10), [lost]);
+    let went_on = [agent(1), step.clone(), tool, call(4, 1, (4, 9), "a", 200)];
+    assert_eq!(events(&went_on), ["step bot a", "answer bot a 9s"]);
+    // A structured answer is a tool call too.
+    assert_eq!(events(&[agent(1), step]), ["answer bot a 9s"]);
+}
+
+#[test]
+fn a_name_is_not_learnt_from_a_call_that_may_have_had_no_reply() {
+    let typed = call(2, 1, (0, 1), "typed", 0);
+    assert_eq!(Joined::new().post(std::slice::from_ref(&typed)).stop(), ["answer other other 1s"]);
+    assert_eq!(events(&[entry(1), typed.clone()]), ["answer typed typed 1s"]);
+    let copied = with(pydantic(typed), "gen_ai.response.model", "typed");
+    assert_eq!(events(&[agent(1), copied]), ["answer bot other 9s"]);
+}
+
+#[test]
+fn a_fallback_from_a_model_that_never_answered_is_not_the_clients_fault() {
+    let turn = [agent(1), call(2, 1, (0, 1), "retired", 404), call(3, 1, (1, 2), "b", 200)];
+    assert_eq!(events(&turn), ["error bot other invalid_request", "answer bot b model_access 9s"]);
+}
+
+#[test]
+fn a_request_is_lost_although_its_span_ended_before_its_call() {
+    for is_stopped in [false, true] {
+        let mut joined = Joined::new();
+        assert_eq!(joined.post(&[entry(1)]).after(300), NONE);
+        joined.post(&[call(2, 1, (0, 300), "a", 500)]);
+        let events = if is_stopped { joined.stop() } else { joined.after(25) };
+        assert_eq!(events, ["error a a server", "unanswered a server 300s"]);
+    }
+}
+
+#[test]
+fn a_span_that_names_no_model_is_a_call_only_if_its_operation_is_one() {
+    let before_answer = |key: &str, operation: &str| {
+        events(&[
+            entry(1),
+            failed(span(2, 1, (0, 1), json!({ key: operation }))),
+            call(3, 1, (1, 2), "a", 200),
+        ])
+    };
+    assert_eq!(before_answer("openinference.span.kind", "RERANKER"), ["answer a a 1s"]);
+    assert_eq!(before_answer("gen_ai.operation.name", "search_memory"), ["answer a a 1s"]);
+    assert_eq!(before_answer("openinference.span.kind", "LLM")[0], "error unrecognized");
+}
+
+#[test]
+fn a_late_wrapper_does_not_repeat_its_call() {
+    let mut joined = Joined::new();
+    assert_eq!(joined.post(&[call(3, 2, (0, 1), "a", 200)]).after(30), ["answer a a 1s"]);
+    assert_eq!(joined.post(&[span(2, 1, (0, 30), json!({ "db": "x" }))]).after(30), NONE);
+    assert_eq!(joined.post(&[call(1, 0, (0, 60), "a", 200)]).after(30), NONE);
+}
+
+#[test]
+fn a_last_answer_waits_for_the_agent_that_it_names() {
+    let answer = [finished(pydantic(call(2, 1, (0, 1), "a", 0)))];
+    let mut joined = Joined::new();
+    assert_eq!(joined.post(&answer).after(50), NONE);
+    assert_eq!(joined.post(&[failed(agent(1))]).after(10), ["step bot a", "unanswered bot gateway 9s"]);
+    assert_eq!(Joined::new().post(&answer).after(70), ["answer bot a 1s"]);
+}
+
+#[test]
+fn a_turn_whose_call_was_counted_before_a_restart_does_not_blame_the_gateway() {
+    let turn = with(failed(agent(1)), "exception.message", "status_code: 500");
+    assert_eq!(events(std::slice::from_ref(&turn)), ["unanswered bot gateway 9s"]);
+    let after_restart = |spans: &[Value]| Joined::since(1_700_000_005 * SECOND).post(spans).after(10);
+    assert_eq!(after_restart(std::slice::from_ref(&turn)), ["unanswered bot server 9s"]);
+    assert_eq!(after_restart(&[turn, call(2, 1, (5, 6), "a", 200)])[1], "unanswered bot gateway 9s");
+}
+
+#[test]
 fn a_gateways_own_refusal_is_no_call_and_a_strangers_wrong_key_is_nothing() {
     let refusal = |status| with(call(1, 0, (0, 1), "a", status), "litellm.call_id", "1");
     assert_eq!(events(&[refusal(401)]), NONE);
@@ -224,6 +388,24 @@ fn text_that_is_cut_within_a_character_loses_no_span() {
         let spans = Encoding::Json.decode(&body).unwrap().spans;
         assert_eq!(spans[0].call.as_ref().unwrap().model.as_deref(), model);
     }
+}
+
+#[tokio::test]
+async fn a_stop_outlasts_a_lock_for_as_long_as_it_is_awaited() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("health.db");
+    Writer::new(path.clone(), Clock::default(), Origin::Remote).read(|_| Ok(())).unwrap();
+    let receiver = Receiver::start(&Health::builder().db(&path).build()).unwrap();
+    let other = rusqlite::Connection::open(&path).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let post = json!({ "resourceSpans": [{ "scopeSpans": [{ "spans": [call(1, 0, (0, 1), "a", 200)] }] }] });
+    receiver.receive(Encoding::Json.decode(post.to_string().as_bytes()).unwrap()).await.unwrap();
+    let unlock = async {
+        // This is longer than one commit keeps trying.
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+        other.execute_batch("ROLLBACK").unwrap();
+    };
+    assert_eq!(tokio::join!(receiver.stop(), unlock).0, Ok(()));
 }
 
 proptest! {

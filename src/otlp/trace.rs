@@ -6,14 +6,17 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
+use super::memory::Memory;
 use super::request::{Attempt, Request};
-use super::span::{Role, Span};
+use super::span::{Blame, Call, Failure, Role, Span};
 use crate::clock::{MINUTE, Micros, SECOND};
 
 /// Exporters post every 5 s by default, so the spans of a request that has ended may be one post apart.
 pub(super) const SETTLE: Micros = 7 * SECOND;
 /// How long a call waits for its owner before it is counted alone.
 const WAIT_FOR_OWNER: Micros = 20 * SECOND;
+/// A last answer that names its agent waits longer, since the agent can still refuse it.
+const WAIT_FOR_AGENT: Micros = MINUTE;
 /// How long a failure with no owner waits for a next attempt, which may stream for minutes before it is sent.
 const WAIT_FOR_ATTEMPT: Micros = 10 * MINUTE;
 /// A call that starts later than this after a failure is a new request.
@@ -48,6 +51,15 @@ enum Owner {
     Missing(u64),
 }
 
+impl Node {
+    fn wait_for_owner(&self) -> Micros {
+        match self.span.call.as_deref() {
+            Some(Call { agent: Some(_), asks_for_tool: false, failure: None, .. }) => WAIT_FOR_AGENT,
+            _ => WAIT_FOR_OWNER,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Trace {
     nodes: Vec<Node>,
@@ -67,11 +79,20 @@ impl Trace {
     }
 
     /// Passes on what can be told by now, and forgets the spans that are no longer needed.
-    pub(super) fn settle(&mut self, now: Micros, patience: Patience, count: &mut impl FnMut(&Request<'_>)) {
+    pub(super) fn settle(
+        &mut self,
+        now: Micros,
+        patience: Patience,
+        memory: &mut Memory,
+        count: &mut impl FnMut(&Request<'_>),
+    ) {
+        let Some(trace_id) = self.nodes.first().map(|node| node.span.trace_id) else { return };
         let has_waited = |node: &Node, wait| patience == Patience::CountNow || now - node.arrived >= wait;
         self.nodes.sort_by_key(|node| node.span.id);
         self.nodes.dedup_by_key(|node| node.span.id);
         self.find_attempts(|node| has_waited(node, SETTLE));
+        self.drop_late_wrappers(trace_id, memory);
+        self.find_cancelled_turns(|node| has_waited(node, SETTLE));
         let mut open = Vec::new();
         for (owner, calls) in self.calls_by_owner() {
             match owner {
@@ -81,13 +102,17 @@ impl Trace {
                     self.count_owned(owner, &calls, count);
                 }
                 Owner::Found(_) => open.extend(calls),
-                Owner::Missing(_) => {
+                Owner::Missing(id) => {
+                    // A parent that ended before its call will not come again to end the request.
+                    let wait = if memory.arrived.contains(trace_id, id) { 0 } else { WAIT_FOR_ATTEMPT };
                     for chain in self.chains(&calls) {
                         let due = chain
                             .iter()
-                            .take_while(|&&at| has_waited(&self.nodes[at], WAIT_FOR_OWNER))
+                            .take_while(|&&at| has_waited(&self.nodes[at], self.nodes[at].wait_for_owner()))
                             .count();
-                        if !self.count_ownerless(&chain, due, now, count) {
+                        if self.count_ownerless(&chain, due, |last| now - last.arrived >= wait, count) {
+                            memory.above_calls.insert(trace_id, id);
+                        } else {
                             open.extend(chain);
                         }
                     }
@@ -123,6 +148,10 @@ impl Trace {
         for at in self.with_role(Role::Call).into_iter().chain(self.with_role(Role::FailedHttp)) {
             for above in self.ancestors(at).collect::<Vec<_>>() {
                 self.nodes[above].has_calls_below |= self.nodes[at].span.role == Role::Call;
+            }
+            let is_in_step = self.parent(at).is_some_and(|parent| self.nodes[parent].span.role == Role::Step);
+            if let Some(call) = &mut self.nodes[at].span.call {
+                call.hides_failure |= is_in_step;
             }
             let is_call = self.nodes[at].span.role == Role::Call;
             if let Some(wrapper) =
@@ -174,6 +203,40 @@ impl Trace {
         }
     }
 
+    /// A wrapper that comes after its parts were counted would repeat them.
+    fn drop_late_wrappers(&mut self, trace_id: u128, memory: &mut Memory) {
+        for late in 0..self.len() {
+            if !memory.above_calls.contains(trace_id, self.nodes[late].span.id) {
+                continue;
+            }
+            for at in std::iter::once(late).chain(self.ancestors(late)).collect::<Vec<_>>() {
+                let span = &mut self.nodes[at].span;
+                match span.role {
+                    Role::Agent | Role::Tool => break,
+                    Role::Call | Role::Request => span.role = Role::Other,
+                    Role::Step | Role::FailedHttp | Role::Other => {}
+                }
+                memory.above_calls.insert(trace_id, span.parent_id);
+            }
+        }
+    }
+
+    /// A turn that was cancelled in a tool may show it only on the tool's span, which no call then follows.
+    fn find_cancelled_turns(&mut self, is_ready: impl Fn(&Node) -> bool) {
+        let last_start = self.with_role(Role::Call).into_iter().map(|at| self.nodes[at].span.start).max();
+        for tool in self.with_role(Role::Tool) {
+            let node = &self.nodes[tool];
+            if is_ready(node)
+                && matches!(node.span.failure(), Some(Failure { blame: Blame::Caller, .. }))
+                && last_start.is_none_or(|start| start < node.span.end - MAX_OVERLAP)
+                && let Some(agent) = self.parent(tool).filter(|&at| self.nodes[at].span.role == Role::Agent)
+                && let Some(turn) = &mut self.nodes[agent].span.call
+            {
+                turn.failure.get_or_insert_with(Failure::by_caller);
+            }
+        }
+    }
+
     /// An agent or a gateway's request that failed before any call stands for its own only attempt.
     fn calls_by_owner(&self) -> BTreeMap<Owner, Vec<usize>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -183,7 +246,9 @@ impl Trace {
                 Role::Agent | Role::Request if span.failure().is_some() && !has_calls_below => {
                     Owner::Found(at)
                 }
-                Role::Agent | Role::Request | Role::Tool | Role::FailedHttp | Role::Other => continue,
+                Role::Agent | Role::Request | Role::Tool | Role::Step | Role::FailedHttp | Role::Other => {
+                    continue;
+                }
             };
             groups.entry(owner).or_default().push(at);
         }
@@ -205,11 +270,11 @@ impl Trace {
     /// Sorts calls into runs of attempts, each of which ends with an answer or with its last failure.
     fn chains(&self, calls: &[usize]) -> Vec<Vec<usize>> {
         let span = |at: usize| &self.nodes[at].span;
-        let is_embedding = |span: &Span| span.call.as_ref().is_some_and(|call| call.is_embedding);
+        let is_for_search = |span: &Span| span.call.as_ref().is_some_and(|call| call.is_for_search);
         let follows = |next: &Span, last: &Span| {
             last.failure().is_some()
                 && (-MAX_OVERLAP..=MAX_PAUSE).contains(&(next.start - last.end))
-                && is_embedding(next) == is_embedding(last)
+                && is_for_search(next) == is_for_search(last)
         };
         let mut calls = calls.to_vec();
         calls.sort_by_key(|&at| (span(at).start, span(at).end, span(at).failure().is_none()));
@@ -238,7 +303,7 @@ impl Trace {
         let chains = self.chains(calls);
         let owner = &self.nodes[owner].span;
         for (number, chain) in chains.iter().enumerate() {
-            let mut request = self.request(chain);
+            let mut request = Request { has_ended_well: failure.is_none(), ..self.request(chain) };
             if role == Role::Agent {
                 request.agent = owner.call.as_ref().and_then(|call| call.agent.as_deref()).or(request.agent);
                 request.has_ended = number + 1 == chains.len();
@@ -254,12 +319,11 @@ impl Trace {
         &mut self,
         chain: &[usize],
         due: usize,
-        now: Micros,
+        is_lost: impl Fn(&Node) -> bool,
         count: &mut impl FnMut(&Request<'_>),
     ) -> bool {
         let Some(last) = chain[..due].last().map(|&last| &self.nodes[last]) else { return false };
-        let is_over =
-            due == chain.len() && (last.span.failure().is_none() || now - last.arrived >= WAIT_FOR_ATTEMPT);
+        let is_over = due == chain.len() && (last.span.failure().is_none() || is_lost(last));
         let is_step = last.span.call.as_ref().is_some_and(|call| call.asks_for_tool);
         count(&Request { has_ended: is_over && !is_step, ..self.request(&chain[..due]) });
         chain[..due].iter().for_each(|&at| self.nodes[at].is_counted = true);
@@ -283,6 +347,7 @@ impl Trace {
             attempts,
             has_ended: true,
             failure_after_answer: None,
+            has_ended_well: false,
         }
     }
 

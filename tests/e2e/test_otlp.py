@@ -83,6 +83,27 @@ def test_the_vercel_sdks_streamed_retry_is_one_request(provider: MockProvider, t
     assert serve.rows(FALLBACKS) + serve.rows(UNANSWERED) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "behaviour", "options", "code"),
+    [
+        ("pydantic", "hang", {"patience": 1}, "timeout"),
+        ("vercel", "freeze", {"stream": True, "patience": 1}, "timeout"),
+        ("openllmetry", "dieslate", {"stream": True}, "truncated"),
+    ],
+)
+def test_an_outage_whose_spans_show_no_error(
+    name: str, behaviour: str, options: dict[str, object], code: str, provider: MockProvider, tmp_path: Path
+) -> None:
+    with Serve(tmp_path) as serve, Sender(name, provider.url, serve.sender_environment()) as sender:
+        assert sender.ask("large")
+        provider.behave({"large": behaviour})
+        for _ in range(8):
+            assert not sender.ask("large", **options)
+    assert serve.rows("SELECT count(*) FROM decisions") == [(1,)]
+    assert serve.rows("SELECT DISTINCT model_id, error_code FROM errors") == [("openai/large", code)]
+    assert serve.rows("SELECT DISTINCT reason FROM unanswered") == [("server",)]
+
+
 def ask_litellm(key: str, model: str, stream: bool = False) -> int | None:
     """The status, or `None` while the proxy does not listen."""
     body = {"model": model, "stream": stream, "messages": [{"role": "user", "content": "MARKER-prompt"}]}

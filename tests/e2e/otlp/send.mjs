@@ -13,8 +13,9 @@ registerTelemetry(new OpenTelemetry());
 const provider = createOpenAI({ baseURL: process.argv[2], apiKey: "MARKER-key" });
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const { models, stream, retries = 0 } = JSON.parse(line);
+  const { models, stream, retries = 0, patience } = JSON.parse(line);
   const options = { model: provider.chat(models[0]), prompt: "MARKER-prompt", maxRetries: retries };
+  if (patience) options.timeout = patience * 1000;
   try {
     await (stream ? streamText({ ...options, onError() {} }).text : generateText(options));
     console.log("answered");

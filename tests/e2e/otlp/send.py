@@ -1,6 +1,7 @@
 """A real sender of traces: `send.py SENDER PROVIDER_URL`, set up only by the `OTEL_*` variables.
 
 Each line of input is one request, as JSON: `{"models": [first, fallback…], "stream": false}`.
+With `"patience": SECONDS` the caller gives up after that long.
 For each it prints `answered` or `failed`. Only Pydantic AI tries the fallbacks.
 """
 
@@ -91,7 +92,8 @@ async def main(sender: str, url: str) -> None:
     while line := await asyncio.to_thread(sys.stdin.readline):
         request = json.loads(line)
         try:
-            await ask(request["models"], request.get("stream", False))
+            async with asyncio.timeout(request.get("patience")):
+                await ask(request["models"], request.get("stream", False))
             print("answered", flush=True)
         except Exception:
             print("failed", flush=True)

@@ -111,6 +111,17 @@ fn while_the_store_is_locked_exporters_are_told_to_retry_and_nothing_is_lost() {
 }
 
 #[test]
+fn a_stop_that_loses_spans_to_a_locked_store_says_so_and_fails() {
+    let store = Store::new();
+    let mut served = store.serve(&[]);
+    let _shell = Shell::holding_write_lock(&store.db);
+    accept(&served, &[Span::root("chat", chat("large"))]);
+    served.process.signal(Signal::SIGTERM);
+    assert_eq!(served.process.wait(), Some(1));
+    eventually("the message", || served.log.lock().unwrap().contains("the last spans were not stored"));
+}
+
+#[test]
 fn no_text_but_the_listed_names_reaches_a_file_the_log_or_a_response() {
     let store = Store::new();
     let served = store.serve(&[]);
@@ -188,6 +199,6 @@ async fn an_axum_app_can_offer_every_route_that_serve_has() {
         (traces, local, send("POST /v1/traces", "Host: example.com"))
     };
     assert_eq!(tokio::task::spawn_blocking(ask).await.unwrap(), (200, [200, 307, 200], 401));
-    server.close().await;
+    server.close().await.unwrap();
     assert_eq!(store.sql(CALLS), "1|1|0");
 }
