@@ -326,8 +326,9 @@ impl Call {
 
     /// Whether a reply has surely begun. Some senders copy the requested model's name before any has.
     fn has_begun(&self) -> bool {
-        let names = self.served_model.as_deref().zip(self.model.as_deref());
-        self.first_token.is_some() || names.is_some_and(|(served, model)| !model.ends_with(served))
+        let is_copy =
+            |served| [&self.model, &self.route].into_iter().flatten().any(|name| name.ends_with(served));
+        self.first_token.is_some() || self.served_model.as_deref().is_some_and(|served| !is_copy(served))
     }
 
     /// Whether the span holds something that only a provider's reply gives.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::joiner::Joiner;
 use super::{Encoding, Receiver};
 use crate::clock::{Clock, Micros, SECOND};
+use crate::event::name::MAX_NAME_BYTES;
 use crate::event::{Event, Field, Kind, What};
 use crate::health::Health;
 use crate::store::{Origin, Writer};
@@ -285,8 +286,13 @@ fn a_name_is_not_learnt_from_a_call_that_may_have_had_no_reply() {
     let typed = call(2, 1, (0, 1), "typed", 0);
     assert_eq!(Joined::new().post(std::slice::from_ref(&typed)).stop(), ["answer other other 1s"]);
     assert_eq!(events(&[entry(1), typed.clone()]), ["answer typed typed 1s"]);
-    let copied = with(pydantic(typed), "gen_ai.response.model", "typed");
-    assert_eq!(events(&[agent(1), copied]), ["answer bot other 9s"]);
+    for name in ["typed".into(), "x".repeat(MAX_NAME_BYTES)] {
+        let copied = with(pydantic(call(2, 1, (0, 1), &name, 0)), "gen_ai.response.model", &name);
+        let mut joined = Joined::new();
+        let events = joined.post(&[agent(1), with(copied, "gen_ai.provider.name", "lab")]).after(10);
+        assert_eq!(events, ["answer bot other 9s"]);
+        assert!(!joined.joiner.names.knows(Some(&name)));
+    }
 }
 
 #[test]
