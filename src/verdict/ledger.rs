@@ -138,7 +138,12 @@ impl Harm {
     }
 
     /// The places that were `warned` of, and others that failed enough. Those are models only with `blames_models`.
-    pub(super) fn causes(&self, warned: &BTreeMap<Place, Micros>, blames_models: bool) -> Vec<Cause> {
+    pub(super) fn causes(
+        &self,
+        began: Micros,
+        warned: &BTreeMap<Place, Micros>,
+        blames_models: bool,
+    ) -> Vec<Cause> {
         let mut by_model = BTreeMap::<&str, Failures>::new();
         self.failures
             .iter()
@@ -164,6 +169,11 @@ impl Harm {
         let mut causes: Vec<_> = causes.collect();
         causes.sort_by_key(|cause| -cause.errors);
         causes.truncate(MAX_CAUSES);
+        // The earliest cause's errors are not stray once the incident `began`, though its own warning may come hours later.
+        if let Some(earliest) = causes.iter_mut().min_by_key(|cause| cause.start) {
+            let first = earliest.spells.iter().map(|spell| spell.start).min().unwrap_or(began);
+            earliest.start = earliest.start.min(first.max(began));
+        }
         causes
     }
 }

@@ -244,7 +244,7 @@ impl OpenIncidents {
         harm.complete(models_harm);
         incident.routes = open.routes.iter().filter_map(|key| route_name(key)).map(Into::into).collect();
         incident.counts = harm.counts(incident.model_id.as_deref());
-        incident.causes = harm.causes(&open.warned_of, *owner != Owner::Gateway);
+        incident.causes = harm.causes(incident.start, &open.warned_of, *owner != Owner::Gateway);
         let word = incident.counts.top_reason().unwrap_or("unrecognized");
         incident
             .causes

@@ -423,3 +423,16 @@ fn a_worker_that_fails_while_another_model_is_down_is_named() {
     let warned = Scene::new().every(0.25, 0.0, 420.0, request).warned(420.0);
     assert!(warned.contains("worker_failing 1") && warned.contains("model_failing c/big"), "{warned}");
 }
+
+#[test]
+fn a_cause_dates_from_the_losses_that_it_brought_and_not_from_its_later_outage() {
+    let request = |number: usize| match number {
+        600..9000 if number.is_multiple_of(28) => vec![error(MAIN, "server"), unanswered("server")],
+        9000..9060 => vec![error(MAIN, "server"), unanswered("server")],
+        _ => vec![answer(MAIN)],
+    };
+    let incidents = Scene::new().every(1.0, 0.0, 3.0 * HOURS, request).judge(3.0 * HOURS).incidents;
+    let [Incident { start, causes, codes, .. }] = &incidents[..] else { panic!("{incidents:?}") };
+    assert!(codes.contains(&WarningCode::Outage) && *start < T + 60 * MINUTE, "{incidents:?}");
+    assert_eq!(Vec::from_iter(causes.iter().map(|cause| (cause.start - start).abs() / MINUTE)), [0]);
+}
