@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 
 use super::causes::{self, Failure};
 use super::change::{Fault, Words};
-use super::entry::{CHRONIC_END_SETTLES, News, RELAPSE_SETTLES};
+use super::entry::{News, RELAPSE_SETTLES};
 use super::situation::{OpenFault, is_critical};
 use crate::clock::{DAY, MINUTE, Micros, SECOND};
 use crate::text::time::Zone;
@@ -82,10 +82,7 @@ pub(super) fn remark(news: Option<News>, is_repeated: bool) -> Option<String> {
             )
         }
         Some(News::Opened) if is_repeated => {
-            format!(
-                "It came back within a day, so its end may be told up to {} late.",
-                length(CHRONIC_END_SETTLES)
-            )
+            "It came back within a day, so its end may be told some hours late.".into()
         }
         Some(News::Eased) => "Its other routes get answers again.".into(),
         Some(News::Unmuted) => "Its mute has ended.".into(),
@@ -295,7 +292,12 @@ fn cause_line(incident: &Incident, causes: &[Failure<'_>], now: Option<Micros>) 
     let causes = if incident.causes.is_empty() && incident.counts.errors > 0 { &of_whole } else { causes };
     let clause = |(cause, spell): &Failure<'_>| {
         let Cause { model_id, deployment, worker, host, .. } = cause;
-        let at = deployment.as_ref().map(|deployment| format!(" at {deployment}")).unwrap_or_default();
+        let is_named = |(other, _): &Failure<'_>| other.model_id == *model_id && other.deployment.is_some();
+        let at = match deployment {
+            Some(deployment) => format!(" at {deployment}"),
+            None if model_id.is_some() && causes.iter().any(is_named) => " at other deployments".into(),
+            None => String::new(),
+        };
         let who = machine(worker, host).or(model_id.clone()).unwrap_or("the gateway".into());
         let what = match (spell.word.as_str(), now) {
             ("rate_limit", Some(_)) => "is rate limited".into(),

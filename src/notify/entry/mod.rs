@@ -18,7 +18,7 @@ const FLAPPING: u32 = 2;
 /// A flapping fault is told as critical again once it has been so for this long.
 pub(super) const RELAPSE_SETTLES: Micros = 5 * MINUTE;
 /// The end of a lasting warning that had come back within a day is told after this much calm.
-pub(super) const CHRONIC_END_SETTLES: Micros = 3 * HOUR;
+const CHRONIC_END_SETTLES: Micros = 3 * HOUR;
 /// A warning counts as lasting once it has been open for this long.
 const LASTING: Micros = 10 * MINUTE;
 /// A critical fault that came and went unseen is told if it ended this lately.

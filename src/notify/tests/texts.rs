@@ -87,6 +87,23 @@ fn a_fallback_to_the_same_model_names_the_deployment_that_took_over() {
 }
 
 #[test]
+fn beside_a_named_deployment_the_models_errors_are_those_of_its_others() {
+    let mut gateway = Gateway::default();
+    gateway.fail("acme/large", Code::DeploymentFailing);
+    let (model_id, word) = (Some("acme/large".into()), "server".into());
+    let rest = Cause { model_id, word, errors: 20, end: START, ..Cause::default() };
+    gateway.truth.incidents[0].causes =
+        vec![Cause { deployment: Some("eu".into()), errors: 30, ..rest.clone() }, rest];
+    gateway.one(MINUTE);
+    gateway.close("acme/large");
+    let text = gateway.one(MINUTE).changes[0].sentences();
+    assert!(
+        text.contains("at eu failed with server errors; acme/large at other deployments failed"),
+        "{text}"
+    );
+}
+
+#[test]
 fn an_outage_that_spreads_is_not_said_to_come_back() {
     let mut gateway = Gateway::default();
     for route in ["a", "b", "c"] {
