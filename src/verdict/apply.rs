@@ -6,7 +6,7 @@ use super::subjects::{
     ANY_ROUTE, Calls, Fallback, MAX_ROUTES, Model, Owner, Subject, Subjects, index_of, name_of,
 };
 use super::thresholds::{
-    FALLEN_BACK, LATELY, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, SOME_CALLS, TRIES,
+    CALM, FALLEN_BACK, LATELY, LOST, MOST_CALLS, MOST_DEPLOYMENT_CALLS, PINNED, REJECTED, SOME_CALLS, TRIES,
 };
 use super::traffic::{Action, SilentCalls, Step, Traffic};
 use super::usual::{Measure, milliseconds};
@@ -132,6 +132,8 @@ impl<'a> Second<'a> {
             else {
                 return;
             };
+            // Where answers come between refusals, as when only some hosts have a bad key, one more shows nothing.
+            let is_partial = is_refusal(&why.word) && some.is_mixed_since(at - CALM[1]);
             explain(why, most, series, n);
             *last_error = at;
             let is_new = most.streak.as_ref().is_none_or(|streak| streak.tries == 0);
@@ -141,7 +143,9 @@ impl<'a> Second<'a> {
                 n,
             );
             some.add_bad(&SOME_CALLS, at, n);
-            most.streak.iter_mut().for_each(|streak| streak.is_refused |= is_refusal(series.word));
+            most.streak
+                .iter_mut()
+                .for_each(|streak| streak.is_refused |= is_refusal(series.word) && !is_partial);
             let trying = &mut self.subjects.routes[series.route].trying;
             if is_new && trying.len() < MAX_ROUTES {
                 trying.push(subject);

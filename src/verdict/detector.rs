@@ -200,6 +200,11 @@ impl Detector {
         self.streak.as_ref().is_some_and(|streak| streak.is_refused)
     }
 
+    /// Whether it had a good event after this time, and after a bad one that still counts.
+    pub(super) fn is_mixed_since(&self, since: Micros) -> bool {
+        self.earliest().is_some_and(|earliest| self.last_good > earliest.max(since))
+    }
+
     /// Whether it has no trouble, and none seems to be coming.
     pub(super) fn is_well(&self) -> bool {
         self.trouble().is_none() && self.share.suspicious().is_none()

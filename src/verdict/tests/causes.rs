@@ -436,3 +436,22 @@ fn a_cause_dates_from_the_losses_that_it_brought_and_not_from_its_later_outage()
     assert!(codes.contains(&WarningCode::Outage) && *start < T + 60 * MINUTE, "{incidents:?}");
     assert_eq!(Vec::from_iter(causes.iter().map(|cause| (cause.start - start).abs() / MINUTE)), [0]);
 }
+
+#[test]
+fn a_key_that_only_some_workers_lack_is_no_outage() {
+    for bad_workers in [1, 2] {
+        let request = |number: usize| {
+            let refused = || [MAIN, SPARE].map(|model| error(model, "authentication"));
+            let events = match number > 600 && number % 3 < bad_workers {
+                true => refused().into_iter().chain([unanswered("authentication")]).collect(),
+                false => vec![answer(MAIN)],
+            };
+            events.into_iter().map(|event| event.by(number % 3)).collect()
+        };
+        let times = Vec::from_iter((604..900).map(|second| micros(f64::from(second) + 0.5)));
+        for findings in Scene::new().every(1.0, 0.0, 900.0, request).watch(&times) {
+            let warned = spell(&findings.warnings);
+            assert!(!warned.contains("outage") && !warned.contains("model_failing acme"), "{warned}");
+        }
+    }
+}
