@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use super::link::Link;
 use super::{Fleet, FleetError, Follower, Result, schema};
-use crate::clock::Clock;
+use crate::clock::{Clock, Micros, SECOND};
 use crate::store::{LocalNotifyStore, NotifyFault, NotifyStore, Polled};
+
+/// This outlasts a poll that hangs and the pause after it. Otherwise a host's workers would take turns, and none would
+/// be cut off for long enough to tell of it.
+const HOST_LEASE: Micros = 40 * SECOND;
 
 /// Only the holder writes, so the hosts that wait cost PostgreSQL a read.
 const POLL: &str = "
@@ -40,12 +44,10 @@ pub(crate) struct FleetNotifyStore {
 
 impl FleetNotifyStore {
     pub(crate) fn new(fleet: &Fleet, store: &Path, clock: &Clock) -> Self {
-        let (link, host) =
-            (Link::shared(fleet, store, clock), LocalNotifyStore::new(store.into(), clock.clone()));
         Self {
-            link,
+            link: Link::shared(fleet, store, clock),
             mutes: Follower::new(fleet, store, clock),
-            host,
+            host: LocalNotifyStore::new(store.into(), clock.clone()).with_term(HOST_LEASE),
             has_host_lease: false,
             host_version: 0,
             aside: None,

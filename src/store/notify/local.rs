@@ -26,12 +26,19 @@ const LEASE_PERIODS: i64 = 1 << 26;
 pub(crate) struct LocalNotifyStore {
     path: PathBuf,
     clock: Clock,
+    /// A lease that is not renewed lasts this long at least.
+    term: Micros,
     lock: Option<LockFile>,
 }
 
 impl LocalNotifyStore {
     pub(crate) fn new(path: PathBuf, clock: Clock) -> Self {
-        Self { path, clock, lock: None }
+        Self { path, clock, term: LEASE_PERIOD, lock: None }
+    }
+
+    /// Lengthens its leases, for a holder that may wait for something else between two polls.
+    pub(crate) fn with_term(self, term: Micros) -> Self {
+        Self { term, ..self }
     }
 
     /// A deleted lock file still keeps its users apart, until a writer makes another.
@@ -48,7 +55,8 @@ impl LocalNotifyStore {
 
     fn try_poll(&mut self, lease: u32, known: i64) -> Result<Polled> {
         let (files, now) = (Files::at(&self.path), self.clock.now());
-        let has_lease = renew_lease(self.lock_file(&files)?, lease, now)?;
+        let periods = self.term / LEASE_PERIOD + 1;
+        let has_lease = renew_lease(self.lock_file(&files)?, lease, periods, now)?;
         let changed = match open_state(&files)? {
             Some((version, rest)) if version != known => {
                 Some((version, io::read_to_string(rest).unwrap_or_default()))
@@ -82,13 +90,13 @@ impl NotifyStore for LocalNotifyStore {
     }
 }
 
-/// Locks the bytes of this period and the next. So a lease ends at once with its process, runs out if that
+/// Locks the bytes of this many periods from now on. So a lease ends at once with its process, runs out if that
 /// process is frozen, and needs no disk space.
-fn renew_lease(lock: &LockFile, lease: u32, now: Micros) -> Result<bool> {
+fn renew_lease(lock: &LockFile, lease: u32, periods: i64, now: Micros) -> Result<bool> {
     let row = NOTIFY_LEASES + i64::from(lease) * 2 * LEASE_PERIODS;
     let period = (now / LEASE_PERIOD).rem_euclid(LEASE_PERIODS);
     let _ = ByteRange(row, period + 1).set(lock.file(), nix::libc::F_UNLCK);
-    ByteRange(row + period + 1, 2).claim(lock.file())
+    ByteRange(row + period + 1, periods).claim(lock.file())
 }
 
 /// Replaces a file beside the store in one step, so that no reader sees a part of it.
@@ -155,6 +163,18 @@ mod tests {
         assert_eq!([holds(&mut second, 7), holds(&mut first, 7), holds(&mut first, 8)], [true, false, true]);
         drop(second);
         assert!(holds(&mut first, 7));
+    }
+
+    #[test]
+    fn a_lease_lasts_for_its_whole_term() {
+        let (_folder, rivals, seconds) = rivals();
+        let [mut first, mut second] = rivals.map(|store| store.with_term(40 * SECOND));
+        assert!(first.poll(7, 0, None).unwrap().has_lease);
+        let taken = [40, 5].map(|wait| {
+            seconds.fetch_add(wait, SeqCst);
+            second.poll(7, 0, None).unwrap().has_lease
+        });
+        assert_eq!(taken, [false, true]);
     }
 
     #[test]
