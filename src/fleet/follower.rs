@@ -88,6 +88,11 @@ impl Follower {
         Ok((Reader::inspecting(path), folder))
     }
 
+    /// The name of the host that this process runs on.
+    pub(crate) fn own_host(&self) -> &str {
+        self.link.host()
+    }
+
     pub(crate) fn fleet(&self) -> &Fleet {
         &self.link.fleet
     }

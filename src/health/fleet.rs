@@ -15,7 +15,7 @@ use crate::event::Routing;
 use crate::fleet::{FleetError, Follower};
 use crate::store::{Gap, LIVE_FOR, Listing, Reader, Reading, STALLED_AFTER, StoreError, WorkerState};
 use crate::sync::lock;
-use crate::verdict::{Verdict, Warning, WarningCode as Code};
+use crate::verdict::{Topic, Verdict, Warning, WarningCode as Code};
 
 /// Leaves the rest of a probe's deadline for reading the store.
 const MIRROR_TIMEOUT: Duration = Duration::from_millis(500);
@@ -82,7 +82,7 @@ pub(super) struct Stores {
 pub(super) enum Coverage {
     Host,
     Fleet { gaps: Vec<Gap>, lacks_history: bool, troubles: Troubles },
-    Unreachable(FleetError, Micros),
+    Unreachable { error: FleetError, since: Micros, host: String },
 }
 
 impl Stores {
@@ -126,10 +126,8 @@ impl Stores {
         self.unreachable_since =
             read.is_err().then(|| self.unreachable_since.unwrap_or_else(|| host_clock.now()));
         read.unwrap_or_else(|error| {
-            (
-                self.host.judged(host_clock, config),
-                Coverage::Unreachable(error, self.unreachable_since.unwrap_or(0)),
-            )
+            let (since, host) = (self.unreachable_since.unwrap_or(0), follower.own_host().into());
+            (self.host.judged(host_clock, config), Coverage::Unreachable { error, since, host })
         })
     }
 }
@@ -153,7 +151,7 @@ impl Coverage {
         let (has_no_store, reading) = (matches!(reading, Err(StoreError::Missing)), reading.as_ref().ok());
         let lost = reading.map(|reading| count_hosts(report, reading, matches!(self, Self::Fleet { .. })));
         match (self, reading) {
-            (Self::Unreachable(error, since), _) => {
+            (Self::Unreachable { error, since, host }, _) => {
                 // A host that only watches the fleet knows nothing of the gateway now, good or bad.
                 if reading.is_none_or(|reading| !reading.data.has_had_workers) {
                     let is_unknown = |code| match code {
@@ -168,6 +166,12 @@ impl Coverage {
                         .into_iter()
                         .filter(|warning| !is_unknown(warning.code))
                         .for_each(|warning| report.warn(warning));
+                }
+                // The other hosts may be well, and a mute of this one must still hold.
+                for warning in
+                    report.warnings.iter_mut().filter(|warning| warning.code.topic() != Topic::Gateway)
+                {
+                    warning.host = Some(host.clone());
                 }
                 let message = format!("This report is of this host alone: {error}.");
                 report.warn(Warning::new(Code::FleetUnreachable, *since, message));

@@ -23,6 +23,12 @@ pub(super) fn present<'a>(incident: &'a Incident, warning: &Warning) -> Vec<Fail
         // A model that is cooling down gets no calls, so its last errors come before the outage.
         failures = failing_since(incident, lately);
     }
+    // A fallback that answers is not why a route falls back, whatever errors it had before.
+    let is_fallback = |model: &String| {
+        Some(model) != incident.model_id.as_ref() && incident.counts.fallbacks_by_model.contains_key(model)
+    };
+    failures
+        .retain(|(cause, _)| warning.code != Code::RoutingDrift || !cause.model_id.iter().any(is_fallback));
     let latest = failures.iter().map(|(_, spell)| spell.end).max().unwrap_or(since);
     let rank = |spell: &Spell| (spell.start < since - OLDER_FAULT, Reverse(spell.weight(latest)));
     let ranks: Vec<_> = failures.iter().map(|(cause, spell)| (&cause.model_id, rank(spell))).collect();

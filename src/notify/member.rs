@@ -39,6 +39,8 @@ const MAX_PAGES: usize = 10;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct SharedState {
     salt: String,
+    /// How often it was saved. A smaller number than a process knows shows a restored backup.
+    saves: u64,
     /// Each target's outbox and the day of its last use, under a salted hash of the target.
     outboxes: BTreeMap<String, (Micros, Outbox)>,
 }
@@ -265,6 +267,7 @@ impl Member {
             // A state that is damaged, or another release's, is replaced by what this process remembers.
             if let Ok(state) = serde_json::from_str(&text) {
                 let own = std::mem::replace(&mut self.state, state);
+                self.is_unsaved |= own.saves > self.state.saves;
                 if self.is_unsaved {
                     self.merge(own);
                 }
@@ -275,15 +278,18 @@ impl Member {
 
     fn merge(&mut self, mut unsaved: SharedState) {
         let now = self.now();
+        self.state.saves = self.state.saves.max(unsaved.saves);
         for (target, _) in &self.targets {
             self.state.outbox(target, now).merge(std::mem::take(unsaved.outbox(target, now)));
         }
     }
 
     /// Returns false, having changed nothing, if another process changed the shared state since the last poll.
-    fn save(&mut self, state: SharedState, is_reachable: bool) -> bool {
-        let (is_changed, text) = (state != self.state, || serde_json::to_string(&state).unwrap_or_default());
+    fn save(&mut self, mut state: SharedState, is_reachable: bool) -> bool {
+        let is_changed = state != self.state;
         let mut is_unsaved = self.is_unsaved || is_changed;
+        state.saves += u64::from(is_unsaved && is_reachable);
+        let text = || serde_json::to_string(&state).unwrap_or_default();
         if is_unsaved && is_reachable {
             match self.store.swap(self.version, &text()) {
                 Ok(Some(version)) => (self.version, is_unsaved, self.has_warned) = (version, false, false),

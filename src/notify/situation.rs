@@ -42,6 +42,8 @@ pub(super) struct OpenFault {
     pub warnings: Vec<Warning>,
     pub muted: Vec<Warning>,
     pub incident: Option<Incident>,
+    /// The host that it was seen on, while the rest of its fleet cannot be read.
+    pub only_host: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +56,7 @@ impl Situation {
     /// The mutes must have been applied to `report` already.
     pub(crate) fn new(report: &DeepReport, incidents: &[Incident], mutes: &[Mute], has_config: bool) -> Self {
         let has = |code| report.all_warnings().any(|warning| warning.code == code);
-        let is_down = has(Code::GatewayDown);
+        let (is_down, is_cut_off) = (has(Code::GatewayDown), has(Code::FleetUnreachable));
         let is_wired = report.recent_error_tracking_wired || report.last_routing_decision_wired;
         let mut situation = Self {
             is_blind: Code::HIDING_EVENTS.into_iter().any(has),
@@ -73,6 +75,7 @@ impl Situation {
             let subject = incident.map_or_else(|| mark(warning), subject);
             let open = situation.open.entry(subject).or_default();
             open.incident = open.incident.take().or_else(|| incident.cloned());
+            open.only_host = warning.host.clone().filter(|_| is_cut_off);
             if warning.muted_until.is_some() {
                 open.muted.push(warning.clone());
             } else {
@@ -103,6 +106,12 @@ impl Situation {
 
     pub(super) fn has(&self, code: Code) -> bool {
         self.open.values().flat_map(OpenFault::all).any(|warning| warning.code == code)
+    }
+
+    /// Whether a route's warning has this mark. Without a route, the warnings of two models can share one.
+    pub(super) fn has_route_mark(&self, told: &str) -> bool {
+        let mut warnings = self.open.values().flat_map(OpenFault::all);
+        warnings.any(|warning| warning.route.is_some() && mark(warning) == told)
     }
 }
 

@@ -32,7 +32,9 @@ pub(super) fn going_on(warnings: &[&Warning], open: &OpenFault, now: Micros) -> 
     causes.retain(|(cause, _)| cause.errors > 0);
     let summary =
         summary(first, incident, failed, now).unwrap_or_else(|| own_summary(first, incident, &headline, now));
-    let details = [Some(summary), who(incident), cause_line(incident, &causes, Some(now)), step];
+    let alone =
+        open.only_host.as_ref().map(|host| format!("That is on host {host}. The others cannot be seen."));
+    let details = [Some(summary), alone, who(incident), cause_line(incident, &causes, Some(now)), step];
     Words { headline, details: details.into_iter().flatten().collect() }
 }
 
@@ -121,8 +123,9 @@ pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: M
     }
     let (Incident { start, end, routes, deployments, .. }, harm) = (incident, harm(incident, ""));
     let whom = match (machine(&told.worker, &told.host), &deployments[..], &told.deployment) {
-        (Some(machine), ..) if incident.model_id.is_none() => machine,
+        // Routes also recover when a failing worker is only taken away.
         _ if harm.is_some() && !routes.is_empty() => route_list(routes.iter().map(String::as_str).collect()),
+        (Some(machine), ..) if incident.model_id.is_none() => machine,
         (_, [only], Some(_)) => format!("deployment {only} of {}", model(&told.model_id)),
         _ => name(None, incident.model_id.as_deref()),
     };
@@ -175,6 +178,16 @@ fn workers_ended(incident: &Incident, now: Micros) -> Words {
 /// Words the end of a fault that had no incident. `was` is its last headline.
 pub(super) fn resolved(was: &str, span: Micros) -> Words {
     Words { headline: format!("resolved: {was}"), details: vec![format!("It ended after {}.", lasted(span))] }
+}
+
+/// Words the end of a fault that a host told while it was cut off, and that its fleet does not have.
+pub(super) fn not_of_fleet(was: &str) -> Words {
+    Words {
+        headline: format!("the fleet as a whole does not show that {was}"),
+        details: vec![
+            "One host told that while it could not see the others. It may still fail there.".into(),
+        ],
+    }
 }
 
 pub(super) fn lost_with_store(was: &str) -> Words {

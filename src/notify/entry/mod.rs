@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Fault;
 use super::situation::{OpenFault, Situation, mark};
+use super::wording;
 use crate::clock::{DAY, HOUR, MINUTE, Micros, SECOND};
 use crate::verdict::{Incident, Topic, Verdict, Warning, WarningCode as Code};
 
@@ -67,6 +68,8 @@ pub(super) struct Entry {
     /// Whether it opened twice within a day.
     is_chronic: bool,
     is_muted: bool,
+    /// Whether it was last told by a host that could not read the rest of its fleet.
+    is_of_one_host: bool,
     /// Whether a process with no config file has seen it too, and so can say that it ended.
     needs_no_config: bool,
 }
@@ -149,6 +152,12 @@ impl Entry {
         }
         self.is_muted |= open.warnings.is_empty();
         let is_gone = |told: &String| open.all().all(|warning| mark(warning) != *told);
+        // A critical warning that has moved to another incident is told there, and has not ended.
+        let moved =
+            self.critical.extract_if(.., |told| is_gone(told) && situation.has_route_mark(told)).count();
+        if let Some(warning) = open.all().next().filter(|_| moved > 0 && self.critical.is_empty()) {
+            (self.fault, self.headline) = (self.shown_by(open, warning), wording::headline(&[warning]));
+        }
         if open.warnings.is_empty() {
             // What was told may have ended, while other warnings go on muted.
             let told = if self.critical.is_empty() { &self.marks } else { &self.critical };

@@ -91,6 +91,9 @@ impl Entry {
             None if subject.starts_with("model") && situation.has(Code::StoreReset) => {
                 (false, wording::lost_with_store(&self.headline))
             }
+            None if self.is_of_one_host && !situation.is_blind => {
+                (true, wording::not_of_fleet(&self.headline))
+            }
             None => (true, wording::resolved(&self.headline, since - began)),
         };
         self.end(subject, if has_recovered { ChangeKind::Recovered } else { ChangeKind::Unobserved }, &words)
@@ -128,19 +131,21 @@ impl Entry {
 
     /// Returns the fault as `warning` shows it, under the id that the target knows.
     fn take_as_told(&mut self, open: &OpenFault, warning: &Warning) -> Fault {
-        let incident = self.fault.incident.clone();
-        let shown_by =
-            |warning| Fault { incident: incident.clone(), ..Fault::new(warning, open.incident.as_ref()) };
         // A muted warning that was told as critical has not ended.
         let muted = open.muted.iter().map(mark).filter(|mark| self.critical.contains(mark));
         self.critical = muted.chain(open.critical_marks()).collect();
         self.marks.extend(open.warnings.iter().map(mark).chain(open.cause_marks()));
         self.was_total |= open.is_total();
         if self.critical.is_empty() || is_critical(&open.warnings[0]) {
-            self.fault = shown_by(&open.warnings[0]);
+            self.fault = self.shown_by(open, &open.warnings[0]);
             self.headline = wording::headline(&Vec::from_iter(&open.warnings));
         }
-        shown_by(warning)
+        self.is_of_one_host = open.only_host.is_some();
+        self.shown_by(open, warning)
+    }
+
+    pub(super) fn shown_by(&self, open: &OpenFault, warning: &Warning) -> Fault {
+        Fault { incident: self.fault.incident.clone(), ..Fault::new(warning, open.incident.as_ref()) }
     }
 
     /// Ends the fault under every id that the target knows it by.

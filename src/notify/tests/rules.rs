@@ -387,3 +387,19 @@ fn a_routes_fault_that_moves_to_another_incident_has_not_ended() {
         assert_eq!(ids(&ended), ids(&opened));
     }
 }
+
+#[test]
+fn an_outage_that_leaves_an_incident_which_stays_open_has_not_ended() {
+    let mut gateway = Gateway::default();
+    gateway.fail("a", Code::WorkerFailing);
+    gateway.fail("a", Code::Outage).route = Some("code".into());
+    assert_eq!(gateway.told(MINUTE), "opened outage");
+
+    gateway.truth.lower("a", Code::Outage);
+    gateway.fail("b", Code::Outage).route = Some("code".into());
+    assert_eq!(gateway.told(10 * MINUTE), "opened outage");
+    gateway.close("b");
+    assert_eq!(gateway.told(MINUTE), "recovered outage");
+    gateway.close("a");
+    assert_eq!(gateway.told(MINUTE), "recovered worker_failing");
+}

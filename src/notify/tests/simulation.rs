@@ -404,3 +404,24 @@ fn an_outage_is_told_within_half_a_minute_when_the_sender_dies_with_the_database
     (0..2 * MINUTE / STEP).for_each(|_| fleet.step());
     fleet.check(fleet.taken.len() == told, "it is told again");
 }
+
+#[test]
+fn a_restored_backup_makes_no_host_forget_what_was_told() {
+    let mut fleet = Fleet::new(0);
+    let run = |fleet: &mut Fleet| (0..MINUTE / STEP).for_each(|_| fleet.step());
+    run(&mut fleet);
+    let backup = fleet.world.lock().unwrap().state.1.clone();
+    fleet.truth.raise(MODELS[0], Code::Outage, fleet.now());
+    run(&mut fleet);
+
+    // The incident's first events are lost too, so it gets another id.
+    fleet.world.lock().unwrap().state = (-1000, backup);
+    fleet.truth = Truth::default();
+    fleet.truth.raise(MODELS[0], Code::Outage, fleet.now());
+    run(&mut fleet);
+    fleet.truth.close(MODELS[0], IncidentState::Recovered, fleet.now());
+    run(&mut fleet);
+    let changes = fleet.taken.iter().flat_map(|message| &message.changes);
+    let [opened, ended] = Vec::from_iter(changes)[..] else { panic!("{:#?}", fleet.log) };
+    assert!(ended.kind.is_end() && ended.fault.incident == opened.fault.incident, "{:#?}", fleet.log);
+}

@@ -104,6 +104,52 @@ fn beside_a_named_deployment_the_models_errors_are_those_of_its_others() {
 }
 
 #[test]
+fn a_fallback_that_answers_again_is_not_why_a_route_falls_back() {
+    let mut gateway = Gateway::default();
+    gateway.fail("acme/large", Code::RoutingDrift);
+    let cause = |model: &str| Cause {
+        model_id: Some(model.into()),
+        word: "server".into(),
+        errors: 9,
+        end: START,
+        ..Cause::default()
+    };
+    gateway.truth.incidents[0].causes = vec![cause("acme/large"), cause("backup/small")];
+    gateway.truth.incidents[0].counts.fallbacks_by_model.insert("backup/small".into(), 3);
+    let details = gateway.one(MINUTE).changes.remove(0).words.details;
+    assert_eq!(details.last().unwrap(), "Cause: acme/large fails with server errors.");
+}
+
+#[test]
+fn the_routes_are_said_to_recover_and_not_a_failing_host_that_may_be_gone() {
+    let mut gateway = Gateway::default();
+    gateway.fail("a", Code::WorkerFailing).host = Some("b".into());
+    gateway.truth.incidents[0].model_id = None;
+    gateway.one(MINUTE);
+    let incident = &mut gateway.truth.incidents[0];
+    (incident.routes, incident.counts.unanswered) = (vec!["chat".into()], 30);
+    (incident.state, incident.closed_at) = (IncidentState::Recovered, Some(START + MINUTE));
+    gateway.truth.warnings.clear();
+    assert_eq!(gateway.one(MINUTE).changes[0].words.headline, "route chat has recovered");
+}
+
+#[test]
+fn a_host_that_is_cut_off_speaks_only_for_itself() {
+    let mut gateway = Gateway::default();
+    gateway.warn(Code::FleetUnreachable);
+    let warning = gateway.fail("acme/large", Code::Outage);
+    (warning.route, warning.host) = (Some("chat".into()), Some("b".into()));
+    let text = gateway.run(MINUTE)[0].changes[0].sentences();
+    assert!(text.contains("That is on host b. The others cannot be seen."), "{text}");
+
+    gateway.truth = Truth::default();
+    assert_eq!(
+        gateway.one(MINUTE).changes[0].words.headline,
+        "the fleet as a whole does not show that route chat gets no answers"
+    );
+}
+
+#[test]
 fn an_outage_that_spreads_is_not_said_to_come_back() {
     let mut gateway = Gateway::default();
     for route in ["a", "b", "c"] {

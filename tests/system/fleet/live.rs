@@ -70,9 +70,13 @@ fn any_host_answers_for_all_and_for_itself_when_postgres_hangs() {
         let report = served.deep();
         report["scope"] == "host" && report["recentErrorCount"] == 1 && report["verdict"] == "warning"
     });
+    a.send([json!({ "type": "error", "modelId": PRIMARY, "status": 401 })]);
+    eventually("a fault that names this host, since the others cannot be seen", || {
+        warning(&served.deep(), "model_failing").is_some_and(|failing| failing["host"] == "a")
+    });
     assert_eq!(served.get("/ready").json()["ready"], true);
     proxy.set(Proxy::PASS);
-    eventually("the fleet again", || served.deep()["recentErrorCount"] == 91);
+    eventually("the fleet again", || served.deep()["recentErrorCount"] == 92);
 }
 
 #[test]
