@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::code::WarningCode as Code;
 use super::defaults::Defaults;
 use super::detector::Trouble;
-use super::subjects::{ANY_ROUTE, Model, Owner, Subject, Subjects, name_of, route_name};
+use super::subjects::{ANY_ROUTE, Model, Owner, Route, Subject, Subjects, name_of, route_name};
 use super::thresholds::LASTING;
 use super::usual::Measure;
 use super::why::is_of_the_gateway;
@@ -146,19 +146,22 @@ impl Subjects {
 
     /// Whom a route's trouble would be put down to now.
     pub(super) fn owner_of(&self, route: usize, code: Code) -> Owner {
-        let route = &self.routes[route];
+        let Route { why_lost, model, .. } = &self.routes[route];
         let is_lost = matches!(code, Code::Outage | Code::RequestsLost);
-        let is_model_well = || {
-            self.models.get(&route.model).is_none_or(|model| {
-                model.calls.some.trouble().is_none() && model.calls.most.outage().is_none()
-            })
-        };
-        let is_worker = code != Code::RequestsRejected && self.failing_worker().is_some() && is_model_well();
-        if is_lost && is_of_the_gateway(&route.why_lost.word) || is_worker {
+        if is_lost && is_of_the_gateway(&why_lost.word)
+            || code != Code::RequestsRejected && self.is_workers_fault(route)
+        {
             Owner::Gateway
         } else {
-            Owner::Model(route.model.clone())
+            Owner::Model(model.clone())
         }
+    }
+
+    /// Whether a worker fails, while a route's own model is well.
+    pub(super) fn is_workers_fault(&self, route: usize) -> bool {
+        let is_well =
+            |model: &Model| model.calls.some.trouble().is_none() && model.calls.most.outage().is_none();
+        self.failing_worker().is_some() && self.models.get(&self.routes[route].model).is_none_or(is_well)
     }
 
     pub(super) fn failing_worker(&self) -> Option<usize> {

@@ -153,6 +153,24 @@ impl OpenIncidents {
         }
     }
 
+    /// A route that its model's outage took out of a failing worker's incident goes back once that model is well.
+    fn return_to_worker(&mut self, alarm: &Alarm, subjects: &mut Subjects) {
+        let (Subject::Route(index), Some(worker)) = (alarm.subject, subjects.failing_worker()) else {
+            return;
+        };
+        let (route, stretch) = (&subjects.routes[index], &alarm.trouble.stretch);
+        let was_taken =
+            subjects.peers.workers[worker].trouble().is_some_and(|own| own.seen_since < route.moved_at);
+        if was_taken
+            && stretch.answered.is_some()
+            && subjects.is_workers_fault(index)
+            && let Some(left @ Owner::Model(_)) = &route.incident
+        {
+            self.open.get_mut(left).into_iter().for_each(|open| open.extend(stretch, true));
+            subjects.routes[index].incident = Some(Owner::Gateway);
+        }
+    }
+
     /// Finds or opens the incident of a warning, and returns its owner.
     fn admit(
         &mut self,
@@ -162,6 +180,7 @@ impl OpenIncidents {
         settled: &mut Vec<Incident>,
     ) -> Owner {
         let Alarm { subject, mut trouble, .. } = *alarm;
+        self.return_to_worker(alarm, subjects);
         let owner = choose_owner(at, alarm, subjects);
         let not_before = match subject {
             Subject::Route(index) => subjects.routes[index].moved_at,

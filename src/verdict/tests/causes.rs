@@ -455,3 +455,24 @@ fn a_key_that_only_some_workers_lack_is_no_outage() {
         }
     }
 }
+
+#[test]
+fn a_model_that_is_well_again_is_not_blamed_for_a_worker_that_still_fails() {
+    let request = |number: usize| {
+        let (worker, is_claude) = (number % 5, number.is_multiple_of(3));
+        let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
+        let fails = worker == 0 && number > 1200 || is_claude && (2400..2640).contains(&number);
+        let events =
+            if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
+        events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+    };
+    let scene = Scene::new().every(0.5, 0.0, 2.0 * HOURS, request);
+    let [of_worker, of_model] = &scene.judge(2.0 * HOURS).incidents[..] else {
+        panic!("{:?}", scene.told(2.0 * HOURS))
+    };
+    assert_eq!((of_worker.state, of_model.state), (IncidentState::Open, IncidentState::Recovered));
+    assert!(of_model.end < micros(1800.0), "{of_model:?}");
+    let lost = scene.events.iter().filter(|(_, event)| event.key.kind == Kind::Unanswered).count();
+    assert_eq!(of_worker.counts.unanswered + of_model.counts.unanswered, lost as i64);
+    println!("{:?}", scene.told(2.0 * HOURS));
+}
