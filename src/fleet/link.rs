@@ -86,6 +86,8 @@ pub(super) struct Link {
     stored_name: Mutex<Option<String>>,
     offset: Arc<AtomicI64>,
     open: Mutex<Option<(Connection, Instant)>>,
+    /// When connecting last failed, and why.
+    failed_connect: Mutex<Option<(Instant, FleetError)>>,
     last_read: Mutex<Option<Instant>>,
     pid: u32,
 }
@@ -110,6 +112,7 @@ impl Link {
             stored_name: Mutex::default(),
             offset: Arc::default(),
             open: Mutex::default(),
+            failed_connect: Mutex::default(),
             last_read: Mutex::default(),
             pid: process::id(),
         });
@@ -140,7 +143,14 @@ impl Link {
 
     /// Runs `work`, which must be safe to repeat. After an error the connection is closed, with any transaction.
     pub(super) fn with<T>(&self, mut work: impl FnMut(&Connection) -> Result<T>) -> Result<T> {
+        let asked = Instant::now();
         let mut open = lock(&self.open);
+        // Threads that waited for one attempt share its failure. Otherwise their waits for a hung server would add up.
+        if let Some((_, error)) =
+            lock(&self.failed_connect).as_ref().filter(|(at, _)| *at > asked && open.is_none())
+        {
+            return Err(error.clone());
+        }
         loop {
             let (is_new, start) = (open.is_none(), Instant::now());
             let connection = open.take().map_or_else(|| self.connect(), |(connection, _)| Ok(connection))?;
@@ -219,7 +229,8 @@ impl Link {
     }
 
     fn connect(&self) -> Result<Connection> {
-        let connection = Connection::open(self.fleet.settings.as_ref().map_err(Clone::clone)?)?;
+        let connection = Connection::open(self.fleet.settings.as_ref().map_err(Clone::clone)?)
+            .inspect_err(|error| *lock(&self.failed_connect) = Some((Instant::now(), error.clone())))?;
         schema::version(&connection).map(|_| connection)
     }
 }
