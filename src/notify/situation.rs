@@ -108,6 +108,13 @@ impl Situation {
         self.open.values().flat_map(OpenFault::all).any(|warning| warning.code == code)
     }
 
+    /// Whether any fault has a warning about the requests of this route.
+    pub(super) fn harms(&self, route: &str) -> bool {
+        let mut warnings = self.open.values().flat_map(OpenFault::all);
+        warnings
+            .any(|warning| warning.code.topic() == Topic::Requests && warning.route.as_deref() == Some(route))
+    }
+
     /// Whether a route's warning has this mark. Without a route, the warnings of two models can share one.
     pub(super) fn has_route_mark(&self, told: &str) -> bool {
         let mut warnings = self.open.values().flat_map(OpenFault::all);

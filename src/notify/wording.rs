@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use super::causes::{self, Failure};
 use super::change::{Fault, Words};
 use super::entry::{News, RELAPSE_SETTLES};
-use super::situation::{OpenFault, is_critical};
+use super::situation::{OpenFault, Situation, is_critical};
 use crate::clock::{DAY, MINUTE, Micros, SECOND};
 use crate::text::time::Zone;
 use crate::text::words::{counted, dollars, length, listed, number, percent};
@@ -117,14 +117,21 @@ pub(super) fn eased(told: &Fault, open: &OpenFault, seems_over: bool, at: Micros
 }
 
 /// Words an incident that has closed. The target has known of the fault since `opened_at`.
-pub(super) fn ended(incident: &Incident, told: &Fault, opened_at: Micros, now: Micros) -> Words {
+pub(super) fn ended(
+    incident: &Incident,
+    situation: &Situation,
+    told: &Fault,
+    opened_at: Micros,
+    now: Micros,
+) -> Words {
     if incident.is_of_workers() {
         return workers_ended(incident, now);
     }
     let (Incident { start, end, routes, deployments, .. }, harm) = (incident, harm(incident, ""));
+    let are_routes_well = !routes.is_empty() && !routes.iter().any(|route| situation.harms(route));
     let whom = match (machine(&told.worker, &told.host), &deployments[..], &told.deployment) {
         // Routes also recover when a failing worker is only taken away.
-        _ if harm.is_some() && !routes.is_empty() => route_list(routes.iter().map(String::as_str).collect()),
+        _ if harm.is_some() && are_routes_well => route_list(routes.iter().map(String::as_str).collect()),
         (Some(machine), ..) if incident.model_id.is_none() => machine,
         (_, [only], Some(_)) => format!("deployment {only} of {}", model(&told.model_id)),
         _ => name(None, incident.model_id.as_deref()),

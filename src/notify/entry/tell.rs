@@ -23,7 +23,7 @@ impl Entry {
                 self.end(
                     subject,
                     ChangeKind::Recovered,
-                    &wording::ended(&closed.incident, &self.fault, now, now),
+                    &wording::ended(&closed.incident, situation, &self.fault, now, now),
                 )
             }
             (Some(News::Eased), Some(open), _)
@@ -85,7 +85,7 @@ impl Entry {
         let (has_recovered, words) = match closed.filter(|incident| incident.closed_at >= Some(began)) {
             Some(incident) => (
                 incident.state == IncidentState::Recovered,
-                wording::ended(incident, &self.fault, self.opened_at, now),
+                wording::ended(incident, situation, &self.fault, self.opened_at, now),
             ),
             // A model's incident vanishes with the store, which shows no recovery.
             None if subject.starts_with("model") && situation.has(Code::StoreReset) => {

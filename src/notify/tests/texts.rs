@@ -134,6 +134,18 @@ fn the_routes_are_said_to_recover_and_not_a_failing_host_that_may_be_gone() {
 }
 
 #[test]
+fn a_route_that_another_fault_still_harms_is_not_said_to_recover() {
+    let mut gateway = Gateway::default();
+    gateway.fail("a", Code::RequestsLost).route = Some("chat".into());
+    gateway.fail("b", Code::Outage).route = Some("chat".into());
+    let incident = &mut gateway.truth.incidents[1];
+    (incident.routes, incident.counts.unanswered) = (vec!["chat".into()], 30);
+    gateway.one(MINUTE);
+    gateway.close("b");
+    assert_eq!(gateway.one(MINUTE).changes[0].words.headline, "b has recovered");
+}
+
+#[test]
 fn a_host_that_is_cut_off_speaks_only_for_itself() {
     let mut gateway = Gateway::default();
     gateway.warn(Code::FleetUnreachable);
