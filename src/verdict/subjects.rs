@@ -134,7 +134,7 @@ pub(super) struct Model {
     pub was_first_choice: bool,
     /// When its last incident closed.
     pub told_until: Micros,
-    /// Its failed calls as a first choice, since its routes may be in the gateway's incident rather than its own.
+    /// Its failed calls, since its routes may be in the gateway's incident rather than its own.
     pub ledger: Ledger,
     pub incident: Option<Owner>,
 }

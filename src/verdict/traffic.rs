@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::defaults::Defaults;
 use super::series::{Effect, Series, has_times};
-use super::subjects::{Subject, Subjects, index_of};
+use super::subjects::{Owner, Subject, Subjects, index_of};
 use crate::clock::{MINUTE, Micros, SECOND};
 use crate::counts::{Tally, WorkerTally};
 use crate::event::{Kind, SeriesKey, Waiting};
@@ -162,8 +162,10 @@ impl<'a> Traffic<'a> {
             }
             series.count(subjects.routes[series.route].ledger.entry(start));
             subjects.unsettled.insert(Subject::Route(series.route));
-            let is_first_choice = series.key.model_id == Some(&subjects.routes[series.route].model);
-            if let Some((model, _)) = series.called.filter(|_| effect == Effect::Error && is_first_choice) {
+            // A fallback's errors belong to its route's incident, unless that is the gateway's and blames no model.
+            let route = &subjects.routes[series.route];
+            let is_own = series.key.model_id == Some(&route.model) || route.incident == Some(Owner::Gateway);
+            if let Some((model, _)) = series.called.filter(|_| effect == Effect::Error && is_own) {
                 series.count(subjects.models[model].ledger.entry(start));
             }
         }

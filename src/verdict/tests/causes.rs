@@ -476,3 +476,20 @@ fn a_model_that_is_well_again_is_not_blamed_for_a_worker_that_still_fails() {
     assert_eq!(of_worker.counts.unanswered + of_model.counts.unanswered, lost as i64);
     println!("{:?}", scene.told(2.0 * HOURS));
 }
+
+#[test]
+fn a_fallback_has_its_errors_while_its_route_is_in_the_gateways_incident() {
+    let request = |number: usize| {
+        let events = match number {
+            1020..1140 => vec![unanswered("gateway").meant(MAIN)],
+            1200.. if number.is_multiple_of(40) => {
+                vec![error(MAIN, "server"), error(SPARE, "billing"), answer(MAIN)]
+            }
+            _ => vec![answer(MAIN)],
+        };
+        on_route("chat", events)
+    };
+    let incidents = Scene::new().every(1.0, 0.0, 1400.0, request).judge(1400.0).incidents;
+    let [_, of_fallback] = &incidents[..] else { panic!("{incidents:?}") };
+    assert_eq!((of_fallback.counts.errors, of_fallback.top_reason()), (5, "billing"), "{of_fallback:?}");
+}
