@@ -28,7 +28,9 @@ APIS = {
     "responses": ("custom_openai", "responses"),
     "embeddings": ("openai", "embeddings"),
     "gemini": ("openai", "gemini"),
-    "failable": ("openai", "responses"),
+    "nativeresponses": ("openai", "responses"),
+    "viaresponses": ("openai", "messages"),
+    "text": ("text-completion-openai", "completions"),
 }
 
 
@@ -42,6 +44,8 @@ class Case:
     api: str = "chat"
     stream: bool = False
     falls_back: bool = False
+    # What the request has beside its prompt.
+    fields: dict = field(default_factory=dict)
 
     @property
     def name(self):
@@ -56,9 +60,27 @@ def broken(reason, code):
     return {"reason": reason, "failure": "stream", "error_code": code}
 
 
+def both(behaviour, error, *apis, **fields):
+    """A reply is judged alike, whole or streamed."""
+    return [Case(behaviour, error, api, stream, fields=fields) for api in apis for stream in (False, True)]
+
+
+EMPTY = {"reason": "server", "error_code": "empty_response"}
 CASES = [
-    *(Case("good", api=api) for api in APIS if api != "failable"),
-    *(Case("good", api=api, stream=True) for api in APIS if api not in ("embeddings", "failable")),
+    *(Case("good", api=api) for api in APIS),
+    *(Case("good", api=api, stream=True) for api in APIS if api != "embeddings"),
+    *both("refusal", {}, "chat"),
+    *both("second", {}, "chat", n=2),
+    *both("stopped", {}, "chat", "claude", "text", stop=["p"]),
+    *both("stopped", {}, "native", "messages", stop_sequences=["p"]),
+    *both("empty", EMPTY, "nativeresponses", "viaresponses", "text"),
+    *both("blank", EMPTY, "native"),
+    # A stop sequence excuses only a reply that is otherwise whole.
+    *both("nochoices", {"reason": "server"}, "chat", stop=["p"]),
+    *both("errorbody", {"reason": "server"}, "native", stop_sequences=["p"]),
+    Case("html", EMPTY, "native", True, fields={"stop_sequences": ["p"]}),
+    # LiteLLM calls these connection errors, as it does a request that it cannot translate.
+    *(Case(behaviour, {"reason": "server"}, "claude") for behaviour in ("html", "blank")),
     *(
         Case(behaviour, api=api, stream=stream)
         for behaviour in ("tools", "thinking")
@@ -72,7 +94,7 @@ CASES = [
     ),
     *(Case("e500", http("server", 500), api, falls_back=True) for api in ("messages", "responses", "native")),
     Case("e401", http("authentication", 401), "embeddings", falls_back=True),
-    Case("failed", {"reason": "server"}, "failable"),
+    Case("failed", {"reason": "server"}, "nativeresponses"),
     Case("e500", http("server", 500), "gemini", falls_back=True),
     Case("e400", http("invalid_request", 400)),
     Case("e503", http("server", 503)),
@@ -84,10 +106,10 @@ CASES = [
     Case("errorearly", {"reason": "server", "failure": "stream"}, "native", True),
     *(
         Case("nofinish", broken("server", "truncated"), api, True)
-        for api in ("chat", "claude", "native", "messages")
+        for api in ("chat", "claude", "native", "messages", "text")
     ),
     *(Case("empty", broken("server", "empty_response"), api, True) for api in ("chat", "native")),
-    *(Case("empty", {"reason": "server", "error_code": "empty_response"}, api) for api in ("chat", "native")),
+    *(Case("empty", EMPTY, api) for api in ("chat", "native")),
 ]
 
 

@@ -98,11 +98,15 @@ class Proxy:
             return self.client.get("/health/liveliness").is_success
         return False
 
-    def request(self, model, api="chat", timeout=120, headers=None, **fields):
+    def request(self, model, api="chat", timeout=120, headers=None, extra=(), **fields):
+        """`extra` is for the body's fields that are named like these parameters."""
         prompt = f"MARKER-prompt {secrets.token_hex(4)}"
         messages = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 9}
         body = {"model": model} | (messages if api in ("chat", "messages") else {"input": prompt}) | fields
+        body.update(extra)
         path = PATHS.get(api, f"/v1/{api}")
+        if api == "completions":
+            body["prompt"] = body.pop("input")
         if api == "gemini":
             method = "streamGenerateContent?alt=sse" if fields.get("stream") else "generateContent"
             path, body = (

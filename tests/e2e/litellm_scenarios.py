@@ -20,7 +20,7 @@ def answer(model):
 def one_request(gateway, case):
     provider, api = APIS[case.api]
     model, reason = f"{provider}/{case.name}", case.error.get("reason")
-    gateway.ask(case.name, api, **{"stream": True} if case.stream else {})
+    gateway.ask(case.name, api, **{"stream": True} if case.stream else {}, **case.fields)
     if case.error:
         assert gateway.failed(case.name)
         gateway.expect(
@@ -34,7 +34,8 @@ def one_request(gateway, case):
     else:
         gateway.expect_answers(case.name, [(model, model, None)])
         times = "final, request_ms >= duration_ms, first_token_ms IS NOT NULL, input_tokens > 0"
-        gateway.expect("decisions", times, case.name, [(1, 1, case.stream, 1)])
+        has_token = case.stream and case.behaviour != "stopped"
+        gateway.expect("decisions", times, case.name, [(1, 1, has_token, 1)])
         assert set(gateway.rows("decisions", "served_model_id", case.name)) <= {(case.name,), (None,)}
 
 

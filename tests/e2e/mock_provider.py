@@ -1,13 +1,16 @@
 """A provider that keeps its own count, for the tests against real gateways.
 
-It speaks OpenAI's chat completions and embeddings, and Anthropic's `/messages`. The model's name, up to
-its first `-`, chooses the behaviour, so `good` and `good-backup` both answer:
+It speaks OpenAI's chat and text completions, Responses and embeddings, and Anthropic's `/messages`.
+The model's name, up to its first `-`, chooses the behaviour, so `good` and `good-backup` both answer:
 
     good        answers "pong", as server-sent events if the request asks for a stream
     slow        answers after two seconds, and in a stream pauses after the first content
     endless     streams content until the caller leaves
     tools       answers with only a tool call
     thinking    answers with only reasoning
+    refusal     answers a chat with only a refusal
+    second      answers a chat with two choices, of which the first is empty
+    stopped     answers with no content, as when a stop sequence matches at once
     cached      answers a chat as the dated build of its model, with 4,000 of 5,000 input tokens cached
     uncached    the same, with none cached
     swapped     answers a chat as the model `cheap-mini`
@@ -19,6 +22,10 @@ its first `-`, chooses the behaviour, so `good` and `good-backup` both answer:
     flaky       500 the first time that it sees a prompt, and then answers
     filtered    200 with no content, and a finish reason that blames the content filter
     empty       200 with no content, and an ordinary finish reason
+    nochoices   200 from a chat, with no choices
+    errorbody   200 with an error body, also if the request asks for a stream
+    blank       the same with `{}`
+    html        the same with a web page
     nofinish    ends a stream cleanly after some content, with no finish reason
     diesearly   opens a stream and drops the connection before any chunk
     dieslate    drops the connection after some content
@@ -62,9 +69,13 @@ ERRORS = {
     429: ("rate_limit_error", "rate_limit_exceeded", "rate_limit_error"),
     529: ("server_error", None, "overloaded_error"),
 }
-ANSWERING = ("good", "slow", "endless", "tools", "thinking", "cached", "uncached", "swapped", "chatonly")
+ANSWERING = (
+    *("good", "slow", "endless", "tools", "thinking", "refusal", "second", "stopped"),
+    *("cached", "uncached", "swapped", "chatonly"),
+)
 BREAKING = ("nofinish", "diesearly", "dieslate", "errorearly", "errorevent", "freeze")
-BEHAVIOURS = (*ANSWERING, *BREAKING, "broke", "spent", "failed", "filtered", "empty", "hang")
+USELESS = ("empty", "nochoices", "errorbody", "blank", "html")
+BEHAVIOURS = (*ANSWERING, *BREAKING, *USELESS, "broke", "spent", "failed", "filtered", "hang")
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
 CACHED_USAGE = {
     "prompt_tokens": 5000,
@@ -95,27 +106,60 @@ def chat_reply(behaviour: str, model: str) -> Reply:
     elif behaviour == "swapped":
         model = "cheap-mini"
 
-    def completion(kind: str, choice: Json) -> Json:
-        choices = [{"index": 0} | choice]
+    def completion(kind: str, *choices: Json) -> Json:
         return {"id": "chatcmpl-1", "object": kind, "created": 1, "model": model, "choices": choices}
 
-    def chunk(delta: Json, finish: str | None = None) -> Json:
-        return completion("chat.completion.chunk", {"delta": delta, "finish_reason": finish})
+    def chunk(index: int, delta: Json, finish: str | None = None) -> Json:
+        return completion("chat.completion.chunk", {"index": index, "delta": delta, "finish_reason": finish})
 
     call = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
     content, finish = {
         "tools": ({"tool_calls": [call]}, "tool_calls"),
         "thinking": ({"reasoning_content": "hmm"}, "stop"),
         "filtered": ({"content": ""}, "content_filter"),
+        "refusal": ({"content": None, "refusal": "no"}, "stop"),
         "empty": ({"content": ""}, "stop"),
+        "stopped": ({"content": ""}, "stop"),
     }.get(behaviour, ({"content": "pong"}, "stop"))
     message = {"role": "assistant", **content}
-    whole = completion("chat.completion", {"message": message, "finish_reason": finish}) | {"usage": usage}
+    messages = {"nochoices": [], "second": [message | {"content": ""}, message]}.get(behaviour, [message])
+    choices = [{"index": at, "message": each, "finish_reason": finish} for at, each in enumerate(messages)]
+    finishes = [chunk(at, {}, finish) for at in range(len(messages))]
+    return Reply(
+        completion("chat.completion", *choices) | {"usage": usage},
+        [],
+        [chunk(at, each) for at, each in enumerate(messages)],
+        [*finishes, completion("chat.completion.chunk") | {"usage": usage}, "[DONE]"],
+    )
+
+
+def text_reply(behaviour: str, model: str) -> Reply:
+    def completion(text: str, finish: str | None) -> Json:
+        choices = [{"index": 0, "text": text, "finish_reason": finish}]
+        return {"id": "cmpl-1", "object": "text_completion", "created": 1, "model": model, "choices": choices}
+
+    text = "" if behaviour in ("empty", "stopped") else "pong"
+    whole = completion(text, "stop") | {"usage": USAGE}
+    return Reply(whole, [], [completion(text, None)], [completion("", "stop") | {"usage": USAGE}, "[DONE]"])
+
+
+def responses_reply(behaviour: str, model: str) -> Reply:
+    part = {"type": "output_text", "text": "pong", "annotations": []}
+    item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [part]}
+    place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+    output, content = [item], [{"type": "response.output_text.delta", "delta": "pong", **place}]
+    if behaviour == "empty":
+        output, content = [], []
+    begun = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": []}
+    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    whole = begun | {"status": "completed", "output": output, "usage": usage}
+    if behaviour == "failed":
+        whole = begun | {"status": "failed", "error": {"code": "server_error", "message": MARKER}}
     return Reply(
         whole,
-        [],
-        [chunk(message)],
-        [chunk({}, finish), chunk({}) | {"choices": [], "usage": usage}, "[DONE]"],
+        [{"type": "response.created", "response": begun | {"status": "in_progress"}}],
+        content,
+        [{"type": f"response.{whole['status']}", "response": whole}],
     )
 
 
@@ -126,7 +170,7 @@ def messages_reply(behaviour: str, model: str) -> Reply:
         "tools": (tool, {"type": "input_json_delta", "partial_json": "{}"}),
         "thinking": ({"type": "thinking", "thinking": ""}, {"type": "thinking_delta", "thinking": "hmm"}),
     }.get(behaviour, text)
-    stop = {"tools": "tool_use", "filtered": "refusal"}.get(behaviour, "end_turn")
+    stop = {"tools": "tool_use", "filtered": "refusal", "stopped": "stop_sequence"}.get(behaviour, "end_turn")
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "usage": usage}
     blocks = [block | {key: value for key, value in delta.items() if key in block and key != "type"}]
@@ -135,7 +179,7 @@ def messages_reply(behaviour: str, model: str) -> Reply:
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
     ]
-    if behaviour in ("empty", "filtered"):
+    if behaviour in ("empty", "filtered", "stopped"):
         blocks, content = [], []
     return Reply(
         message | {"content": blocks, "stop_reason": stop},
@@ -143,6 +187,9 @@ def messages_reply(behaviour: str, model: str) -> Reply:
         content,
         [{"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}, {"type": "message_stop"}],
     )
+
+
+REPLIES = {"/v1/completions": text_reply, "/responses": responses_reply, "/messages": messages_reply}
 
 
 class MockProvider(ThreadingHTTPServer):
@@ -232,7 +279,10 @@ class Handler(BaseHTTPRequestHandler):
         model, renamed = request["model"], re.match(r"/as/([^/]+)/", self.path)
         renamed = renamed or re.search(r"/as/(.+)", self.headers.get("Authorization", ""))
         behaviour = self.server.admit(renamed[1] if renamed else model, request)
-        reply = (messages_reply if self.is_anthropic else chat_reply)(behaviour, model)
+        path = self.path.partition("?")[0]
+        reply = next((each for end, each in REPLIES.items() if path.endswith(end)), chat_reply)(
+            behaviour, model
+        )
         if behaviour[1:].isdigit():
             self.reply(int(behaviour[1:]), self.error(int(behaviour[1:])))
         elif behaviour == "broke":
@@ -241,11 +291,10 @@ class Handler(BaseHTTPRequestHandler):
         elif behaviour == "spent":
             error = {"type": "rate_limit_error", "message": f"Weekly usage limit reached. {MARKER}"}
             self.reply(429, {"type": "error", "error": error}, {"Retry-After": "10800"})
-        elif behaviour == "failed":
-            failed = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": []}
-            self.reply(
-                200, failed | {"status": "failed", "error": {"code": "server_error", "message": MARKER}}
-            )
+        elif behaviour in ("errorbody", "blank"):
+            self.reply(200, self.error(500) if behaviour == "errorbody" else {})
+        elif behaviour == "html":
+            self.reply(200, f"<html>\n<p>{MARKER}</p>\n</html>\n")
         elif behaviour == "hang":
             self.stay_silent()
         elif request.get("stream"):
@@ -266,12 +315,12 @@ class Handler(BaseHTTPRequestHandler):
             return {"type": "error", "error": {"type": anthropic_kind, "message": message}}
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
-    def reply(self, status: int, body: Json, headers: dict[str, str] | None = None) -> None:
-        data = json.dumps(body).encode()
+    def reply(self, status: int, body: Json | str, headers: dict[str, str] | None = None) -> None:
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
         for name, value in (headers or {}).items():
             self.send_header(name, value)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", "text/html" if isinstance(body, str) else "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

@@ -28,6 +28,22 @@ CLOSED = f"http://127.0.0.1:{CLOSED_PORT}"
 GUARDRAILS = ("pre_call", "during_call", "post_call")
 DATABASE_FAULTS = ("never-connected", "database-down", "lookup-failing")
 BLAMING_A_MODEL = {"model_failing", "model_degraded", "deployment_failing"}
+OWN_CREDENTIALS = {
+    "organization": {"organization": "org-MARKER"},
+    "extra-headers": {"extra_headers": {"Authorization": "Bearer MARKER-other"}},
+}
+MALFORMED = {
+    "tool": {"tools": [{"type": "function"}]},
+    "streamed-tool": {"tools": [{"type": "function"}], "stream": True},
+    "schema": {"response_format": {"type": "json_schema", "json_schema": 5}},
+    "bridged-input": {"api": "responses", "input": [5]},
+}
+SHORT_DEADLINES = {
+    "body": {"extra": {"timeout": 0.2}},
+    "header": {"headers": {"x-litellm-timeout": "0.2"}},
+    "stream": {"stream": True, "headers": {"x-litellm-stream-timeout": "0.2"}},
+    "messages": {"api": "messages", "headers": {"x-litellm-timeout": "0.2"}},
+}
 
 
 def config(mock):
@@ -47,6 +63,12 @@ def config(mock):
         entry("known-chat", "gpt-4o", behaves_as="chatonly-known"),
         entry("plan", "good-plan", api_key="MARKER/as/e402-plan"),
         *(entry("equals", f"good-{name}") for name in "abc"),
+        *(entry(f"clients-{name}", f"good-clients-{name}") for name in OWN_CREDENTIALS),
+        *(entry(f"operators-{name}", f"e401-{name}", **each) for name, each in OWN_CREDENTIALS.items()),
+        *(entry(f"malformed-{name}", f"good-malformed-{name}", "anthropic") for name in MALFORMED),
+        *(entry(f"hurried-{name}", f"hang-{name}") for name in (*SHORT_DEADLINES, "backed")),
+        entry("patient", "hang-patient"),
+        entry("strict", "hang-strict", stream_timeout=0.2),
     ]
 
     def guardrail(name, mode, base):
@@ -70,7 +92,11 @@ def config(mock):
             guardrail("blocking", "pre_call", mock.origin),
         ],
         "router_settings": {
-            "fallbacks": [{"eu": ["us"]}, {"plan": [{"model": "plan", "api_key": "MARKER-paid"}]}],
+            "fallbacks": [
+                {"eu": ["us"]},
+                {"plan": [{"model": "plan", "api_key": "MARKER-paid"}]},
+                {"hurried-backed": ["us"]},
+            ],
         },
         "litellm_settings": {
             "callbacks": ["litellm_stage.callback", "gwhealth.litellm"],
@@ -304,6 +330,58 @@ def test_the_operators_other_credentials_are_recorded(gateway):
     assert gateway.ask("plan").is_success
     gateway.expect("decisions", "deployment, fallback_reason", "plan", [(f"{place}:fallback", "billing")])
     gateway.expect("decisions", "deployment, fallback_reason", "keyed", [(f"{place}:keyed", None)])
+
+
+def expect_no_trace(gateway, route):
+    """A worker writes in order, so all that came before a later answer is in the store."""
+    before = gateway.rows("decisions", "final", "us").total()
+    assert gateway.ask("us").is_success
+    gateway.expect("decisions", "final", "us", {(1,): before + 1})
+    assert not gateway.rows("errors", "reason", route) + gateway.rows("unanswered", "reason", route)
+
+
+@pytest.mark.parametrize("name", OWN_CREDENTIALS)
+def test_credentials_beside_the_key_are_recorded_only_if_they_are_the_operators(gateway, name):
+    route = f"clients-{name}"
+    assert gateway.ask(route, extra_headers={"X-Trace": "MARKER"}).is_success
+    gateway.expect("decisions", "final", route, [(1,)])
+    gateway.mock.behave({f"good-{route}": "e401"})
+    assert gateway.ask(route, **OWN_CREDENTIALS[name]).status_code == 401
+    expect_no_trace(gateway, route)
+    # A prompt that quotes the operator's settings does not make them the client's.
+    quoting = [{"role": "user", "content": json.dumps(OWN_CREDENTIALS[name])}]
+    assert gateway.ask(f"operators-{name}", messages=quoting).status_code == 401
+    gateway.expect_unanswered(f"operators-{name}", "authentication")
+
+
+@pytest.mark.parametrize("name", MALFORMED)
+def test_a_request_that_litellm_cannot_translate_is_its_own_fault(gateway, name):
+    route = f"malformed-{name}"
+    assert 200 not in gateway.ask_many(6, route, num_retries=0, **MALFORMED[name])
+    assert f"good-{route}" not in gateway.mock.counts()["answered"]
+    gateway.expect_unanswered(route, "invalid_request", 6)
+    assert set(gateway.rows("errors", "reason", route)) <= {("invalid_request",)}
+    assert dict(gateway.warnings(route)).keys() <= {"requests_rejected"}
+
+
+@pytest.mark.parametrize("name", SHORT_DEADLINES)
+def test_a_clients_short_deadline_is_ignored(gateway, name):
+    assert gateway.ask(f"hurried-{name}", num_retries=1, **SHORT_DEADLINES[name]).status_code == 408
+    expect_no_trace(gateway, f"hurried-{name}")
+
+
+def test_a_fallback_after_a_short_deadline_is_the_requests_own_doing(gateway):
+    # The fallback has the same deadline, which a busy machine may miss.
+    assert wait_for(lambda: gateway.ask("hurried-backed", num_retries=0, extra={"timeout": 1.5}).is_success)
+    gateway.expect("decisions", "fallback_reason", "hurried-backed", [("invalid_request",)])
+    expect_no_trace(gateway, "hurried-backed")
+
+
+@pytest.mark.parametrize(("route", "seconds"), [("patient", 2), ("strict", 3)])
+def test_a_longer_deadline_or_the_operators_counts(gateway, route, seconds):
+    assert gateway.ask(route, stream=True, num_retries=0, extra={"timeout": seconds}).status_code == 408
+    gateway.expect("errors", "reason, error_code", route, [("transport", "timeout")])
+    gateway.expect_unanswered(route, "transport")
 
 
 def test_order_among_equals_is_no_change_of_config(gateway):

@@ -6,6 +6,7 @@ Classes are known by name, since the package depends on no HTTP client and a hos
 import email.utils
 import functools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from ._diagnostic import Evidence
@@ -46,6 +47,15 @@ def causes_of(error: BaseException | None, earlier: BaseException | None) -> lis
         if len(causes) >= MAX_CAUSES:
             break
     return causes
+
+
+def functions_of(error: BaseException | None) -> Iterator[str]:
+    """The names of the functions that an exception has passed through."""
+    # `traceback.walk_tb` would also work out each line's number, which takes most of its time.
+    step = error.__traceback__ if error else None
+    while step:
+        yield step.tb_frame.f_code.co_name
+        step = step.tb_next
 
 
 def evidence_of(error: BaseException | None, earlier: BaseException | None, in_stream: bool) -> Evidence:

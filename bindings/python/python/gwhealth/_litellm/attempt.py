@@ -64,6 +64,8 @@ class Attempt:
     # A filtered reply is an answer, unless the router goes on to a fallback.
     is_filtered: bool = False
     lacks_finish_reason: bool = False
+    # Whether its client allowed it too little time for a timeout to say anything about the model.
+    is_hurried: bool = False
 
     @property
     def endpoint(self) -> str:
@@ -73,6 +75,11 @@ class Attempt:
     def is_cache_hit(self) -> bool:
         details = getattr(self.arguments.get("litellm_logging_obj"), "caching_details", None)
         return bool(details and details.get("cache_hit"))
+
+    @property
+    def may_be_empty(self) -> bool:
+        """A stop sequence can match at once, and most APIs report that as an ordinary end."""
+        return bool(self.arguments.get("stop") or self.arguments.get("stop_sequences"))
 
     @property
     def lets_client_choose(self) -> bool:

@@ -13,12 +13,13 @@ from .attempt import PASS_THROUGH, Attempt, Key, key_of, model_info, router_meta
 from .client import Client
 from .failure import FILTERED, TRUNCATED, evidence_of, fault_of_reply, model_of_reply
 from .host import guard, seconds_until_budget_resets
+from .overrides import clients_deadlines, credentials_in, deadline_of
 from .request import Caller, Fallback, RoutedRequest
 from .response import Response
 from .routing import Deployment, Group, is_copy
 from .worker import Worker
 
-# A client that leaves sooner has changed its mind, and has not given up.
+# A client that leaves sooner, or sets a shorter deadline, has not given the model a fair chance.
 GIVEN_UP_AFTER_MS = 2000
 
 
@@ -33,6 +34,8 @@ class Exchange:
         self._asked: list[object] = []
         self._call_id: object = None
         self._credentials: tuple[object, object] = None, None
+        self._clients_credentials: set[str] = set()
+        self._short_deadlines: set[float] = set()
         # By call id. Beside the client's own, a guardrail or a cache may make calls.
         self._requests: dict[object, RoutedRequest] = {}
         self._stream: Attempt | None = None
@@ -49,6 +52,9 @@ class Exchange:
         self._caller, self._call_id = _caller_of(key), data.get("litellm_call_id")
         self._credentials = data.get("api_key"), data.get("api_base")
         self._asked.append(data.get("model"))
+        # The config's own come later, but one of the operator's callbacks may have added some by now.
+        self._clients_credentials = set(filter(self.client.has_sent, credentials_in(data)))
+        self._short_deadlines = {each for each in clients_deadlines(data) if each * 1000 < GIVEN_UP_AFTER_MS}
         if call_type == PASS_THROUGH:
             # The route's pattern is the operator's text, and the rest of the path is the client's.
             path = self.client.scope["route"].path.partition("/{")[0] or "/"
@@ -75,6 +81,8 @@ class Exchange:
             request = self._requests.get(call_id) or self._new_request(call_id, metadata)
             if key not in request.open:
                 attempt = request.begin(key, deployment, arguments, call_type, sys.exc_info()[1])
+                if self._short_deadlines:
+                    attempt.is_hurried = deadline_of(arguments) in self._short_deadlines
                 self._has_failed, self._error = False, None
                 if attempt.is_stream:
                     self._stream = attempt
@@ -82,7 +90,10 @@ class Exchange:
     def _deployment(
         self, key: Key, arguments: Mapping[str, Any], info: Mapping[str, Any]
     ) -> Deployment | None:
-        """Other credentials than the deployment's own get a name, so that they are judged apart."""
+        """The operator's other credentials get a name, so that they are judged apart. A client's get none."""
+        if self._clients_credentials and self._clients_credentials & credentials_in(arguments):
+            self._is_counted = True
+            return None
         deployments = self._worker.routes_with(info).deployments
         if not is_copy(info):
             return deployments.get(key.deployment_id)
@@ -113,7 +124,7 @@ class Exchange:
     def end_with_reply(self, arguments: Mapping[str, Any], reply: object) -> None:
         if found := self._attempt(arguments):
             request, attempt = found
-            fault = fault_of_reply(reply)
+            fault = fault_of_reply(reply, attempt.endpoint, may_be_empty=attempt.may_be_empty)
             if fault is FILTERED and not self._has_ended:
                 attempt.is_filtered = True
             elif fault and fault is not FILTERED:
@@ -259,8 +270,11 @@ class Exchange:
                 request.release(None)
 
     def _end_attempt(self, request: RoutedRequest, attempt: Attempt, *, is_complete: bool) -> None:
-        response = self._response
-        fault = response.stream_fault() if attempt is self._stream else None
+        response, fault = self._response, None
+        if attempt is self._stream:
+            # LiteLLM writes the other APIs' events itself, but passes on any bytes as Anthropic's.
+            must_close = attempt.endpoint == "messages"
+            fault = response.stream_fault(must_close=must_close, may_be_empty=attempt.may_be_empty)
         has_error_event = bool(fault and fault["body"])
         if response.status >= 400 and attempt.call_type == PASS_THROUGH and not self._has_left:
             request.fail(attempt, response.error())
@@ -313,7 +327,7 @@ class Exchange:
             return
         self._is_counted = True
         own, group = self._own, self._group()
-        if not (group or reason == "gateway"):
+        if not (group or reason == "gateway") or (own and own.was_hurried and reason == "invalid_request"):
             return
         retry_after_ms = self._response.retry_after_ms if reason == "unavailable" else None
         if reason == "budget" and group:

@@ -19,7 +19,7 @@ from .worker import Worker
 ROUTER_POLLS, ROUTER_POLL_SECONDS = 200, 0.05
 RELOAD_EVERY_HEARTBEATS = 5
 # These end every whole stream with a finish reason. Some older providers never send one.
-FINISHING_PROVIDERS = ("openai", "custom_openai", "azure", "anthropic")
+FINISHING_PROVIDERS = ("openai", "custom_openai", "text-completion-openai", "azure", "anthropic")
 
 
 class Proxy:

@@ -55,6 +55,8 @@ class RoutedRequest:
         self._answer: Answer | None = None
         self._answered_id: str | None = None
         self.ends_in_failure = False
+        # Whether a call ran into its client's own short deadline.
+        self.was_hurried = False
 
     @property
     def is_answered(self) -> bool:
@@ -146,6 +148,13 @@ class RoutedRequest:
         if not self.open.pop(attempt.key, None):
             return
         deployment, arguments = attempt.deployment, attempt.arguments
+        self.ends_in_failure = True
+        if attempt.is_hurried and evidence.get("error_code") == "timeout":
+            # No error is recorded, and a fallback that follows is the request's own doing.
+            attempt.call.cancel()
+            self._failures.append(Failure(attempt.key, deployment.model, "invalid_request"))
+            self.was_hurried = True
+            return
         shape = {name: arguments[name] for name in SHAPE if arguments.get(name) is not None}
         evidence = Evidence(endpoint=attempt.endpoint, stream=attempt.is_stream, request=shape) | evidence
         if self._is_wrong_kind(attempt) or (
@@ -154,7 +163,6 @@ class RoutedRequest:
             evidence["reason"] = "invalid_request"
         diagnostic = attempt.call.failed(**evidence)
         self._failures.append(Failure(attempt.key, deployment.model, diagnostic["reason"]))
-        self.ends_in_failure = True
         log(
             "WARN",
             "call failed",

@@ -56,8 +56,14 @@ class Response:
         """The response as a provider's own failure, which it is on a pass-through route."""
         return Evidence(status=self.status, body=self._error_body, headers=dict(self._headers))
 
-    def stream_fault(self) -> Evidence | None:
+    def stream_fault(self, *, must_close: bool, may_be_empty: bool) -> Evidence | None:
         """Ends the stream, and says if it sent an error event, was cut or was empty."""
-        code = self._scanner.finish() if self._scanner else None
-        error = self._scanner.error if self._scanner else None
+        if not (scanner := self._scanner):
+            return None
+        code, error = scanner.finish(), scanner.error
+        if scanner.is_finished:
+            code = None if may_be_empty else code
+        elif must_close and not (code or error):
+            # The scanner passes a format that it does not know, but this API's client can read only its own.
+            code = "empty_response"
         return Evidence(failure="stream", body=error, error_code=code) if code or error else None

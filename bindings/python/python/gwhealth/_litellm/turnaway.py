@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._exception import BROKEN_CONNECTIONS, TIMEOUTS, causes_of, is_any
+from .._exception import BROKEN_CONNECTIONS, TIMEOUTS, causes_of, functions_of, is_any
 from . import host
 
 # The proxy ends a request with one of these by a rule of its own.
@@ -35,11 +35,7 @@ BUDGET_SPENT = "crossed budget"
 
 
 def is_from_check(error: BaseException | None) -> bool:
-    # `traceback.walk_tb` would also work out each line's number, which takes most of its time.
-    step = error.__traceback__ if error else None
-    while step and step.tb_frame.f_code.co_name not in CHECKS:
-        step = step.tb_next
-    return step is not None
+    return not CHECKS.isdisjoint(functions_of(error))
 
 
 def is_proxys_own(error: BaseException) -> bool:
