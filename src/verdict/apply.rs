@@ -22,6 +22,8 @@ pub(super) struct Second<'a> {
     /// The errors of this second that a worker may explain, and those of failing workers.
     errors: i64,
     excused: i64,
+    /// Whether a worker that is not failing had an error.
+    have_others_failed: bool,
 }
 
 impl<'a> Second<'a> {
@@ -35,7 +37,7 @@ impl<'a> Second<'a> {
         let has_worker = matches!(subjects.unsettled.first(), Some(Subject::Worker(_)));
         let errors = if has_worker { -errors_of_down_models(traffic, steps, subjects) } else { 0 };
         let repeated = if has_worker { repeated_failures(traffic, steps, subjects) } else { 0 };
-        let mut second = Self { subjects, touched, errors, excused: 0 };
+        let mut second = Self { subjects, touched, errors, excused: 0, have_others_failed: false };
         for &Step { at, action } in steps {
             match action {
                 Action::WorkerFailed { worker, errors, lost } => {
@@ -59,6 +61,8 @@ impl<'a> Second<'a> {
         self.errors += errors;
         if peers.workers[worker].trouble().is_some() {
             self.excused += errors;
+        } else {
+            self.have_others_failed |= errors > 0;
         }
         self.touched.push(Subject::Worker(worker));
     }
@@ -125,7 +129,8 @@ impl<'a> Second<'a> {
 
     fn calls_failed(&mut self, series: &Series<'_>, at: Micros, all: i64) {
         let Some((model, deployment)) = series.called else { return };
-        let n = if self.subjects.models[model].is_down() { all } else { all - self.excuse(all) };
+        let n =
+            if self.subjects.models[model].is_down() { all } else { all - self.excuse(series.route, all) };
         for subject in [Subject::Model(model), Subject::Deployment { model, deployment }] {
             let Some(Calls { most, some, why, last_error }) =
                 self.subjects.calls_mut(subject).filter(|_| n > 0)
@@ -160,7 +165,12 @@ impl<'a> Second<'a> {
     }
 
     /// How many of these errors are those of failing workers, and so count against no model.
-    fn excuse(&self, n: i64) -> i64 {
+    fn excuse(&self, route: usize, n: i64) -> i64 {
+        // A route that no worker answers, and on which the others may have failed too, has a fault beyond theirs.
+        let streak = &self.subjects.routes[route].lost.streak;
+        if self.have_others_failed && streak.as_ref().is_some_and(|streak| streak.is_certain) {
+            return 0;
+        }
         // Nothing says which errors were theirs, so each series is let off its share, rounded up.
         let errors = self.errors.max(1);
         ((n * self.excused + errors - 1) / errors).min(n)

@@ -493,3 +493,17 @@ fn a_fallback_has_its_errors_while_its_route_is_in_the_gateways_incident() {
     let [_, of_fallback] = &incidents[..] else { panic!("{incidents:?}") };
     assert_eq!((of_fallback.counts.errors, of_fallback.top_reason()), (5, "billing"), "{of_fallback:?}");
 }
+
+#[test]
+fn an_outage_of_all_workers_is_not_put_down_to_those_that_failed_first() {
+    let request = |number: usize| {
+        let (worker, is_claude) = (number % 3, number.is_multiple_of(2));
+        let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
+        let fails = number > [600, 900, 1200][worker];
+        let events =
+            if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
+        events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+    };
+    let warned = Scene::new().every(0.2, 0.0, 300.0, request).warned(299.0);
+    assert!(warned.starts_with("outage acme/large chat, outage c/big claude"), "{warned}");
+}
