@@ -72,6 +72,12 @@ impl Tracker {
         for (subject, told) in Vec::from_iter(moved) {
             self.entries.entry(subject.clone()).or_default().take_over(told);
         }
+        let open =
+            self.entries.iter().filter_map(|(subject, entry)| Some((entry, situation.open.get(subject)?)));
+        let told = open.flat_map(|(entry, open)| entry.told_of_routes(open)).collect();
+        for (subject, open) in &situation.open {
+            self.entries.get_mut(subject).into_iter().for_each(|entry| entry.give_up(&told, open));
+        }
     }
 
     /// Once any news is due, all that has settled goes out with it. Call [`look`](Self::look) first.

@@ -119,6 +119,21 @@ impl Entry {
         self.critical.extend(told.critical);
     }
 
+    /// Leaves the end of these critical warnings to the other subjects that have now told of them.
+    pub(super) fn give_up(&mut self, told: &BTreeSet<String>, open: &OpenFault) {
+        let has_moved = |own: &String| told.contains(own) && open.all().all(|warning| mark(warning) != *own);
+        let moved = self.critical.extract_if(.., has_moved).count();
+        if let Some(warning) = open.all().next().filter(|_| moved > 0 && self.critical.is_empty()) {
+            (self.fault, self.headline) = (self.shown_by(open, warning), wording::headline(&[warning]));
+        }
+    }
+
+    /// The marks of the routes' critical warnings that were told, and that it still has.
+    pub(super) fn told_of_routes<'a>(&'a self, open: &'a OpenFault) -> impl Iterator<Item = String> {
+        let marks = open.all().filter(|warning| warning.route.is_some()).map(mark);
+        marks.filter(|mark| self.critical.contains(mark))
+    }
+
     /// Notes the news, if there is any. The target has been listening since `listening`.
     pub(super) fn look(&mut self, subject: &str, situation: &Situation, listening: Micros, now: Micros) {
         let news = match situation.open.get(subject) {
@@ -151,13 +166,10 @@ impl Entry {
             self.critical_at = now - now.rem_euclid(10 * MINUTE);
         }
         self.is_muted |= open.warnings.is_empty();
-        let is_gone = |told: &String| open.all().all(|warning| mark(warning) != *told);
-        // A critical warning that has moved to another incident is told there, and has not ended.
-        let moved =
-            self.critical.extract_if(.., |told| is_gone(told) && situation.has_route_mark(told)).count();
-        if let Some(warning) = open.all().next().filter(|_| moved > 0 && self.critical.is_empty()) {
-            (self.fault, self.headline) = (self.shown_by(open, warning), wording::headline(&[warning]));
-        }
+        // A route's warning that has moved to another incident has not ended.
+        let is_gone = |told: &String| {
+            open.all().all(|warning| mark(warning) != *told) && !situation.has_route_mark(told)
+        };
         if open.warnings.is_empty() {
             // What was told may have ended, while other warnings go on muted.
             let told = if self.critical.is_empty() { &self.marks } else { &self.critical };

@@ -395,6 +395,14 @@ fn an_outage_that_leaves_an_incident_which_stays_open_has_not_ended() {
     gateway.fail("a", Code::Outage).route = Some("code".into());
     assert_eq!(gateway.told(MINUTE), "opened outage");
 
+    // A late event can undo a move before it is told.
+    let before = gateway.truth.clone();
+    gateway.truth.lower("a", Code::Outage);
+    gateway.fail("b", Code::Outage).route = Some("code".into());
+    assert_eq!(gateway.told(2 * STEP), "");
+    gateway.truth = before;
+    assert_eq!(gateway.told(MINUTE), "");
+
     gateway.truth.lower("a", Code::Outage);
     gateway.fail("b", Code::Outage).route = Some("code".into());
     assert_eq!(gateway.told(10 * MINUTE), "opened outage");

@@ -320,6 +320,11 @@ impl Fleet {
         drop(world);
         self.hosts.iter_mut().for_each(|host| host.runs_from = host.runs_from.min(START + STORM));
         (0..4 * MINUTE / STEP).for_each(|_| self.step());
+        // A jump of the clock would end the lease of a sender that has yet to note its delivery.
+        while self.taken.last().is_some_and(|last| self.now() - last.timestamp.timestamp_micros() < 5 * STEP)
+        {
+            self.step();
+        }
         // The end of a lasting warning is in no hurry.
         self.world.lock().unwrap().now += 4 * HOUR;
         self.receiver_well_since = self.now();
