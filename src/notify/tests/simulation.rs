@@ -350,22 +350,20 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn with_no_fault_in_the_schedule_nothing_repeats() {
-    let mut messages = 0;
     for seed in seeds(4) {
         let mut fleet = Fleet::new(seed);
         fleet.run(false);
         fleet.check_last_words_are_true();
         let ids: BTreeSet<_> = fleet.taken.iter().map(|message| &message.id).collect();
         fleet.check(ids.len() == fleet.taken.len(), "an id is used twice");
-        messages += ids.len();
+        let has_failed = fleet.history.values().flat_map(BTreeMap::values).any(|level| *level != Verdict::Ok);
+        fleet.check(has_failed != ids.is_empty(), "there must be messages exactly if a model has failed");
         let mut last = BTreeMap::new();
         for change in fleet.taken.iter().flat_map(|message| &message.changes) {
             let word = (change.kind, &change.fault.code, &change.fault.incident);
             fleet.check(last.insert(&change.subject, word) != Some(word), "a change is told twice");
         }
     }
-    // A few schedules have no failing model, so only all of them together must bring a message.
-    assert!(messages > 0);
 }
 
 #[test]
