@@ -2,6 +2,7 @@
 
 mod causes;
 mod faults;
+mod gateway;
 mod invariants;
 mod simulation;
 mod unusual;

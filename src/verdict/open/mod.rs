@@ -1,17 +1,21 @@
 //! Gathers alarms into incidents. A route is in one at most, so each of its requests counts once.
 
+mod owner;
+mod summary;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::owner::{choose_owner, reassign};
 use super::alarms::{Alarm, Weight};
 use super::code::WarningCode as Code;
-use super::incident::{Cause, DRIFT, Incident, IncidentKind as Kind, IncidentState};
+use super::incident::{Cause, Incident, IncidentState};
 use super::ledger::{Harm, Place};
 use super::review::Review;
 use super::stretch::Stretch;
-use super::subjects::{Owner, Subject, Subjects, name_of, route_name};
-use super::thresholds::{FORGOTTEN, LASTING, MOMENTARY, OVERWHELMING};
+use super::subjects::{Owner, Subject, Subjects, name_of};
+use super::thresholds::{FORGOTTEN, LASTING, MOMENTARY};
 use crate::clock::{MINUTE, Micros};
 
 /// An incident that is open, or that is unobserved and may be seen again.
@@ -123,54 +127,6 @@ impl OpenIncidents {
         }
     }
 
-    /// Routes may show a worker's failures before the worker stands out. Their incidents then become the gateway's.
-    fn hand_to_worker(&mut self, since: Micros, alarms: &[Alarm], subjects: &mut Subjects) {
-        let is_of_model = |alarm: &&Alarm| match alarm.subject {
-            Subject::Route(route) => subjects.owner_of(route, alarm.code) != Owner::Gateway,
-            subject => !matches!(subject, Subject::Worker(_)),
-        };
-        let others = alarms.iter().filter(|alarm| alarm.weight == Weight::Warning).filter(is_of_model);
-        let others: BTreeSet<_> =
-            others.filter_map(|alarm| subjects.incident(alarm.subject).cloned()).collect();
-        let is_explained = |owner: &Owner, open: &mut OpenIncident| {
-            *owner != Owner::Gateway
-                && open.opened >= since
-                && open.incident.state == IncidentState::Open
-                && !others.contains(owner)
-        };
-        for (owner, mut open) in self.open.extract_if(.., is_explained).collect::<Vec<_>>() {
-            let (harm, routes) = (std::mem::take(&mut open.harm), std::mem::take(&mut open.routes));
-            let incident = Incident { model_id: None, codes: Vec::new(), ..open.incident };
-            let own = self.open.entry(Owner::Gateway).or_insert(OpenIncident {
-                incident,
-                warned_of: BTreeMap::new(),
-                models_harm: Harm::default(),
-                ..open
-            });
-            own.harm.merge(&harm);
-            own.routes.extend(routes);
-            reassign(subjects, &[owner].into(), Some(&Owner::Gateway));
-        }
-    }
-
-    /// A route that its model's outage took out of a failing worker's incident goes back once that model is well.
-    fn return_to_worker(&mut self, alarm: &Alarm, subjects: &mut Subjects) {
-        let (Subject::Route(index), Some(worker)) = (alarm.subject, subjects.failing_worker()) else {
-            return;
-        };
-        let (route, stretch) = (&subjects.routes[index], &alarm.trouble.stretch);
-        let was_taken =
-            subjects.peers.workers[worker].trouble().is_some_and(|own| own.seen_since < route.moved_at);
-        if was_taken
-            && stretch.answered.is_some()
-            && subjects.is_workers_fault(index)
-            && let Some(left @ Owner::Model(_)) = &route.incident
-        {
-            self.open.get_mut(left).into_iter().for_each(|open| open.extend(stretch, true));
-            subjects.routes[index].incident = Some(Owner::Gateway);
-        }
-    }
-
     /// Finds or opens the incident of a warning, and returns its owner.
     fn admit(
         &mut self,
@@ -245,47 +201,6 @@ impl OpenIncidents {
     pub(super) fn incidents(&self, subjects: &Subjects) -> BTreeMap<&Owner, Incident> {
         self.open.iter().map(|(owner, open)| (owner, self.incident(owner, open, subjects))).collect()
     }
-
-    fn incident(&self, owner: &Owner, open: &OpenIncident, subjects: &Subjects) -> Incident {
-        let (mut incident, mut harm) = (open.incident.clone(), open.harm.clone());
-        let routes = open.routes.iter().filter_map(|key| subjects.routes.get(key));
-        for route in routes.filter(|route| route.incident.as_ref() == Some(owner)) {
-            route.ledger.between(open.counted_from, incident.end).for_each(|minute| harm.merge(minute));
-        }
-        let mut models_harm = open.models_harm.clone();
-        let models = open.models().into_iter().filter_map(|name| subjects.models.get(name));
-        for model in models.filter(|model| model.incident.as_ref() == Some(owner)) {
-            model
-                .ledger
-                .between(open.counted_from, incident.end)
-                .for_each(|minute| models_harm.merge(minute));
-        }
-        harm.complete(models_harm);
-        incident.routes = open.routes.iter().filter_map(|key| route_name(key)).map(Into::into).collect();
-        incident.counts = harm.counts(incident.model_id.as_deref());
-        incident.causes = harm.causes(incident.start, &open.warned_of, *owner != Owner::Gateway);
-        let word = incident.counts.top_reason().unwrap_or("unrecognized");
-        incident
-            .causes
-            .extend(open.workers.values().map(|cause| Cause { word: word.into(), ..cause.clone() }));
-        incident.causes.sort_by_key(|cause| cause.start);
-        incident.hosts = open.workers.values().filter_map(|cause| cause.host.clone()).collect();
-        let deployments =
-            open.warned_of.keys().map(|place| &place.deployment).filter(|name| !name.is_empty());
-        let failing = harm.failures.keys().filter(|place| {
-            incident.codes.contains(&Code::ModelFailing) && Some(&place.model) == incident.model_id.as_ref()
-        });
-        let deployments: BTreeSet<_> = deployments
-            .chain(failing.map(|place| &place.deployment).filter(|name| !name.is_empty()))
-            .collect();
-        incident.deployments = deployments.into_iter().cloned().collect();
-        incident.exact_times = incident.start >= self.inexact_until;
-        let as_known = |at: Micros| if at < self.inexact_until { at - at % MINUTE } else { at };
-        incident.recovered_at =
-            incident.recovered_at.filter(|_| incident.state != IncidentState::Unobserved).map(as_known);
-        (incident.start, incident.end) = (as_known(incident.start), as_known(incident.end));
-        Incident { kind: kind(&incident), ..incident }
-    }
 }
 
 impl OpenIncident {
@@ -297,10 +212,6 @@ impl OpenIncident {
                 self.incident.model_id.as_deref().unwrap_or_default() == name_of(&subjects.models, model)
             }
         }
-    }
-
-    fn models(&self) -> BTreeSet<&str> {
-        self.warned_of.keys().map(|place| place.model.as_str()).collect()
     }
 
     /// Lets the trouble with the latest bad event say how the incident ends.
@@ -399,71 +310,5 @@ impl OpenIncident {
                 model.ledger.move_to(&mut self.models_harm, self.counted_from, self.incident.end);
             }
         }
-    }
-}
-
-/// Whose incident a warning joins. A subject stays in the one that a warning has already put it in.
-fn choose_owner(at: Micros, alarm: &Alarm, subjects: &mut Subjects) -> Owner {
-    match alarm.subject {
-        Subject::Worker(_) => Owner::Gateway,
-        Subject::Route(index) => {
-            let (route, owner) = (&subjects.routes[index], subjects.owner_of(index, alarm.code));
-            let kept = route.incident.clone().filter(|_| route.was_warned_of);
-            // A model that goes down is a fault of its own, also while a worker fails or just after a change of model.
-            let is_left = |kept: &Owner| match kept {
-                Owner::Gateway => true,
-                Owner::Model(name) => subjects
-                    .models
-                    .get(name)
-                    .and_then(|model| model.calls.most.trouble())
-                    .is_none_or(|trouble| trouble.is_unobserved),
-            };
-            let can_move = kept.as_ref().is_some_and(|kept| *kept != owner && is_left(kept));
-            let down = subjects
-                .models
-                .get(&route.model)
-                .and_then(|model| model.calls.most.outage().filter(|_| model.is_down()));
-            match down.filter(|_| can_move && owner != Owner::Gateway) {
-                Some(outage) => {
-                    subjects.routes[index].moved_at = outage.since;
-                    owner
-                }
-                None => kept.unwrap_or(owner),
-            }
-        }
-        Subject::Model(index) | Subject::Deployment { model: index, .. } => {
-            let model = &subjects.models[index];
-            let first_choice = model.first_choice(at).unwrap_or(name_of(&subjects.models, index));
-            model.incident.clone().unwrap_or_else(|| Owner::Model(first_choice.into()))
-        }
-    }
-}
-
-/// Moves the routes of some incidents to another or to none, and lets go of all else in them.
-fn reassign(subjects: &mut Subjects, from: &BTreeSet<Owner>, to: Option<&Owner>) {
-    for subject in subjects.unsettled.clone() {
-        if subjects.incident(subject).is_some_and(|owner| from.contains(owner)) {
-            *subjects.incident_mut(subject) = None;
-            if let Subject::Route(route) = subject {
-                subjects.routes[route].was_warned_of &= to.is_some();
-                subjects.routes[route].incident = to.cloned();
-            }
-        }
-    }
-}
-
-/// The gravest warning gives the kind. Among failures, it goes by what became of the requests.
-fn kind(Incident { codes, counts, .. }: &Incident) -> Kind {
-    let gravest = codes.first().and_then(|code| code.incident_kind());
-    if let Some(kind) = gravest.filter(|kind| !matches!(kind, Kind::Errors | Kind::Fallback)) {
-        return kind;
-    }
-    let silent = counts.fallbacks_by_reason.get(DRIFT).copied().unwrap_or(0);
-    let has_fallen_back = codes.contains(&Code::RoutingDrift)
-        || counts.fallbacks * OVERWHELMING > counts.errors.max(counts.unanswered);
-    match has_fallen_back {
-        false => Kind::Errors,
-        true if 2 * silent > counts.fallbacks => Kind::Drift,
-        true => Kind::Fallback,
     }
 }
