@@ -34,14 +34,12 @@ impl OpenIncidents {
             .extend(open.workers.values().map(|cause| Cause { word: word.into(), ..cause.clone() }));
         incident.causes.sort_by_key(|cause| cause.start);
         incident.hosts = open.workers.values().filter_map(|cause| cause.host.clone()).collect();
-        let deployments =
-            open.warned_of.keys().map(|place| &place.deployment).filter(|name| !name.is_empty());
         let failing = harm.failures.keys().filter(|place| {
             incident.codes.contains(&Code::ModelFailing) && Some(&place.model) == incident.model_id.as_ref()
         });
-        let deployments: BTreeSet<_> = deployments
-            .chain(failing.map(|place| &place.deployment).filter(|name| !name.is_empty()))
-            .collect();
+        let places = open.warned_of.keys().chain(failing);
+        let deployments: BTreeSet<_> =
+            places.map(|place| &place.deployment).filter(|name| !name.is_empty()).collect();
         incident.deployments = deployments.into_iter().cloned().collect();
         incident.exact_times = incident.start >= self.inexact_until;
         let as_known = |at: Micros| if at < self.inexact_until { at - at % MINUTE } else { at };
