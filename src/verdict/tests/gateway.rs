@@ -6,6 +6,13 @@ fn claude_fails() -> Vec<Event> {
     on_route("claude", [error("c/big", "server"), unanswered("server")])
 }
 
+/// One worker's request on the route `claude` or `chat`, which is answered or lost.
+fn request_by(worker: usize, is_claude: bool, fails: bool) -> Vec<Event> {
+    let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
+    let events = if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
+    events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+}
+
 #[test]
 fn one_failing_worker_is_named_and_no_model_is() {
     for (workers, step, reason) in [(8, 0.1, "transport"), (8, 20.0, "authentication"), (2, 5.0, "transport")]
@@ -125,11 +132,8 @@ fn the_gateways_own_failure_shows_across_many_quiet_routes() {
 fn a_model_that_goes_down_while_a_worker_fails_has_an_incident_of_its_own() {
     let request = |number: usize| {
         let (worker, is_claude) = (number % 5, number.is_multiple_of(3));
-        let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
         let fails = worker == 0 && number > 1200 || is_claude && number > 2400;
-        let events =
-            if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
-        events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+        request_by(worker, is_claude, fails)
     };
     let Findings { warnings, notices, incidents } =
         Scene::new().every(0.5, 0.0, 1800.0, request).judge(1800.0);
@@ -252,11 +256,8 @@ fn a_key_that_only_some_workers_lack_is_no_outage() {
 fn a_model_that_is_well_again_is_not_blamed_for_a_worker_that_still_fails() {
     let request = |number: usize| {
         let (worker, is_claude) = (number % 5, number.is_multiple_of(3));
-        let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
         let fails = worker == 0 && number > 1200 || is_claude && (2400..2640).contains(&number);
-        let events =
-            if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
-        events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+        request_by(worker, is_claude, fails)
     };
     let scene = Scene::new().every(0.5, 0.0, 2.0 * HOURS, request);
     let [of_worker, of_model] = &scene.judge(2.0 * HOURS).incidents[..] else {
@@ -266,7 +267,6 @@ fn a_model_that_is_well_again_is_not_blamed_for_a_worker_that_still_fails() {
     assert!(of_model.end < micros(1800.0), "{of_model:?}");
     let lost = scene.events.iter().filter(|(_, event)| event.key.kind == Kind::Unanswered).count();
     assert_eq!(of_worker.counts.unanswered + of_model.counts.unanswered, lost as i64);
-    println!("{:?}", scene.told(2.0 * HOURS));
 }
 
 #[test]
@@ -290,11 +290,8 @@ fn a_fallback_has_its_errors_while_its_route_is_in_the_gateways_incident() {
 fn an_outage_of_all_workers_is_not_put_down_to_those_that_failed_first() {
     let request = |number: usize| {
         let (worker, is_claude) = (number % 3, number.is_multiple_of(2));
-        let (route, model) = if is_claude { ("claude", "c/big") } else { ("chat", MAIN) };
         let fails = number > [600, 900, 1200][worker];
-        let events =
-            if fails { vec![error(model, "server"), unanswered("server")] } else { vec![answer(model)] };
-        events.into_iter().map(|event| event.route(route).meant(model).by(worker)).collect()
+        request_by(worker, is_claude, fails)
     };
     let warned = Scene::new().every(0.2, 0.0, 300.0, request).warned(299.0);
     assert!(warned.starts_with("outage acme/large chat, outage c/big claude"), "{warned}");

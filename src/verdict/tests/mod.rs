@@ -1,6 +1,7 @@
 //! Staged traffic, and what a judge says of it.
 
 mod causes;
+mod fallbacks;
 mod faults;
 mod gateway;
 mod invariants;
@@ -23,6 +24,7 @@ const HOURS: f64 = 3600.0;
 const NONE: [&str; 0] = [];
 const MAIN: &str = "acme/large";
 const SPARE: &str = "backup/small";
+const FALLING_BACK: &str = "model_failing acme/large, routing_drift acme/large";
 
 fn micros(seconds: f64) -> Micros {
     T + (seconds * SECOND as f64).round() as Micros
